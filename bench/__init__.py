@@ -1,0 +1,1 @@
+"""Measures, verifies, compares and reports."""

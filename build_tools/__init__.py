@@ -1,0 +1,1 @@
+"""Turns manifests into shader libraries. Building never loads Vulkan."""

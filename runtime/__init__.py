@@ -1,0 +1,1 @@
+"""Loads built shaders and runs them. Importing this package loads no Vulkan."""

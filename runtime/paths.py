@@ -1,0 +1,32 @@
+"""Where vkiln keeps what it fetches and builds."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+KERNEL_SOURCES = Path(__file__).resolve().parent.parent / "kernels"
+
+
+def user_cache() -> Path:
+    return user_cache_path("vkiln")
+
+
+def toolchain() -> Path:
+    """The prefix that `vkiln setup` fills: compilers, loader, validation layer and software driver."""
+    return user_cache() / "toolchain"
+
+
+def compile_cache() -> Path:
+    return Path(os.environ.get("VKILN_CACHE") or user_cache() / "compiled")
+
+
+def builtin_output() -> Path:
+    """Where a bare build puts the built-in kernels."""
+    root = KERNEL_SOURCES.parent
+    return root / "build" / "shaders" if (root / "SConstruct").is_file() else user_cache() / "shaders"
+
+
+def builtin_library() -> Path:
+    """Where the built-in kernels load from when the caller names no library."""
+    return Path(os.environ.get("VKILN_LIBRARY") or builtin_output())
