@@ -1,0 +1,7 @@
+#version 460
+// The least work whose result shows that every dispatch ran, and that no two overlapped.
+
+layout(local_size_x = 1) in;
+layout(binding = 0) buffer Counter { uint counter; };
+
+void main() { counter += 1u; }
