@@ -1,0 +1,1 @@
+"""Proving kernels right against NumPy: `python -m bench verify`."""

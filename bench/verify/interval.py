@@ -1,0 +1,85 @@
+"""What a result may be: for each element a range of numbers, and whether NaN will do."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Reals = NDArray[np.float64]
+
+ULP = 2.0**-23  # The relative error of one f32 operation: Vulkan lets it round either way.
+LARGEST = float(np.finfo(np.float32).max)
+SMALLEST = float(np.finfo(np.float32).smallest_normal)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Where `low` and `high` are NaN, only NaN will do."""
+
+    low: Reals
+    high: Reals
+    nan: NDArray[np.bool_]
+
+    @classmethod
+    def around(cls, value: ArrayLike, error: ArrayLike = 0.0) -> Self:
+        """Within `error` of `value`. An infinity or a NaN must be met exactly."""
+        value = np.asarray(value, np.float64)
+        return cls(value, value, np.isnan(value)).widened(error)
+
+    def widened(self, error: ArrayLike) -> Self:
+        if not np.any(error):
+            return self
+        low = self.low - np.where(np.isfinite(self.low), error, 0)
+        high = self.high + np.where(np.isfinite(self.high), error, 0)
+        return type(self)(low, high, self.nan)
+
+    def map(self, function: Callable[[Reals], ArrayLike], turns: Iterable[ArrayLike] = ()) -> Self:
+        """The values that `function` takes here, given that it is monotonic between its `turns`."""
+        points = [self.low]
+        if self.high is not self.low:
+            points += [self.high, *(np.clip(turn, self.low, self.high) for turn in turns)]
+        if self.nan.any():
+            points.append(np.where(self.nan, np.nan, self.low))
+        values = [np.asarray(function(point), np.float64) for point in points]
+        nan = reduce(np.logical_or, map(np.isnan, values))
+        return type(self)(reduce(np.fmin, values), reduce(np.fmax, values), nan)
+
+    def __or__(self, other: Self) -> Self:
+        return type(self)(np.fmin(self.low, other.low), np.fmax(self.high, other.high), self.nan | other.nan)
+
+    def rearranged(self, move: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
+        """The same ranges in other places: transposed, say."""
+        return type(self)(move(self.low), move(self.high), move(self.nan))
+
+    def in_f32(self) -> Self:
+        """Widened to all that rounding to f32 may give. What f32 holds exactly stays exact."""
+        return type(self)(-_above(-self.low), _above(self.high), self.nan)
+
+    def stored(self, dtype: DTypeLike) -> Self:
+        """After the last step of a kernel: rounded to nearest even, and saturated if `dtype` is an integer."""
+        if np.dtype(dtype).kind in "iu":
+            info = np.iinfo(np.dtype(dtype))
+            return self.map(lambda value: np.clip(np.rint(np.nan_to_num(value)), info.min, info.max))
+        return type(self)(*(end.astype(dtype).astype(np.float64) for end in (self.low, self.high)), self.nan)
+
+    def holds(self, values: NDArray[Any]) -> NDArray[np.bool_]:
+        values = values.astype(np.float64)
+        return (self.low <= values) & (values <= self.high) | self.nan & np.isnan(values)
+
+    def describe(self, index: tuple[int, ...]) -> str:
+        low, high = self.low[index], self.high[index]
+        if np.isnan(low):
+            return "nan"
+        numbers = f"{low:.9g}" if low == high else f"{low:.9g} to {high:.9g}"
+        return f"{numbers} or nan" if self.nan[index] else numbers
+
+
+def _above(values: Reals) -> Reals:
+    """The least f32 at or above each value. A device may also flush a subnormal to zero."""
+    nearest = values.astype(np.float32)
+    step = (nearest < values) * np.where(np.signbit(nearest), np.int32(-1), np.int32(1))
+    above = (nearest.view(np.int32) + step).view(np.float32)
+    return np.where((above < 0) & (above > -SMALLEST), 0, above).astype(np.float64)
