@@ -1,0 +1,174 @@
+"""A build: from kernels to a library, compiling only what neither the library nor the cache holds."""
+
+import sys
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from vkiln.build_tools import diagnostics, packs, pool, report, toolchain
+from vkiln.build_tools.cache import Cache
+from vkiln.build_tools.errors import CompileError, ManifestError
+from vkiln.build_tools.kernel import Kernel
+from vkiln.build_tools.manifest import load_kernels
+from vkiln.build_tools.options import Options
+from vkiln.build_tools.recipe import fingerprint
+from vkiln.build_tools.report import Summary
+from vkiln.build_tools.sources import THE_SOURCE, Inputs, Sources
+from vkiln.build_tools.variant import Variant
+from vkiln.runtime import paths
+from vkiln.runtime.errors import ArgumentError, Error, suggest
+from vkiln.runtime.library import Library
+from vkiln.runtime.library_format import KernelRecord, LibraryError
+
+
+class Build:
+    def __init__(self, places: Iterable[Path], output: Path, options: Options) -> None:
+        self.output, self.options = output, options
+        declared = load_kernels(places, full=options.matrix == "full")
+        self.kernels = [_with_options(kernel, options) for kernel in _select(declared, options)]
+        # Building some kernels by name leaves the others as the library has them.
+        self._kept = {k.name for k in declared} - {k.name for k in self.kernels} if options.kernels else set()
+
+    def run(self) -> Summary:
+        """Build, and print any compiler messages. The library is replaced only if every variant is good."""
+        languages = sorted({kernel.recipe.language for kernel in self.kernels})
+        self._compilers = {language: toolchain.identity(language) for language in languages}
+        self._sources = {kernel.name: _open_sources(kernel) for kernel in self.kernels}
+        if not self.options.shard and (library := self._up_to_date()):
+            records = [library.index["kernels"][kernel.name] for kernel in self.kernels]
+            return Summary(cached=sum(row is not None for record in records for row in record["modules"]))
+
+        variants = {k.name: [Variant(k, p) for p in k.points() if not k.excludes(p)] for k in self.kernels}
+        shard, shards = self.options.shard or (1, 1)
+        ours = [variant for group in variants.values() for variant in group][shard - 1 :: shards]
+        cache = Cache(paths.compile_cache())
+        missing = self._fill_from(cache, ours)
+        failed = self._compile(missing, cache) if missing else 0
+        if not failed and not self.options.shard:
+            self._write({kernel.name: self._built(kernel, variants[kernel.name]) for kernel in self.kernels})
+        return Summary(len(missing) - failed, len(ours) - len(missing), failed)
+
+    def _existing(self) -> Library | None:
+        try:
+            library = Library(self.output)
+            library.verify()
+        except LibraryError:
+            return None
+        return library
+
+    def _up_to_date(self) -> Library | None:
+        """The library, if it is undamaged and was made from exactly these inputs. No matrix is expanded."""
+        library = self._existing()
+        if not library or set(library.kernels) - self._kept != {kernel.name for kernel in self.kernels}:
+            return None
+        for kernel in self.kernels:
+            record = library.index["kernels"][kernel.name]
+            if record["recipe"] != kernel.fingerprint(self._compilers[kernel.recipe.language]):
+                return None
+            if not self._sources[kernel.name].satisfy(record["inputs"]):
+                return None
+        return None if packs.leftovers(self.output, library.index) else library
+
+    def _fill_from(self, cache: Cache, variants: list[Variant]) -> list[Variant]:
+        """Give each variant its key, and its module if the cache has it. Return those left without."""
+        recipes = {k.name: k.recipe.fingerprint(self._compilers[k.recipe.language]) for k in self.kernels}
+        for variant in variants:
+            kernel, sources = variant.kernel, self._sources[variant.kernel.name]
+            variant.key = fingerprint(recipes[kernel.name], sources.state(THE_SOURCE), variant.request()[1])
+            variant.module, variant.inputs = cache.find(variant.key, sources) or (None, ())
+        return [variant for variant in variants if not variant.module]
+
+    def _compile(self, variants: list[Variant], cache: Cache) -> int:
+        """Compile into the variants and the cache. Return how many failed."""
+        jobs, timeout = self.options.jobs, self.options.timeout
+        errors, warnings = [], []
+        shared_inputs: dict[Inputs, Inputs] = {}
+        cache_trouble = None
+        # Slow compiles go first, so that the quick ones fill the cores at the end.
+        order = sorted(variants, key=lambda variant: variant.kernel.recipe.language == "glsl")
+        outcomes = pool.compile_all(order, self._announce, jobs, timeout)
+        with closing(outcomes), report.progress(len(order)) as advance:
+            for variant, outcome in outcomes:
+                advance()
+                if isinstance(outcome, CompileError):
+                    errors.append((variant, str(outcome)))
+                    continue
+                if isinstance(outcome, Error):
+                    raise outcome
+                variant.module = outcome.module
+                variant.inputs = shared_inputs.setdefault(outcome.inputs, outcome.inputs)
+                warnings += [(variant, outcome.warnings)] if outcome.warnings else []
+                try:
+                    cache.store(variant.key, outcome.module, outcome.inputs)
+                except OSError as error:
+                    cache_trouble = f"Cannot write to the compile cache {cache.folder}: {error.strerror}."
+                    if self.options.shard:
+                        raise ArgumentError(f"{cache_trouble} A shard's only output is that cache.") from None
+        for messages, verb in (warnings, "has warnings"), (errors, "failed"):
+            for paragraph in diagnostics.describe(messages, verb, timeout):
+                print(paragraph, file=sys.stderr)
+        if cache_trouble:
+            print(f"warning: {cache_trouble} Set VKILN_CACHE to move it.", file=sys.stderr)
+        return len(errors)
+
+    def _announce(self, variant: Variant) -> pool.Request:
+        request = variant.request()
+        if self.options.verbose:
+            print(report.command(*request, self.options.timeout))
+        return request
+
+    def _built(self, kernel: Kernel, variants: list[Variant]) -> packs.BuiltKernel:
+        compiler = self._compilers[kernel.recipe.language]
+        record = KernelRecord(
+            language=kernel.recipe.language,
+            entry=kernel.recipe.entry,
+            axes={axis.name: axis.values for axis in kernel.axes},
+            modules=[],
+            recipe=kernel.fingerprint(compiler),
+            inputs=sorted(set().union(*{variant.inputs for variant in variants})),
+        )
+        modules = {variant.point: variant.module for variant in variants}
+        return packs.BuiltKernel(record, [modules.get(point) for point in kernel.points()], compiler)
+
+    def _write(self, built: dict[str, packs.BuiltKernel]) -> None:
+        try:
+            with packs.locked(self.output):
+                if self._kept and (old := self._existing()):
+                    kept = {
+                        name: packs.BuiltKernel.from_library(old, name) for name in self._kept if name in old
+                    }
+                    built = kept | built
+                packs.write_library(self.output, built)
+        except OSError as error:
+            raise ArgumentError(f"Cannot write the library to {self.output}: {error.strerror}.") from None
+
+
+def _select(kernels: list[Kernel], options: Options) -> list[Kernel]:
+    names = [kernel.name for kernel in kernels]
+    for pattern in options.kernels:
+        if not any(fnmatchcase(name, pattern) for name in names):
+            raise ArgumentError(f"No kernel matches {pattern!r}.{suggest(pattern, names)}")
+    selected = [
+        kernel
+        for kernel in kernels
+        if kernel.recipe.language in options.languages
+        and any(fnmatchcase(kernel.name, pattern) for pattern in options.kernels or ["*"])
+    ]
+    if not selected:
+        raise ArgumentError(f"None of the kernels is written in {' or '.join(options.languages)}.")
+    return selected
+
+
+def _with_options(kernel: Kernel, options: Options) -> Kernel:
+    recipe = replace(kernel.recipe, debug=options.debug, include=kernel.recipe.include + options.include)
+    return replace(kernel, recipe=recipe)
+
+
+def _open_sources(kernel: Kernel) -> Sources:
+    sources, source = Sources(kernel.recipe), kernel.recipe.source
+    if sources.read(sources.main) is None:
+        hint = suggest(source.name, (path.name for path in source.parent.glob(f"*{source.suffix}")))
+        raise ManifestError(f"{kernel.manifest}: {kernel.name}.source: cannot read {source}.{hint}")
+    return sources

@@ -1,0 +1,155 @@
+"""GLSL to SPIR-V, by libshaderc in this process: starting glslc costs far more than a compile."""
+
+import ctypes
+import os
+import re
+from ctypes import c_char_p, c_int, c_size_t, c_void_p
+from functools import cache
+from types import SimpleNamespace
+
+from vkiln.build_tools import toolchain
+from vkiln.build_tools.errors import CompileError
+from vkiln.build_tools.native import bind
+from vkiln.build_tools.recipe import Defines, Recipe
+from vkiln.build_tools.sources import Inputs, Sources
+from vkiln.runtime.errors import ArgumentError, suggest
+
+COMPUTE_SHADER, QUOTED_INCLUDE, VULKAN = 2, 0, 0
+MAX_INCLUDE_DEPTH = 200
+COMPUTED_INCLUDE = re.compile(rb"(?m)^([ \t]*#[ \t]*include[ \t]+)(\w+)")
+
+# glslc's flags, each as a shaderc_compile_options_* function and its arguments.
+Setting = tuple[str, *tuple[int | bytes, ...]]
+SETTINGS: dict[str, Setting] = {
+    "-g": ("set_generate_debug_info",),
+    "-w": ("set_suppress_warnings",),
+    "-Werror": ("set_warnings_as_errors",),
+    "-O0": ("set_optimization_level", 0),
+    "-Os": ("set_optimization_level", 1),
+    "-O": ("set_optimization_level", 2),
+    "-fauto-bind-uniforms": ("set_auto_bind_uniforms", 1),
+    "-fauto-map-locations": ("set_auto_map_locations", 1),
+    "-fnan-clamp": ("set_nan_clamp", 1),
+    "-fpreserve-bindings": ("set_preserve_bindings", 1),
+    **{f"--target-spv=spv1.{minor}": ("set_target_spirv", 1 << 16 | minor << 8) for minor in range(7)},
+    **{f"-std={version}": ("set_forced_version_profile", version, 0) for version in (430, 440, 450, 460)},
+    **{f"-std={version}core": ("set_forced_version_profile", version, 1) for version in (430, 440, 450, 460)},
+    **{f"-std={version}es": ("set_forced_version_profile", version, 3) for version in (310, 320)},
+}
+
+
+class IncludeResult(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("name_length", c_size_t),
+        ("content", c_char_p),
+        ("content_length", c_size_t),
+        ("user_data", c_void_p),
+    )
+
+
+Resolver = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_char_p, c_int, c_char_p, c_size_t)
+Releaser = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
+KEEP_RESULT = Releaser(lambda _user_data, _result: None)  # Includer owns them
+
+
+def parse_flag(flag: str) -> Setting:
+    if define := re.fullmatch(r"-D(\w+)(?:=(.*))?", flag):
+        return _define(define[1], define[2] or "")
+    if flag not in SETTINGS:
+        hint = " Use the key `target`." if flag.startswith("--target-env") else suggest(flag, SETTINGS)
+        raise ArgumentError(f"{flag} is not a GLSL flag that vkiln knows.{hint}")
+    return SETTINGS[flag]
+
+
+class Includer:
+    """Answers the #include lines of one compile, and notes where it looked."""
+
+    def __init__(self, sources: Sources, defines: Defines) -> None:
+        self._sources, self._defines = sources, defines
+        self._results: list[IncludeResult] = []
+        self.looked_at: set[str] = set()
+
+    def text(self, name: str) -> bytes | None:
+        """A file as glslang gets it. glslang expands no macro after #include, so that is done here."""
+        text = self._sources.read(name)
+        if text is None or b"include" not in text:
+            return text
+        return COMPUTED_INCLUDE.sub(lambda m: m[1] + self._defines.get(m[2].decode(), "").encode(), text)
+
+    def resolve(self, _user_data: int, header: bytes, kind: int, includer: bytes, depth: int) -> int:
+        if depth > MAX_INCLUDE_DEPTH:
+            return self._answer("", b"Includes nest over %d deep. Add include guards." % MAX_INCLUDE_DEPTH)
+        beside = os.fsdecode(includer) if kind == QUOTED_INCLUDE else None
+        for name in self._sources.candidates(os.fsdecode(header), beside):
+            self.looked_at.add(name)
+            if (text := self.text(name)) is not None:
+                return self._answer(name, text)
+        folders = ", ".join(map(str, self._sources.folders.values()))
+        return self._answer("", os.fsencode(f"Not found in {folders}. Add its folder to `include`."))
+
+    def _answer(self, name: str, content: bytes) -> int:
+        """Without a name, the content is an error message."""
+        encoded = os.fsencode(name)
+        self._results.append(IncludeResult(encoded, len(encoded), content, len(content), None))
+        return ctypes.addressof(self._results[-1])
+
+
+def translate(recipe: Recipe, defines: Defines, sources: Sources) -> tuple[bytes, str, Inputs]:
+    """Return the module, the compiler's warnings and what it read."""
+    api = _api()
+    includer = Includer(sources, defines)
+    resolver = Resolver(includer.resolve)
+    text = includer.text(sources.main) or b""
+    settings: list[Setting] = [
+        ("set_target_env", VULKAN, 1 << 22 | int(recipe.target[-1]) << 12),
+        *(_define(name, value) for name, value in defines.items()),
+        *map(parse_flag, recipe.flags),
+    ]
+    options = api.compile_options_initialize()
+    for function, *arguments in settings:
+        getattr(api, f"compile_options_{function}")(options, *arguments)
+    api.compile_options_set_include_callbacks(options, resolver, KEEP_RESULT, None)
+    name = os.fsencode(sources.main)
+    result = api.compile_into_spv(_compiler(), text, len(text), COMPUTE_SHADER, name, b"main", options)
+    try:
+        messages = sources.with_real_paths(api.result_get_error_message(result).decode(errors="replace"))
+        if api.result_get_compilation_status(result):
+            raise CompileError(messages.strip())
+        spirv = ctypes.string_at(api.result_get_bytes(result), api.result_get_length(result))
+        return spirv, messages.strip(), sources.inputs(includer.looked_at)
+    finally:
+        api.result_release(result)
+        api.compile_options_release(options)
+
+
+def _define(name: str, value: str) -> Setting:
+    macro, text = name.encode(), value.encode()
+    return "add_macro_definition", macro, len(macro), text, len(text)
+
+
+@cache
+def _compiler() -> int:
+    return int(_api().compiler_initialize())
+
+
+@cache
+def _api() -> SimpleNamespace:
+    setters = {
+        f"compile_options_{name}": (None, c_void_p, *[c_int] * len(rest)) for name, *rest in SETTINGS.values()
+    }
+    signatures = {
+        "compiler_initialize": (c_void_p,),
+        "compile_options_initialize": (c_void_p,),
+        "compile_options_release": (None, c_void_p),
+        "compile_options_set_target_env": (None, c_void_p, c_int, c_int),
+        "compile_options_add_macro_definition": (None, c_void_p, c_char_p, c_size_t, c_char_p, c_size_t),
+        "compile_options_set_include_callbacks": (None, c_void_p, Resolver, Releaser, c_void_p),
+        "compile_into_spv": (c_void_p, c_void_p, c_char_p, c_size_t, c_int, c_char_p, c_char_p, c_void_p),
+        "result_get_compilation_status": (c_int, c_void_p),
+        "result_get_error_message": (c_char_p, c_void_p),
+        "result_get_bytes": (c_void_p, c_void_p),
+        "result_get_length": (c_size_t, c_void_p),
+        "result_release": (None, c_void_p),
+    }
+    return bind(toolchain.load(toolchain.SHADERC), "shaderc_", signatures | setters)

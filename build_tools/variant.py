@@ -1,0 +1,24 @@
+"""One variant on its way through a build."""
+
+from dataclasses import dataclass
+
+from vkiln.build_tools.cache import Module
+from vkiln.build_tools.kernel import Kernel, Point
+from vkiln.build_tools.recipe import Defines, Recipe
+from vkiln.build_tools.sources import Inputs
+
+
+@dataclass(slots=True)
+class Variant:
+    kernel: Kernel
+    point: Point
+    key: str = ""
+    module: Module | None = None
+    inputs: Inputs = ()
+
+    @property
+    def label(self) -> str:
+        return self.kernel.label(self.point)
+
+    def request(self) -> tuple[Recipe, Defines]:
+        return self.kernel.recipe, self.kernel.defines_at(self.point)

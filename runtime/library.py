@@ -1,0 +1,174 @@
+"""Reading built shaders. Needs no Vulkan, compiler or NumPy."""
+
+import hashlib
+import os
+import weakref
+import zlib
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+
+from vkiln.runtime.errors import Error, suggest
+from vkiln.runtime.library_format import (
+    AxisValue,
+    KernelRecord,
+    damaged,
+    find_value,
+    label,
+    pack_name,
+    read_index,
+    spell,
+)
+
+
+class VariantError(Error, LookupError):
+    """A library does not hold the kernel or variant asked for."""
+
+
+@dataclass(frozen=True)
+class Shader:
+    """One built variant. `entry` is the entry point that its manifest names, if any."""
+
+    name: str
+    variant: dict[str, AxisValue] = field(hash=False)
+    spirv: bytes = field(repr=False)
+    sha256: str
+    entry: str | None = None
+
+    @property
+    def label(self) -> str:
+        return label(self.name, self.variant)
+
+
+class Library:
+    """The shaders in one output folder, as they were when it was opened: a later build does not disturb it."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self._packs: list[int] = []
+        weakref.finalize(self, _close, self._packs)
+        self.index = read_index(self.path)
+        while True:
+            try:
+                self._open_packs()
+                return
+            except OSError as error:
+                # A build may have replaced the library since its index was read.
+                if (newer := read_index(self.path)) == self.index:
+                    raise damaged(Path(error.filename), error.strerror or "unreadable") from None
+                self.index = newer
+
+    def __repr__(self) -> str:
+        return f"Library({str(self.path)!r})"
+
+    def __reduce__(self) -> tuple[type["Library"], tuple[Path]]:
+        return Library, (self.path,)  # a copy opens its own files
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.index["kernels"]
+
+    @property
+    def kernels(self) -> list[str]:
+        return list(self.index["kernels"])
+
+    @property
+    def compilers(self) -> dict[str, str]:
+        """The identity of the compiler that built each language."""
+        return dict(self.index["compilers"])
+
+    def axes(self, name: str) -> dict[str, list[AxisValue]]:
+        return {axis: list(values) for axis, values in self._kernel(name)["axes"].items()}
+
+    def variants(self, name: str) -> list[dict[str, AxisValue]]:
+        """The axis values of every variant that was built."""
+        kernel = self._kernel(name)
+        return [
+            dict(zip(kernel["axes"], values, strict=True))
+            for values, module in zip(product(*kernel["axes"].values()), kernel["modules"], strict=True)
+            if module is not None
+        ]
+
+    def get(self, name: str, /, **axes: object) -> Shader:
+        """Return one variant. An axis that is left out has its first value."""
+        kernel = self._kernel(name)
+        if unknown := next((axis for axis in axes if axis not in kernel["axes"]), None):
+            raise VariantError(f"{name} has no axis {unknown!r}.{_hint(unknown, kernel)}")
+        variant, point = {}, 0
+        for axis, values in kernel["axes"].items():
+            position = find_value(values, axes.get(axis, values[0]))
+            if position is None:
+                raise VariantError(
+                    f"{name} was not built with {axis}={spell(axes[axis])}. The values of {axis} are: "
+                    f"{_listed(values)}."
+                )
+            variant[axis] = values[position]
+            point = point * len(values) + position
+        module = kernel["modules"][point]
+        if module is None:
+            raise VariantError(
+                f"{label(name, variant)} is excluded by its manifest.{self._near(name, variant)}"
+            )
+        return Shader(name, variant, self._spirv(module), self.index["modules"][module][0], kernel["entry"])
+
+    def verify(self) -> None:
+        """Check every byte of every pack. `get` checks only the module that it returns."""
+        for (name, size), pack in zip(self.index["packs"], self._packs, strict=True):
+            digest = hashlib.sha256()
+            for offset in range(0, size, step := 1 << 20):
+                digest.update(os.pread(pack, step, offset))
+            if pack_name(digest.hexdigest()) != name:
+                raise damaged(self.path / name, "its checksum does not match")
+
+    def stored(self, module: int) -> bytes:
+        """The compressed bytes of one row of the index's module table, unchecked."""
+        _, pack, offset, size = self.index["modules"][module]
+        return os.pread(self._packs[pack], size, offset)
+
+    def _open_packs(self) -> None:
+        _close(self._packs)
+        for name, size in self.index["packs"]:
+            self._packs.append(os.open(self.path / name, os.O_RDONLY))
+            if (found := os.fstat(self._packs[-1]).st_size) != size:
+                raise damaged(self.path / name, f"it has {found} bytes, not {size}")
+
+    def _kernel(self, name: str) -> KernelRecord:
+        if name not in self:
+            raise VariantError(f"{self.path} has no kernel {name!r}.{suggest(str(name), self.kernels)}")
+        return self.index["kernels"][name]
+
+    def _spirv(self, module: int) -> bytes:
+        sha256, pack, _, _ = self.index["modules"][module]
+        try:
+            spirv = zlib.decompress(self.stored(module))
+        except zlib.error:
+            spirv = b""
+        if hashlib.sha256(spirv).hexdigest() != sha256:
+            raise damaged(self.path / self.index["packs"][pack][0], "a module's checksum does not match")
+        return spirv
+
+    def _near(self, name: str, variant: dict[str, AxisValue]) -> str:
+        """Say which values of each axis were built, with the other axes as they are."""
+        built = self.variants(name)
+        near = {
+            axis: [v[axis] for v in built if v | {axis: value} == variant] for axis, value in variant.items()
+        }
+        hints = [f"{axis} to {_listed(values)}" for axis, values in near.items() if values]
+        return f" Change {'; or '.join(hints)}." if hints else f" Its axes are: {_axes(self._kernel(name))}."
+
+
+def _hint(axis: str, kernel: KernelRecord) -> str:
+    return f"{suggest(axis, kernel['axes'])} Its axes are: {_axes(kernel)}." if kernel["axes"] else ""
+
+
+def _axes(kernel: KernelRecord) -> str:
+    return "; ".join(f"{axis} = {_listed(values)}" for axis, values in kernel["axes"].items())
+
+
+def _listed(values: list[AxisValue]) -> str:
+    shown = values if len(values) <= 40 else [*values[:30], "…", *values[-3:]]
+    return ", ".join(map(spell, shown))
+
+
+def _close(descriptors: list[int]) -> None:
+    while descriptors:
+        os.close(descriptors.pop())

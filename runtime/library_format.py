@@ -1,0 +1,99 @@
+"""A library on disk: one checksummed index, and packs of compressed modules named after their content."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypedDict
+
+from vkiln.runtime.errors import Error
+
+VERSION = 1
+INDEX_NAME = "index.vkiln.json"
+PACK_NAME = re.compile(r"vkiln-[0-9a-f]{32}\.pack")
+
+AxisValue = bool | int | float | str
+
+
+class LibraryError(Error):
+    """A library is missing, damaged, or newer than this release."""
+
+
+class KernelRecord(TypedDict):
+    language: str
+    entry: str | None
+    axes: dict[str, list[AxisValue]]
+    # A row of Index["modules"] for each point of the matrix, last axis fastest. None where excluded.
+    modules: list[int | None]
+    # What the kernel was built from, so that a build can tell that it has nothing to do.
+    recipe: str
+    inputs: list[tuple[str, str]]
+
+
+class Index(TypedDict):
+    compilers: dict[str, str]
+    kernels: dict[str, KernelRecord]
+    packs: list[tuple[str, int]]  # file name, size
+    modules: list[tuple[str, int, int, int]]  # SHA-256 of the SPIR-V, pack, offset, stored size
+
+
+def damaged(path: Path, how: str) -> LibraryError:
+    return LibraryError(f"{path} is damaged: {how}. Build the library again to repair it.")
+
+
+def pack_name(sha256: str) -> str:
+    return f"vkiln-{sha256[:32]}.pack"
+
+
+def encode_index(index: Index) -> bytes:
+    """Return one JSON document, whose second line is the index and whose first holds that line's checksum."""
+    body = json.dumps(index, separators=(",", ":")).encode()
+    head = f'{{"version":{VERSION},"sha256":"{hashlib.sha256(body).hexdigest()}","index":'
+    return b"%s\n%s\n}\n" % (head.encode(), body)
+
+
+def read_index(folder: Path) -> Index:
+    path = folder / INDEX_NAME
+    try:
+        data = path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        raise LibraryError(
+            f"There is no shader library in {folder}. Build it first: `scons` or `vkiln build` builds the "
+            "built-in kernels, and `vkiln build DIR -o OUT` builds your own."
+        ) from None
+    except OSError as error:
+        raise LibraryError(f"Cannot read {path}: {error.strerror}.") from None
+    if (version := re.search(rb'"version": ?(\d{1,9})', data[:64])) and int(version[1]) > VERSION:
+        raise LibraryError(
+            f"{path} has format version {int(version[1])}, and this vkiln reads up to {VERSION}. Upgrade vkiln."
+        )
+    try:
+        head, body, tail = data.splitlines()
+        if json.loads(head + b"0" + tail) == {
+            "version": VERSION,
+            "sha256": hashlib.sha256(body).hexdigest(),
+            "index": 0,
+        }:
+            index: Index = json.loads(body)
+            return index
+    except ValueError:
+        pass
+    raise damaged(path, "its checksum does not match")
+
+
+def spell(value: object) -> str:
+    """Write an axis value as labels and command lines do."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def find_value(values: Sequence[AxisValue], wanted: object) -> int | None:
+    """Return the position of `wanted`, which may be spelt as text or as a number: 1 finds "1"."""
+    text = spell(wanted)
+    is_number = isinstance(wanted, int | float)
+    return next((i for i, v in enumerate(values) if spell(v) == text or (is_number and v == wanted)), None)
+
+
+def label(name: str, variant: Mapping[str, object]) -> str:
+    """Name a variant in one line, such as `scale FACTOR=3 dtype=f32`."""
+    return " ".join([name, *(f"{axis}={spell(value)}" for axis, value in variant.items())])

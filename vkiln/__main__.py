@@ -1,0 +1,5 @@
+import sys
+
+from vkiln.cli import main
+
+sys.exit(main())
