@@ -12,6 +12,7 @@ from vkiln.bench.descriptors import DescriptorError, Problem, parse
 from vkiln.runtime.errors import suggest
 
 MOST_BYTES = 4 * 2**20  # Of batch files, counting one as often as it is read.
+MOST_READS = 10_000
 DEEPEST_NESTING = 16
 MOST_SPECS = 100_000
 
@@ -43,14 +44,25 @@ class Spec:
 
 def expand(words: Iterable[str], defaults: Mapping[str, Any] | None = None) -> list[Spec]:
     """Read descriptors and options. `defaults` replaces Spec's own, for the fields that it names."""
-    reader = _Reader(defaults or {})
+    reader, words = _Reader(defaults or {}), _in_order(words)
     for word in words:
         reader.read(word, ())
     if reader.unused:
         raise DescriptorError(
             f"No problem follows {reader.unused}: options apply to the problems after them."
         )
+    if words and not reader.specs:
+        raise DescriptorError(f"{' '.join(words)} names no problem.")
     return reader.specs
+
+
+def _in_order(words: Iterable[str]) -> list[str]:
+    """Allow what people type at other tools: a space for the equals sign, and all the options at the end."""
+    rest = iter(words)
+    joined = [f"{word}={next(rest, '')}" if word in (*_OPTIONS, "--batch") else word for word in rest]
+    options = [word for word in joined if word.partition("=")[0] in _OPTIONS]
+    first = len(joined) - len(options)
+    return options + joined[:first] if joined[first:] == options else joined
 
 
 def _choice(value: str, meanings: Mapping[str, Any] | Iterable[str]) -> Any:
@@ -83,7 +95,7 @@ _OPTIONS: dict[str, Callable[[str], dict[str, Any]]] = {
     "--dt": _types,
     "--stag": lambda value: {"layout": _choice(value, _LAYOUTS)},
     "--mb": _batch_size,
-    "--attr-post-ops": lambda value: {"post_ops": value},
+    "--attr-post-ops": lambda value: {"post_ops": value.lower()},
     "--dir": lambda value: {"bias": _choice(value, {"fwd_b": "f32", "fwd_d": None, "fwd_i": None})},
     "--bia-dt": lambda value: {"bias": _choice(value, {"f32": "f32", "s32": "s32", "undef": None})},
     "--impl": lambda value: {"impl": _choice(value, ("opencl", "glsl", "matrix"))},
@@ -97,7 +109,7 @@ class _Reader:
         self.options: dict[str, list[dict[str, Any]]] = {}
         self.specs: list[Spec] = []
         self.unused = ""
-        self.bytes_left = MOST_BYTES
+        self.bytes_left, self.reads = MOST_BYTES, 0
 
     def read(self, word: str, within: tuple[Path, ...]) -> None:
         name, equals, values = word.partition("=")
@@ -122,7 +134,8 @@ class _Reader:
         self.options.pop(name, None)
         try:
             if values or name == "--attr-post-ops":
-                self.options[name] = [_OPTIONS[name](value.strip("'\"")) for value in values.split(",")]
+                listed = [values] if name == "--tile" else values.split(",")
+                self.options[name] = [_OPTIONS[name](value.strip("'\"")) for value in listed]
         except DescriptorError as error:
             raise DescriptorError(f"{name}: {error}") from None
 
@@ -139,6 +152,9 @@ class _Reader:
         if len(within) >= DEEPEST_NESTING:
             cause = "includes itself" if path.resolve() in map(Path.resolve, within) else "is nested too deep"
             raise DescriptorError(f"{path} {cause}: the limit is {DEEPEST_NESTING} levels of batch files.")
+        self.reads += 1
+        if self.reads > MOST_READS:
+            raise DescriptorError(f"The batch files include each other more than {MOST_READS:,} times.")
         try:
             with path.open("rb") as file:
                 content = file.read(self.bytes_left + 1)

@@ -1,4 +1,4 @@
-"""A case: all that is needed to check a kernel and to time it. Built-in and users' kernels both come this way."""
+"""A case: all it takes to check a kernel and to time it. Built-in and users' kernels both come this way."""
 
 import runpy
 import traceback
@@ -47,7 +47,7 @@ class Case:
     reference: Callable[..., Any]
     """`reference(**inputs)` gives an array or an Interval; for several outputs, a dictionary of them."""
     tolerance: float | None = None
-    """For a reference that gives plain arrays: the error allowed, as a share of |value| + the median |value|."""
+    """For a reference of plain arrays: the error allowed, as a share of |value| + the median |value|."""
     flops: float | None = None
     bytes: int | None = None
     library: str | Path | None = None
@@ -56,6 +56,8 @@ class Case:
     """The kinds of input that the kernel must get right."""
     repeatable: bool = True
     """Whether every run gives the same bits. Not so for a sum made with float atomics."""
+    stateful: bool = False
+    """Whether the work changes something of its own, such as weights, so that each run needs a new bind."""
     axes: Mapping[str, object] = field(default_factory=dict)
     """The default sweep picks cases until every pair of these values has been run."""
     arguments: Sequence[str] = ()

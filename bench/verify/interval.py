@@ -59,7 +59,7 @@ class Interval:
         return type(self)(-_above(-self.low), _above(self.high), self.nan)
 
     def stored(self, dtype: DTypeLike) -> Self:
-        """After the last step of a kernel: rounded to nearest even, and saturated if `dtype` is an integer."""
+        """After a kernel's last step: rounded to nearest even, and saturated if `dtype` is an integer."""
         if np.dtype(dtype).kind in "iu":
             info = np.iinfo(np.dtype(dtype))
             return self.map(lambda value: np.clip(np.rint(np.nan_to_num(value)), info.min, info.max))

@@ -94,7 +94,7 @@ def _stage(name: str, *fields: str) -> Stage:
 def post_ops(
     chain: str, values: NDArray[Any], operands: Sequence[NDArray[Any]] = (), old: NDArray[Any] | None = None
 ) -> Reals:
-    """Apply `chain` in f64. `operands` broadcast against `values`, and `old` is the output that `sum` reads."""
+    """Apply `chain` in f64. `operands` broadcast against `values`; `old` is what `sum` reads."""
     v = values.astype(np.float64)
     remaining = iter(operands)
     with np.errstate(all="ignore"):
