@@ -1,0 +1,47 @@
+"""The element types of arrays, and their short names."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import DTypeLike
+
+from vkiln.runtime.errors import ArgumentError
+
+DTYPES: dict[str, np.dtype[Any]] = {
+    "f64": np.dtype(np.float64),
+    "f32": np.dtype(np.float32),
+    "f16": np.dtype(np.float16),
+    "bf16": np.dtype(ml_dtypes.bfloat16),
+    **{
+        f"{sign}{8 * size}": np.dtype(f"{code}{size}") for size in (1, 2, 4, 8) for sign, code in ("si", "uu")
+    },
+}
+_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+
+def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    """Return the NumPy type for a short name or anything NumPy reads as one, if a device can hold it.
+
+    Short names count bits and come first: "u8" is one byte here, though NumPy's own "u8" is eight.
+    """
+    if isinstance(dtype, str) and dtype in DTYPES:
+        return DTYPES[dtype]
+    try:
+        found = np.dtype(dtype).newbyteorder("=")
+    except (TypeError, ValueError):
+        raise _unsupported(dtype) from None
+    if found in _NAMES:
+        return DTYPES[_NAMES[found]]
+    if found.names and found.itemsize and not found.hasobject:
+        return found
+    raise _unsupported(found)
+
+
+def dtype_name(dtype: DTypeLike) -> str:
+    """Return a type's short name, such as "f32". Every structured type is "struct"."""
+    return _NAMES.get(as_dtype(dtype), "struct")
+
+
+def _unsupported(dtype: object) -> ArgumentError:
+    return ArgumentError(f"A device cannot hold the type {dtype}. Use one of {', '.join(DTYPES)}.")

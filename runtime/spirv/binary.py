@@ -1,0 +1,152 @@
+"""An index of a module's declarations. Function bodies are walked only on request."""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from typing import Final
+
+from vkiln.runtime.errors import Error
+
+MAGIC = b"\x03\x02\x23\x07"
+HEADER_WORDS = 5
+
+
+class InvalidShaderError(Error, ValueError):
+    """The bytes are not a whole SPIR-V module."""
+
+
+class Op:
+    NAME: Final = 5
+    MEMBER_NAME: Final = 6
+    STRING: Final = 7
+    EXTENSION: Final = 10
+    EXT_INST_IMPORT: Final = 11
+    EXT_INST: Final = 12
+    ENTRY_POINT: Final = 15
+    EXECUTION_MODE: Final = 16
+    CAPABILITY: Final = 17
+    TYPE_BOOL: Final = 20
+    TYPE_INT: Final = 21
+    TYPE_FLOAT: Final = 22
+    TYPE_VECTOR: Final = 23
+    TYPE_MATRIX: Final = 24
+    TYPE_ARRAY: Final = 28
+    TYPE_RUNTIME_ARRAY: Final = 29
+    TYPE_STRUCT: Final = 30
+    TYPE_POINTER: Final = 32
+    FUNCTION: Final = 54
+    FUNCTION_PARAMETER: Final = 55
+    FUNCTION_END: Final = 56
+    FUNCTION_CALL: Final = 57
+    VARIABLE: Final = 59
+    DECORATE: Final = 71
+    MEMBER_DECORATE: Final = 72
+    EXECUTION_MODE_ID: Final = 331
+
+
+class Decoration:
+    SPEC_ID: Final = 1
+    BLOCK: Final = 2
+    BUFFER_BLOCK: Final = 3
+    ROW_MAJOR: Final = 4
+    ARRAY_STRIDE: Final = 6
+    MATRIX_STRIDE: Final = 7
+    BUILT_IN: Final = 11
+    NON_WRITABLE: Final = 24
+    BINDING: Final = 33
+    DESCRIPTOR_SET: Final = 34
+    OFFSET: Final = 35
+
+
+class Storage:
+    UNIFORM_CONSTANT: Final = 0
+    UNIFORM: Final = 2
+    WORKGROUP: Final = 4
+    PUSH_CONSTANT: Final = 9
+    STORAGE_BUFFER: Final = 12
+
+
+# Which word of a declaration holds the id that it defines: types and strings, then constants and variables.
+_ID_WORD = dict.fromkeys([Op.STRING, *range(19, 39)], 1) | dict.fromkeys([1, *range(41, 53)], 2)
+
+
+def text(words: Sequence[int]) -> str:
+    return array("I", words).tobytes().partition(b"\0")[0].decode(errors="replace")
+
+
+class Binary:
+    def __init__(self, spirv: bytes) -> None:
+        if spirv[:4] != MAGIC:
+            raise InvalidShaderError("This is not SPIR-V: it does not start with SPIR-V's magic number.")
+        if len(spirv) % 4 or len(spirv) <= 4 * HEADER_WORDS:
+            raise truncated()
+        self.words = array("I", spirv)
+        self.version = (spirv[6], spirv[5])
+        self.decorations: dict[tuple[int, int], int] = {}  # (id, decoration) -> first operand
+        self.member_decorations: dict[tuple[int, int, int], int] = {}
+        self._definitions: dict[int, int] = {}  # these four hold positions in `words`
+        self._names: dict[int, int] = {}
+        self._member_names: dict[tuple[int, int], int] = {}
+        self._by_opcode: dict[int, list[int]] = {}
+        self._code_start = self._index_declarations()
+
+    def _index_declarations(self) -> int:
+        words, position, end = self.words, HEADER_WORDS, len(self.words)
+        while position < end:
+            length, opcode = words[position] >> 16, words[position] & 0xFFFF
+            if not length or position + length > end:
+                break
+            if opcode in _ID_WORD:
+                self._definitions[words[position + _ID_WORD[opcode]]] = position
+            elif opcode == Op.NAME:
+                self._names[words[position + 1]] = position
+            elif opcode == Op.DECORATE:
+                value = words[position + 3] if length > 3 else 0
+                self.decorations[words[position + 1], words[position + 2]] = value
+            elif opcode == Op.MEMBER_DECORATE:
+                value = words[position + 4] if length > 4 else 0
+                self.member_decorations[words[position + 1], words[position + 2], words[position + 3]] = value
+            elif opcode == Op.MEMBER_NAME:
+                self._member_names[words[position + 1], words[position + 2]] = position
+            elif opcode == Op.FUNCTION:
+                return position
+            else:
+                self._by_opcode.setdefault(opcode, []).append(position)
+            position += length
+        raise truncated()
+
+    def _operands(self, position: int) -> Sequence[int]:
+        return self.words[position + 1 : position + (self.words[position] >> 16)]
+
+    def declarations(self, opcode: int) -> list[Sequence[int]]:
+        """Return the operands of each such declaration. Not for types, constants, names or decorations."""
+        return [self._operands(position) for position in self._by_opcode.get(opcode, [])]
+
+    def definition(self, result: int) -> tuple[int, Sequence[int]]:
+        """Return the opcode and operands that define a type, constant or string."""
+        position = self._definitions[result]
+        return self.words[position] & 0xFFFF, self._operands(position)
+
+    def string(self, result: int) -> str:
+        return text(self.definition(result)[1][1:])
+
+    def name(self, result: int) -> str:
+        position = self._names.get(result)
+        return text(self._operands(position)[1:]) if position else ""
+
+    def member_name(self, struct: int, member: int) -> str:
+        position = self._member_names.get((struct, member))
+        return text(self._operands(position)[2:]) if position else ""
+
+    def code(self) -> Iterator[tuple[int, Sequence[int]]]:
+        """Yield the opcode and operands of each instruction from the first function on."""
+        words, position, end = self.words, self._code_start, len(self.words)
+        while position < end:
+            following = position + (words[position] >> 16)
+            if not position < following <= end:
+                raise truncated()
+            yield words[position] & 0xFFFF, words[position + 1 : following]
+            position = following
+
+
+def truncated() -> InvalidShaderError:
+    return InvalidShaderError("The SPIR-V is truncated or damaged. Build or copy it again.")

@@ -1,0 +1,164 @@
+"""Reads an OpenCL C kernel from the NonSemantic.ClspvReflection instructions that end clspv's modules."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from vkiln.runtime.spirv.binary import Op, Storage, text, truncated
+from vkiln.runtime.spirv.interface import Buffer, EntryPoint, Field
+from vkiln.runtime.spirv.reader import Reader, Variable
+
+_KERNEL, _ARGUMENT_INFO, _PUSHED_VALUE, _LOCAL, _WORK_DIM, _REQUIRED_SIZE = 1, 2, 7, 11, 14, 24
+_BUFFERS, _BUFFERED_VALUES, _CONSTANT_DATA = (3, 4), (5, 6), (21, 22)
+_LAUNCH_FIELDS = {
+    15: "global_offset",
+    16: "local_size",
+    17: "global_size",
+    18: "region_offset",
+    19: "groups",
+    20: "region_group_offset",
+}
+_UNSUPPORTED_ARGUMENTS = {8: "image", 9: "image", 10: "sampler", 34: "image", 35: "image"}
+_UNSUPPORTED_ARGUMENTS |= {26: "physical pointer", 27: "physical pointer"}
+_UNSUPPORTED = {23: "a literal sampler", 28: "program-scope variables", 39: "printf", 40: "printf"}
+_UNSUPPORTED |= {25: "get_max_sub_group_size", 36: "physical pointers", 37: "program-scope variables"}
+_ARGUMENTS = {*_BUFFERS, *_BUFFERED_VALUES, _PUSHED_VALUE, _LOCAL, *_UNSUPPORTED_ARGUMENTS}
+_SCALARS = {"char": "s8", "short": "s16", "int": "s32", "long": "s64", "half": "f16", "float": "f32"}
+_SCALARS |= {"uchar": "u8", "ushort": "u16", "uint": "u32", "ulong": "u64", "double": "f64"}
+
+
+class _Argument(NamedTuple):
+    kind: int
+    name: str
+    type_name: str  # as the source spells it; only there with -cl-kernel-arg-info
+    numbers: list[int]  # a set and binding, an offset and size, both, or a constant's id
+
+
+def reflection_set(reader: Reader) -> int | None:
+    """Return the id of clspv's instruction set, if the module imports it."""
+    imports = reader.binary.declarations(Op.EXT_INST_IMPORT)
+    return next((i[0] for i in imports if text(i[1:]).startswith("NonSemantic.ClspvReflection")), None)
+
+
+class KernelReader:
+    def __init__(self, reader: Reader, function: int) -> None:
+        self._reader = reader
+        self._function = function
+        ours = reflection_set(reader)
+        self._notes = {note[1]: (note[3], note[4:]) for note in reader.usage.trailer if note[2] == ours}
+        kernels = {rest[0]: result for result, (kind, rest) in self._notes.items() if kind == _KERNEL}
+        self._kernel = kernels[function]
+        touched, self._written = reader.usage.of(function)
+        self._variables = reader.variables(touched)
+        self._arguments = list(self._read_arguments())
+
+    def entry_point(self, name: str) -> EntryPoint:
+        entry = self._reader.describe(self._function, name, self._variables)
+        unsupported = [_UNSUPPORTED[kind] for kind, _ in self._notes.values() if kind in _UNSUPPORTED]
+        unsupported += [
+            f"the {_UNSUPPORTED_ARGUMENTS[argument.kind]} {argument.name!r}"
+            for argument in self._of_kind(*_UNSUPPORTED_ARGUMENTS)
+        ]
+        buffers = () if unsupported else tuple(map(self._buffer, entry.buffers))
+        pushed = [variable for variable in self._variables if variable.storage == Storage.PUSH_CONSTANT]
+        fields = [self._field(argument, pushed) for argument in self._of_kind(_PUSHED_VALUE)]
+        if pushed and not (fields or self._launch_fields() or unsupported):
+            raise truncated()
+        local_arguments = {argument.numbers[0]: argument.name for argument in self._of_kind(_LOCAL)}
+        renamed = local_arguments | {self._numbers(rest)[0]: "work_dim" for rest in self._all(_WORK_DIM)}
+        required = [self._numbers(rest[1:]) for rest in self._all(_REQUIRED_SIZE) if rest[0] == self._kernel]
+        live = {name for b in buffers for name in (*b.names, *(field.name for field in b.fields))}
+        in_buffers = self._of_kind(*_BUFFERS, *_BUFFERED_VALUES)
+        declared = self._numbers(self._notes[self._kernel][1][2:3])  # early revisions have no count
+        return replace(
+            entry,
+            local_size=(required[0][0], required[0][1], required[0][2]) if required else entry.local_size,
+            buffers=buffers,
+            push_constants=tuple(fields),
+            constants=tuple(replace(c, name=renamed.get(c.id, c.name)) for c in entry.constants),
+            unsupported=tuple(unsupported),
+            free_local_size=not required and None not in entry.local_size_ids,
+            local_arguments=tuple(local_arguments.values()),
+            launch_fields=self._launch_fields(),
+            unused=tuple(argument.name for argument in in_buffers if argument.name not in live),
+            dropped=declared[0] - len(self._arguments) if declared else 0,
+        )
+
+    def _all(self, *kinds: int) -> list[Sequence[int]]:
+        return [rest for kind, rest in self._notes.values() if kind in kinds]
+
+    def _of_kind(self, *kinds: int) -> list[_Argument]:
+        return [argument for argument in self._arguments if argument.kind in kinds]
+
+    def _numbers(self, results: Sequence[int]) -> list[int]:
+        return [self._reader.constants[result] for result in results]
+
+    def _read_arguments(self) -> Iterator[_Argument]:
+        for kind, rest in self._notes.values():
+            if kind in _ARGUMENTS and rest[0] == self._kernel:
+                _, info = self._notes[rest[-1]]
+                name, type_name, *_ = *map(self._reader.binary.string, info[:2]), ""
+                yield _Argument(kind, name, type_name, self._numbers(rest[2:-1]))
+
+    def _launch_fields(self) -> tuple[Field, ...]:
+        return tuple(
+            _vector(_LAUNCH_FIELDS[kind], self._numbers(rest)[0], "u32", 3)
+            for kind, rest in self._notes.values()
+            if kind in _LAUNCH_FIELDS
+        )
+
+    def _buffer(self, buffer: Buffer) -> Buffer:
+        slot = [buffer.set, buffer.binding]
+        variables = [variable for variable in self._variables if list(self._reader.slot(variable)) == slot]
+        variables = [v for v in variables if v.storage in (Storage.UNIFORM, Storage.STORAGE_BUFFER)]
+        for argument in self._of_kind(*_BUFFERS):
+            if argument.numbers == slot:
+                scalar, _ = _parse_type(argument.type_name)
+                types = (scalar,) if scalar else tuple(map(_signless, buffer.types))
+                written = any(variable.id in self._written for variable in variables)
+                return replace(buffer, names=(argument.name,), types=types, written=written, min_size=0)
+        hidden = replace(buffer, names=(), written=False)
+        for rest in self._all(*_CONSTANT_DATA):
+            if self._numbers(rest[:2]) == slot:
+                return replace(hidden, data=self._reader.binary.string(rest[2]))
+        values = [argument for argument in self._of_kind(*_BUFFERED_VALUES) if argument.numbers[:2] == slot]
+        if not values:
+            raise truncated()
+        return replace(hidden, fields=tuple(self._field(argument, variables) for argument in values))
+
+    def _field(self, argument: _Argument, holders: list[Variable]) -> Field:
+        offset, size = argument.numbers[-2:]
+        scalar, length = _parse_type(argument.type_name)
+        if scalar and length:
+            return _vector(argument.name, offset, scalar, length)
+        if scalar:
+            return Field(argument.name, offset, size, scalar)
+        # Beside launch fields, clspv packs parameters into plain words, and their types are lost.
+        if holders and not (argument.kind == _PUSHED_VALUE and self._launch_fields()):
+            (outer,) = self._reader.layout.field("", holders[0].type).members
+            for field in outer.members if outer.type == "struct" else [outer]:
+                if field.offset == offset and size // 2 < field.size <= size:
+                    return replace(_without_signs(field), name=argument.name)
+        return Field(argument.name, offset, size, f"raw{8 * size}")
+
+
+def _parse_type(type_name: str) -> tuple[str | None, int]:
+    """Split a name such as "float4*" into "f32" and 4. Structs and typedefs give None."""
+    match = re.fullmatch(r"([a-z]+)(\d*)\*?", type_name)
+    return (_SCALARS.get(match[1]), int(match[2] or 0)) if match else (None, 0)
+
+
+def _vector(name: str, offset: int, scalar: str, length: int) -> Field:
+    size = int(scalar[1:]) // 8
+    items = tuple(Field("", offset + index * size, size, scalar) for index in range(length))
+    return Field(name, offset, size * length, "array", items)
+
+
+def _signless(scalar: str) -> str:
+    """clspv declares every integer unsigned."""
+    return re.sub("^u", "i", scalar)
+
+
+def _without_signs(field: Field) -> Field:
+    return replace(field, type=_signless(field.type), members=tuple(map(_without_signs, field.members)))

@@ -1,0 +1,92 @@
+"""What reflection finds in a module.
+
+Scalar types have the short names of `dtypes.py`. Where the SPIR-V of an OpenCL C kernel does not say
+more, `i32` is an integer of unknown sign and `raw32` is 32 bits of unknown type.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from vkiln.runtime.errors import ArgumentError, suggest
+
+
+@dataclass(frozen=True)
+class Field:
+    """A value passed by copy: a scalar, or a "struct" or "array" (vectors and matrices too) of members."""
+
+    name: str
+    offset: int
+    size: int
+    type: str
+    members: tuple["Field", ...] = ()
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """One binding. It has several names when blocks alias it, and none when the runtime fills it."""
+
+    names: tuple[str, ...]
+    set: int
+    binding: int
+    kind: Literal["storage", "uniform"]
+    written: bool
+    types: tuple[str, ...] = ()  # the element types it takes; empty for any
+    min_size: int = 0  # the bytes before its unsized array
+    count: int | None = None  # the length of a descriptor array; 0 if it is unsized
+    fields: tuple[Field, ...] = ()  # OpenCL parameters that clspv moved into this buffer
+    data: str = ""  # program constants that clspv moved into this buffer, in hexadecimal
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A specialisation constant."""
+
+    name: str
+    id: int
+    type: str
+    default: int | float
+
+
+@dataclass(frozen=True)
+class EntryPoint:
+    name: str
+    local_size: tuple[int, int, int]
+    shared_bytes: int
+    buffers: tuple[Buffer, ...]
+    push_constants: tuple[Field, ...]
+    constants: tuple[Constant, ...]
+    local_size_ids: tuple[int | None, ...] = (None, None, None)  # the constants that set `local_size`
+    float_modes: tuple[str, ...] = ()  # such as "SignedZeroInfNanPreserveFloat32"
+    unsupported: tuple[str, ...] = ()  # resources that the runtime cannot bind, in words
+    # The rest is for OpenCL C only.
+    free_local_size: bool = False  # the source leaves the workgroup size to the launch
+    local_arguments: tuple[str, ...] = ()  # `local` pointers; each is also a constant, its element count
+    launch_fields: tuple[Field, ...] = ()  # push constants that describe the launch
+    unused: tuple[str, ...] = ()  # parameters that the code never touches
+    dropped: int = 0  # how many more such parameters lost their names too
+
+
+@dataclass(frozen=True)
+class Module:
+    language: Literal["glsl", "opencl"]
+    version: tuple[int, int]
+    capabilities: tuple[int, ...]
+    extensions: tuple[str, ...]
+    entry_points: tuple[EntryPoint, ...]
+
+    def entry(self, name: str | None = None) -> EntryPoint:
+        """Return the entry point called `name`, or the only one."""
+        by_name = {entry.name: entry for entry in self.entry_points}
+        if not by_name:
+            raise ArgumentError("The module has no compute entry point.")
+        if name is None and len(by_name) > 1:
+            raise ArgumentError(
+                f"The module has the entry points {', '.join(by_name)}. Pick one with entry=."
+            )
+        if name is not None and name not in by_name:
+            raise ArgumentError(f"The module has no entry point {name!r}.{suggest(str(name), by_name)}")
+        return self.entry_points[0] if name is None else by_name[name]
+
+    def to_json(self) -> dict[str, Any]:
+        """Return plain data for `json.dumps`."""
+        return asdict(self)

@@ -1,0 +1,159 @@
+"""Reads an entry point from standard declarations and debug names, as glslc writes them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from vkiln.runtime.spirv.binary import Binary, Decoration, Op, Storage
+from vkiln.runtime.spirv.constants import Constants
+from vkiln.runtime.spirv.interface import Buffer, Constant, EntryPoint, Field
+from vkiln.runtime.spirv.layout import Layout
+from vkiln.runtime.spirv.usage import Usage
+
+_LOCAL_SIZE, _LOCAL_SIZE_ID, _WORKGROUP_SIZE_BUILT_IN = 17, 38, 25
+_FLOAT_MODES = {
+    4459: "DenormPreserve",
+    4460: "DenormFlushToZero",
+    4461: "SignedZeroInfNanPreserve",
+    4462: "RoundingModeRTE",
+    4463: "RoundingModeRTZ",
+}
+
+
+class Variable(NamedTuple):
+    id: int
+    type: int
+    storage: int
+
+
+class Reader:
+    def __init__(self, binary: Binary, chosen: Mapping[int, int]) -> None:
+        self.binary = binary
+        self.constants = Constants(binary, chosen)
+        self.layout = Layout(binary, self.constants)
+
+    @cached_property
+    def usage(self) -> Usage:
+        return Usage(self.binary)
+
+    def variables(self, among: set[int] | None = None) -> list[Variable]:
+        return [
+            Variable(result, self.layout.pointee(pointer_type), storage)
+            for pointer_type, result, storage, *_ in self.binary.declarations(Op.VARIABLE)
+            if among is None or result in among
+        ]
+
+    def entry_point(self, function: int, name: str) -> EntryPoint:
+        alone = len(self.binary.declarations(Op.ENTRY_POINT)) == 1
+        variables = self.variables(None if alone else self.usage.of(function)[0])
+        entry = self.describe(function, name, variables)
+        taken = {name for buffer in entry.buffers for name in buffer.names}
+        fields = [f for v in variables if v.storage == Storage.PUSH_CONSTANT for f in self._fields(v, taken)]
+        unsupported = [
+            f"the image, sampler or other opaque resource {self._resource_name(variable)!r}"
+            for variable in variables
+            if variable.storage == Storage.UNIFORM_CONSTANT
+        ]
+        return replace(entry, push_constants=tuple(fields), unsupported=tuple(unsupported))
+
+    def describe(self, function: int, name: str, variables: list[Variable]) -> EntryPoint:
+        """Return the part of an entry point that both languages declare in the same way."""
+        local_size, local_size_ids = self._local_size(function)
+        modes = self.binary.declarations(Op.EXECUTION_MODE)
+        return EntryPoint(
+            name=name,
+            local_size=(local_size[0], local_size[1], local_size[2]),
+            shared_bytes=self._shared_bytes(variables),
+            buffers=self._buffers(variables),
+            push_constants=(),
+            constants=tuple(self._named_constants(local_size_ids)),
+            local_size_ids=tuple(local_size_ids),
+            float_modes=tuple(
+                f"{_FLOAT_MODES[mode]}Float{operands[0]}"
+                for target, mode, *operands in modes
+                if target == function and mode in _FLOAT_MODES
+            ),
+        )
+
+    def slot(self, variable: Variable) -> tuple[int, int]:
+        """Return a resource's set and binding."""
+        find = self.binary.decorations.get
+        return find((variable.id, Decoration.DESCRIPTOR_SET), 0), find((variable.id, Decoration.BINDING), 0)
+
+    def _local_size(self, function: int) -> tuple[list[int], list[int | None]]:
+        binary, parts = self.binary, []
+        for target, mode, *operands in binary.declarations(Op.EXECUTION_MODE_ID):
+            if (target, mode) == (function, _LOCAL_SIZE_ID):
+                parts = operands
+        for (result, decoration), value in binary.decorations.items():
+            if decoration == Decoration.BUILT_IN and value == _WORKGROUP_SIZE_BUILT_IN:
+                parts = list(binary.definition(result)[1][2:])  # the built-in overrides both modes
+        if parts:
+            return [self.constants[part] for part in parts], [self.constants.spec_id(part) for part in parts]
+        modes = {(target, mode): rest for target, mode, *rest in binary.declarations(Op.EXECUTION_MODE)}
+        return modes[function, _LOCAL_SIZE], [None] * 3
+
+    def _named_constants(self, local_size_ids: list[int | None]) -> Iterator[Constant]:
+        axes = dict(zip(local_size_ids, "xyz", strict=True))
+        for constant in self.constants.declared():
+            fallback = f"local_size_{axes[constant.id]}" if constant.id in axes else f"constant{constant.id}"
+            yield constant if constant.name else replace(constant, name=fallback)
+
+    def _shared_bytes(self, variables: list[Variable]) -> int:
+        types = [variable.type for variable in variables if variable.storage == Storage.WORKGROUP]
+        aliased = any((type_id, Decoration.BLOCK) in self.binary.decorations for type_id in types)
+        sizes = [self.layout.size(type_id) for type_id in types]
+        return max(sizes) if aliased else sum(sizes)
+
+    def _buffers(self, variables: list[Variable]) -> tuple[Buffer, ...]:
+        by_slot: dict[tuple[int, int], Buffer] = {}
+        for variable in variables:
+            if variable.storage in (Storage.UNIFORM, Storage.STORAGE_BUFFER):
+                buffer, slot = self._buffer(variable), self.slot(variable)
+                by_slot[slot] = _merge(by_slot[slot], buffer) if slot in by_slot else buffer
+        return tuple(by_slot[slot] for slot in sorted(by_slot))
+
+    def _buffer(self, variable: Variable) -> Buffer:
+        binary = self.binary
+        block, count = self.layout.elements(variable.type)
+        members = range(len(self.layout.members(block)))
+        uniform = variable.storage == Storage.UNIFORM and (block, Decoration.BLOCK) in binary.decorations
+        read_only = (variable.id, Decoration.NON_WRITABLE) in binary.decorations or all(
+            (block, member, Decoration.NON_WRITABLE) in binary.member_decorations for member in members
+        )
+        own_name = binary.member_name(block, 0) if len(members) == 1 else binary.name(block)
+        scalars = self.layout.scalars(block)
+        return Buffer(
+            (self._resource_name(variable, own_name),),
+            *self.slot(variable),
+            kind="uniform" if uniform else "storage",
+            written=not (uniform or read_only),
+            types=tuple(scalars) if len(scalars) == 1 else (),
+            min_size=self.layout.size(block),
+            count=count,
+        )
+
+    def _resource_name(self, variable: Variable, otherwise: str = "") -> str:
+        """`glslc -O` strips names, which leaves only the slot to go by."""
+        set_index, binding = self.slot(variable)
+        by_slot = f"set{set_index}_binding{binding}" if set_index else f"binding{binding}"
+        return self.binary.name(variable.id) or otherwise or by_slot
+
+    def _fields(self, variable: Variable, taken: set[str]) -> Iterator[Field]:
+        for index, member in enumerate(self.layout.field("", variable.type).members):
+            name = member.name or f"push{index}"
+            yield replace(member, name=f"{self.binary.name(variable.id)}.{name}" if name in taken else name)
+
+
+def _merge(first: Buffer, second: Buffer) -> Buffer:
+    """Two blocks on one binding are one argument."""
+    counts = [count for count in (first.count, second.count) if count is not None]
+    return replace(
+        first,
+        names=tuple(dict.fromkeys(first.names + second.names)),
+        written=first.written or second.written,
+        types=tuple(dict.fromkeys(first.types + second.types)) if first.types and second.types else (),
+        min_size=min(first.min_size, second.min_size),
+        count=max(counts, default=None),
+    )

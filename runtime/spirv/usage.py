@@ -1,0 +1,93 @@
+"""Finds which variables an entry point touches and writes, by following pointers through its code."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from vkiln.runtime.spirv.binary import Binary, Op, truncated
+
+# By opcode, the operands that are pointers. Access chains, copies, casts, selects and phis make new ones.
+_DERIVED_FROM = dict.fromkeys([65, 66, 67, 70, 83, 124], slice(2, 3)) | {
+    169: slice(3, 5),
+    245: slice(2, None, 2),
+}
+# Loads, array lengths, atomic loads, matrix loads, pointer comparisons, and the source of a memory copy.
+_READS = dict.fromkeys([61, 68, 227, 4457], slice(2, 3)) | dict.fromkeys([401, 402, 403], slice(2, 4))
+_READS |= dict.fromkeys([63, 64], slice(1, 2))
+# Stores, atomics and library calls such as modf. A pointer that is itself stored, returned or made an
+# integer can no longer be followed, so it counts as written.
+_WRITES = dict.fromkeys([63, 64, 228, 254], slice(0, 1)) | dict.fromkeys([117, *range(229, 243)], slice(2, 3))
+_WRITES |= {62: slice(0, 2), Op.EXT_INST: slice(4, None)}
+_FIRST_EXTENSION_OPCODE = 4096  # what an unknown extension does with a pointer counts as writing
+
+
+@dataclass
+class _Function:
+    parameters: list[int] = field(default_factory=list)
+    calls: list[tuple[int, Sequence[int]]] = field(default_factory=list)
+    read: set[int] = field(default_factory=set)
+    written: set[int] = field(default_factory=set)
+
+
+class Usage:
+    """One walk over all of a module's code, which also shows that none of it is missing."""
+
+    def __init__(self, binary: Binary) -> None:
+        self.trailer: list[Sequence[int]] = []  # extended instructions outside any function
+        self._functions: dict[int, _Function] = {}
+        self._sources: defaultdict[int, list[int]] = defaultdict(list)
+        function = None
+        for opcode, operands in binary.code():
+            if opcode == Op.FUNCTION:
+                function = self._functions[operands[1]] = _Function()
+            elif opcode == Op.FUNCTION_END:
+                function = None
+            elif function is not None:
+                self._note(function, opcode, operands)
+            elif opcode == Op.EXT_INST:
+                self.trailer.append(operands)
+        calls = [call for caller in self._functions.values() for call in caller.calls]
+        needed = {callee for callee, _ in calls} | {entry[1] for entry in binary.declarations(Op.ENTRY_POINT)}
+        if function is not None or not needed <= self._functions.keys():
+            raise truncated()
+
+    def _note(self, function: _Function, opcode: int, operands: Sequence[int]) -> None:
+        if opcode in _DERIVED_FROM:
+            self._sources[operands[1]] += operands[_DERIVED_FROM[opcode]]
+            function.read.add(operands[1])
+        elif opcode == Op.FUNCTION_PARAMETER:
+            function.parameters.append(operands[1])
+        elif opcode == Op.FUNCTION_CALL:
+            function.calls.append((operands[2], operands[3:]))
+            function.read.update(operands[3:])
+        if opcode in _READS:
+            function.read.update(operands[_READS[opcode]])
+        elif opcode >= _FIRST_EXTENSION_OPCODE:
+            function.written.update(operands)
+        if opcode in _WRITES:
+            function.written.update(operands[_WRITES[opcode]])
+
+    def of(self, entry: int) -> tuple[set[int], set[int]]:
+        """Return the ids that an entry point and its callees may touch, and those they may write."""
+        arguments: defaultdict[int, list[int]] = defaultdict(list)
+        reached, pending = {entry}, [entry]
+        while pending:
+            for callee, passed in self._functions[pending.pop()].calls:
+                for parameter, argument in zip(self._functions[callee].parameters, passed, strict=True):
+                    arguments[parameter].append(argument)
+                if callee not in reached:
+                    reached.add(callee)
+                    pending.append(callee)
+
+        def origins(pointers: Iterable[set[int]]) -> set[int]:
+            found: set[int] = set().union(*pointers)
+            pending = list(found)
+            while pending:
+                pointer = pending.pop()
+                fresh = set(self._sources.get(pointer) or arguments.get(pointer, ())) - found
+                found |= fresh
+                pending += fresh
+            return found
+
+        written = origins(self._functions[function].written for function in reached)
+        return written | origins(self._functions[function].read for function in reached), written
