@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from vkiln.build_tools import diagnostics, packs, pool, report, toolchain
@@ -12,7 +11,7 @@ from vkiln.build_tools.cache import Cache
 from vkiln.build_tools.errors import CompileError, ManifestError
 from vkiln.build_tools.kernel import Kernel
 from vkiln.build_tools.manifest import load_kernels
-from vkiln.build_tools.options import Options
+from vkiln.build_tools.options import Options, matching
 from vkiln.build_tools.recipe import fingerprint
 from vkiln.build_tools.report import Summary
 from vkiln.build_tools.sources import THE_SOURCE, Inputs, Sources
@@ -26,6 +25,8 @@ from vkiln.runtime.library_format import KernelRecord, LibraryError
 class Build:
     def __init__(self, places: Iterable[Path], output: Path, options: Options) -> None:
         self.output, self.options = output, options
+        if files := [path for path in (output, *output.parents) if path.is_file()]:
+            raise ArgumentError(f"A library is a folder, but {files[0]} is a file. Choose another output.")
         declared = load_kernels(places, full=options.matrix == "full")
         self.kernels = [_with_options(kernel, options) for kernel in _select(declared, options)]
         # Building some kernels by name leaves the others as the library has them.
@@ -146,16 +147,8 @@ class Build:
 
 
 def _select(kernels: list[Kernel], options: Options) -> list[Kernel]:
-    names = [kernel.name for kernel in kernels]
-    for pattern in options.kernels:
-        if not any(fnmatchcase(name, pattern) for name in names):
-            raise ArgumentError(f"No kernel matches {pattern!r}.{suggest(pattern, names)}")
-    selected = [
-        kernel
-        for kernel in kernels
-        if kernel.recipe.language in options.languages
-        and any(fnmatchcase(kernel.name, pattern) for pattern in options.kernels or ["*"])
-    ]
+    names = set(matching([kernel.name for kernel in kernels], options.kernels))
+    selected = [k for k in kernels if k.name in names and k.recipe.language in options.languages]
     if not selected:
         raise ArgumentError(f"None of the kernels is written in {' or '.join(options.languages)}.")
     return selected

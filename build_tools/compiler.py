@@ -9,6 +9,8 @@ from vkiln.build_tools import clspv, float_controls, shaderc, spirv_tools
 from vkiln.build_tools.errors import CompileError
 from vkiln.build_tools.recipe import DEFAULT_TARGET, Defines, Recipe
 from vkiln.build_tools.sources import Inputs, Sources
+from vkiln.runtime.errors import ArgumentError, Error, suggest
+from vkiln.runtime.reflection import reflect
 
 TRANSLATORS = {"glsl": shaderc.translate, "opencl": clspv.translate}
 
@@ -22,7 +24,9 @@ class Compiled:
 
 def compile_variant(recipe: Recipe, defines: Defines, sources: Sources) -> Compiled:
     """Compile, optimise if asked, validate and reflect. A failure of any step is a CompileError."""
-    if b"\0" in (sources.read(sources.main) or b""):
+    if (text := sources.read(sources.main)) is None:
+        raise ArgumentError(f"Cannot read {recipe.source}.")
+    if b"\0" in text:
         raise CompileError(f"{recipe.source}: error: this is not UTF-8 text. Save it as UTF-8.")
     if recipe.debug:
         defines = defines | {"VKILN_DEBUG": "1"}
@@ -33,7 +37,21 @@ def compile_variant(recipe: Recipe, defines: Defines, sources: Sources) -> Compi
         spirv = spirv_tools.optimize(spirv, recipe.target)
     if spirv != translated:
         spirv_tools.validate(spirv, recipe.target)
+    _check_interface(spirv, recipe)
     return Compiled(spirv, warnings, inputs)
+
+
+def _check_interface(spirv: bytes, recipe: Recipe) -> None:
+    try:
+        entries = [entry.name for entry in reflect(spirv).entry_points]
+    except Error as error:
+        raise CompileError(f"{recipe.source}: error: its module cannot be reflected: {error}") from None
+    if recipe.entry is not None and recipe.entry not in entries:
+        problem = f"there is no kernel {recipe.entry!r}.{suggest(recipe.entry, entries)}"
+        raise CompileError(f"{recipe.source}: error: {problem}")
+    if recipe.entry is None and len(entries) != 1:
+        problem = f'it holds the kernels {", ".join(entries)}. Pick one with entry = "NAME" in the manifest.'
+        raise CompileError(f"{recipe.source}: error: {problem}")
 
 
 def compile_glsl(

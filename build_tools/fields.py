@@ -1,12 +1,12 @@
 """Typed access to a parsed TOML file, with errors that name the file and the key."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from vkiln.build_tools.errors import ManifestError
-from vkiln.runtime.errors import suggest
+from vkiln.runtime.errors import ArgumentError, suggest
 
 T = TypeVar("T")
 
@@ -41,6 +41,13 @@ class Field:
         if (value := self.of(str)) not in choices:
             raise self.error(f"unknown value {value!r}.{suggest(value, choices)}")
         return value
+
+    def check(self, parse: Callable[[Any], T], value: object) -> T:
+        """Return `parse(value)`, and blame this key if that refuses."""
+        try:
+            return parse(value)
+        except ArgumentError as error:
+            raise self.error(str(error)) from None
 
     def get(self, key: str, default: object = None) -> "Field":
         return Field(self.file, f"{self.key}.{key}" if self.key else key, self.of(dict).get(key, default))

@@ -11,9 +11,8 @@ from vkiln.build_tools.errors import ManifestError
 from vkiln.build_tools.fields import Field
 from vkiln.build_tools.kernel import Kernel
 from vkiln.build_tools.matrix import parse_axes, parse_defines, parse_exclusion
-from vkiln.build_tools.recipe import DEFAULT_TARGET, LANGUAGE_OF_SUFFIX, SPIRV_OF_TARGET, Recipe
+from vkiln.build_tools.recipe import DEFAULT_TARGET, SPIRV_OF_TARGET, Recipe, language_of
 from vkiln.runtime import paths
-from vkiln.runtime.errors import ArgumentError
 
 VERSION = 1
 MANIFEST_NAME = "kernel.toml"
@@ -112,11 +111,7 @@ def _recipe(table: Field) -> Recipe:
     if "source" not in table.value:
         raise table.error(f'has no source. Add a line such as source = "{table.key}.comp".')
     source = _path(table.get("source"))
-    language = LANGUAGE_OF_SUFFIX.get(source.suffix.lower())
-    if language is None:
-        raise table.get("source").error(
-            f"{source.name} must end in .comp or .glsl (GLSL), or .cl (OpenCL C)."
-        )
+    language = table.get("source").check(language_of, source)
     return Recipe(
         source=source,
         include=tuple(map(_path, table.get("include", []).elements())),
@@ -144,8 +139,5 @@ def _flag(field: Field, language: str) -> str:
     if re.match(r"--?I", flag):
         raise field.error('list search folders as include = ["…"], so that the cache follows their headers.')
     if language == "glsl":
-        try:
-            shaderc.parse_flag(flag)
-        except ArgumentError as error:
-            raise field.error(str(error)) from None
+        field.check(shaderc.parse_flag, flag)
     return flag

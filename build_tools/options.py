@@ -1,8 +1,9 @@
 """The choices that one build is run with."""
 
+import fnmatch
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,16 @@ class Options:
             if name not in PARSERS:
                 raise ArgumentError(f"There is no build option {name!r}.{suggest(name, PARSERS)}")
         return cls(**{name: PARSERS[name](name, value) for name, value in words.items() if value is not None})
+
+
+def matching(names: list[str], patterns: Iterable[str] | None) -> list[str]:
+    """The kernels that some pattern matches, or all if there is no pattern. Each must match something."""
+    found: set[str] = set()
+    for pattern in _words("kernels", patterns or "*"):
+        if not (matches := fnmatch.filter(names, pattern)):
+            raise ArgumentError(f"No kernel matches {pattern!r}.{suggest(pattern, names)}")
+        found.update(matches)
+    return [name for name in names if name in found]
 
 
 def _one_of(name: str, value: object, choices: Any) -> str:

@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import zlib
 from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from multiprocessing.connection import Pipe, wait
@@ -17,10 +18,13 @@ Job = TypeVar("Job")
 Request = tuple[Recipe, Defines]
 
 # Not multiprocessing: it would either fork SCons's threads or run the user's main script again.
-START = (
-    "import sys; sys.path[:] = sys.argv[3:]; from vkiln.build_tools.worker import serve; "
-    "serve(int(sys.argv[1]), float(sys.argv[2]))"
-)
+START = """
+import signal, sys
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+sys.path[:] = sys.argv[3:]
+from vkiln.build_tools.worker import serve
+serve(int(sys.argv[1]), float(sys.argv[2]))
+"""
 
 
 class Worker(Generic[Job]):
@@ -30,7 +34,7 @@ class Worker(Generic[Job]):
         self._timeout = timeout
         self.connection, theirs = Pipe()
         with theirs:
-            command = [sys.executable, "-c", START, str(theirs.fileno()), str(timeout), *sys.path]
+            command = [sys.executable, "-P", "-c", START, str(theirs.fileno()), str(timeout), *sys.path]
             self.process = subprocess.Popen(command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL)
 
     def fileno(self) -> int:
@@ -93,3 +97,11 @@ def compile_all(
     finally:
         for worker in workers:
             worker.stop()
+
+
+def compile_in_worker(recipe: Recipe, defines: Defines, timeout: float) -> tuple[bytes, str]:
+    """Return one module and its warnings."""
+    [(_, outcome)] = compile_all([(recipe, defines)], lambda request: request, 1, timeout)
+    if isinstance(outcome, Error):
+        raise outcome
+    return zlib.decompress(outcome.module.compressed), outcome.warnings

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vkiln.runtime import paths
+from vkiln.runtime.errors import ArgumentError
 
 LANGUAGE_OF_SUFFIX = {".comp": "glsl", ".glsl": "glsl", ".cl": "opencl"}
 LANGUAGES = ("glsl", "opencl")
@@ -30,6 +31,12 @@ def fingerprint(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
+def language_of(source: Path) -> str:
+    if (suffix := source.suffix.lower()) not in LANGUAGE_OF_SUFFIX:
+        raise ArgumentError(f"{source.name} must end in .comp or .glsl (GLSL), or in .cl (OpenCL C).")
+    return LANGUAGE_OF_SUFFIX[suffix]
+
+
 @dataclass(frozen=True)
 class Recipe:
     source: Path
@@ -43,7 +50,7 @@ class Recipe:
 
     @property
     def language(self) -> str:
-        return LANGUAGE_OF_SUFFIX[self.source.suffix.lower()]
+        return language_of(self.source)
 
     @property
     def folders(self) -> tuple[Path, ...]:

@@ -5,14 +5,16 @@ decided here, from content: SCons would accept a truncated target, and is slow w
 """
 
 import posixpath
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from SCons.Action import Action
+from SCons.Defaults import DefaultEnvironment
+from SCons.Environment import Environment
 from SCons.Errors import BuildError, StopError
 from SCons.Node.FS import find_file
 from SCons.Scanner import ScannerBase
+from SCons.Script import Main
 from SCons.Util import flatten
 
 from vkiln.build_tools import packs
@@ -29,50 +31,61 @@ def scons_tool(env: Any, **_: object) -> None:
     env.AddMethod(shader_library, "ShaderLibrary")
 
 
-def shader_library(env: Any, target: Any, source: Any, **options: Any) -> Any:
+def shader_library(env: Any, target: Any, source: Any, **words: Any) -> Any:
     """Build the manifests under `source` into the folder `target`. Return the node of its index."""
-    folder = env.Dir(target)
     places = [Path(env.Entry(place).srcnode().abspath) for place in flatten([source])]
-    include = [env.Dir(path).abspath for path in flatten([options.pop("include", [])])]
+    words["include"] = [env.Dir(folder).abspath for folder in flatten([words.get("include", [])])]
+    if "num_jobs" in vars(Main.OptionsParser.values):  # -j was given; its default of 1 is not ours
+        words.setdefault("jobs", env.GetOption("num_jobs") or None)
     try:
-        build = Build(places, Path(folder.abspath), Options.parse(options | {"include": include}))
+        return _library_node(env, Build(places, Path(env.Dir(target).abspath), Options.parse(words)))
     except Error as error:
         raise StopError(str(error)) from error
-    scanner = ScannerBase(lambda *_: [node for k in build.kernels for node in _generated_inputs(env, k)])
-    index = env.Command(folder.File(INDEX_NAME), [], Action(_action(build), None), target_scanner=scanner)
-    env.AlwaysBuild(index)
-    env.Precious(index)  # or SCons would delete the last good library before each build
-    env.NoCache(index)
-    env.Clean(index, [str(path) for path in [*packs.leftovers(build.output), build.output / packs.LOCK_NAME]])
-    return index
 
 
-def _action(build: Build) -> Callable[..., Any]:
+def build_now(places: list[Path], output: Path, options: Options) -> int:
+    """Run the rule without an SConstruct, for `vkiln build`. Return the exit status."""
+    DefaultEnvironment(tools=[])
+    [index] = _library_node(Environment(tools=[]), Build(places, output.resolve(), options))
+    try:
+        index.build()
+    except BuildError as failure:
+        if cause := failure.exc_info[1]:
+            raise cause from None
+        return int(failure.exitstatus)
+    return 0
+
+
+def _library_node(env: Any, build: Build) -> Any:
     def run(target: Any, source: Any, env: Any) -> Any:
         try:
             summary = build.run()
         except Error as error:
-            return BuildError(errstr=str(error), exitstatus=error.exit_status)
+            return BuildError(errstr=str(error), exitstatus=error.exit_status, exc_info=(None, error, None))
         print(summary, flush=True)
-        return BuildError(errstr="some variants failed", status=1, exitstatus=1) if summary.failed else 0
+        return BuildError(errstr="Some variants failed.", exitstatus=1) if summary.failed else 0
 
-    return run
+    scanner = ScannerBase(lambda *_: [node for k in build.kernels for node in _generated_inputs(env, k)])
+    target = env.fs.File(str(build.output / INDEX_NAME))
+    index = env.Command(target, [], Action(run, None), target_scanner=scanner)
+    env.AlwaysBuild(index)
+    env.Precious(index)  # or SCons would delete the last good library before each build
+    env.NoCache(index)
+    ours = [*packs.leftovers(build.output), build.output / packs.LOCK_NAME]
+    env.Clean(index, [env.fs.File(str(path)) for path in ours])
+    return index
 
 
 def _generated_inputs(env: Any, kernel: Kernel) -> list[Any]:
     """The files with an SCons rule that the kernel might read. SCons asks again once it has made them."""
-    folders = tuple(env.Dir(_literal(folder)) for folder in kernel.recipe.folders)
+    folders = tuple(env.fs.Dir(str(folder)) for folder in kernel.recipe.folders)
     values = {value for axis in kernel.axes for defines in axis.defines for value in defines.values()}
     values |= {*kernel.defines.values(), *kernel.recipe.flags}
     computed = header_names("".join(f"#define {value}\n" for value in values).encode())
-    seen = [env.File(_literal(kernel.recipe.source))]
+    seen = [env.fs.File(str(kernel.recipe.source))]
     for node in seen:
         path = Path(node.abspath)
         for name in sorted(computed | header_names(path.read_bytes())) if path.is_file() else []:
             found = (find_file(posixpath.normpath(name), (folder,)) for folder in (node.dir, *folders))
             seen += [header for header in dict.fromkeys(found) if header and header not in seen]
     return [node for node in seen if node.has_builder()]
-
-
-def _literal(path: Path) -> str:
-    return str(path).replace("$", "$$")

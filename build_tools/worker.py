@@ -1,5 +1,6 @@
 """The process that compiles, so that a crash or a hang costs one variant and not the build."""
 
+import os
 import signal
 from contextlib import suppress
 from dataclasses import dataclass
@@ -36,10 +37,10 @@ def serve(descriptor: int, timeout: float) -> None:
         raise timed_out(timeout)
 
     def attempt(recipe: Recipe, defines: Defines) -> Success | Error:
-        # No handler can interrupt shaderc, so there the alarm ends this process. A wait for clspv can be left.
-        signal.signal(signal.SIGALRM, signal.SIG_DFL if recipe.language == "glsl" else give_up)
-        signal.setitimer(signal.ITIMER_REAL, timeout)
         try:
+            # No handler can interrupt shaderc, so there the alarm ends this process.
+            signal.signal(signal.SIGALRM, signal.SIG_DFL if recipe.language == "glsl" else give_up)
+            signal.setitimer(signal.ITIMER_REAL, timeout)
             compiled = compile_variant(recipe, defines, sources_of(recipe))
             return Success(Module.of(compiled.spirv), compiled.inputs, compiled.warnings)
         except Error as error:
@@ -49,11 +50,13 @@ def serve(descriptor: int, timeout: float) -> None:
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        for number in signal.SIGINT, signal.SIGTERM:
+            signal.signal(number, signal.default_int_handler)  # unwinding ends a running clspv
         with Connection(descriptor) as build, suppress(EOFError, OSError):
             while True:
                 build.send(attempt(*build.recv()))
+        os._exit(0)  # the build waits for this, and nothing needs tidying
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.raise_signal(signal.SIGINT)

@@ -4,6 +4,7 @@ import hashlib
 import os
 import weakref
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
@@ -15,10 +16,13 @@ from vkiln.runtime.library_format import (
     damaged,
     find_value,
     label,
+    listed,
     pack_name,
     read_index,
     spell,
 )
+
+Variant = dict[str, AxisValue]
 
 
 class VariantError(Error, LookupError):
@@ -30,7 +34,7 @@ class Shader:
     """One built variant. `entry` is the entry point that its manifest names, if any."""
 
     name: str
-    variant: dict[str, AxisValue] = field(hash=False)
+    variant: Variant = field(hash=False)
     spirv: bytes = field(repr=False)
     sha256: str
     entry: str | None = None
@@ -79,14 +83,13 @@ class Library:
     def axes(self, name: str) -> dict[str, list[AxisValue]]:
         return {axis: list(values) for axis, values in self._kernel(name)["axes"].items()}
 
-    def variants(self, name: str) -> list[dict[str, AxisValue]]:
+    def variants(self, name: str) -> list[Variant]:
         """The axis values of every variant that was built."""
-        kernel = self._kernel(name)
-        return [
-            dict(zip(kernel["axes"], values, strict=True))
-            for values, module in zip(product(*kernel["axes"].values()), kernel["modules"], strict=True)
-            if module is not None
-        ]
+        return [variant for variant, _ in self._built(name)]
+
+    def shaders(self, name: str) -> Iterator[Shader]:
+        """Every variant of a kernel, read one at a time."""
+        return (self._shader(name, variant, module) for variant, module in self._built(name))
 
     def get(self, name: str, /, **axes: object) -> Shader:
         """Return one variant. An axis that is left out has its first value."""
@@ -99,7 +102,7 @@ class Library:
             if position is None:
                 raise VariantError(
                     f"{name} was not built with {axis}={spell(axes[axis])}. The values of {axis} are: "
-                    f"{_listed(values)}."
+                    f"{listed(values)}."
                 )
             variant[axis] = values[position]
             point = point * len(values) + position
@@ -108,7 +111,7 @@ class Library:
             raise VariantError(
                 f"{label(name, variant)} is excluded by its manifest.{self._near(name, variant)}"
             )
-        return Shader(name, variant, self._spirv(module), self.index["modules"][module][0], kernel["entry"])
+        return self._shader(name, variant, module)
 
     def verify(self) -> None:
         """Check every byte of every pack. `get` checks only the module that it returns."""
@@ -136,7 +139,12 @@ class Library:
             raise VariantError(f"{self.path} has no kernel {name!r}.{suggest(str(name), self.kernels)}")
         return self.index["kernels"][name]
 
-    def _spirv(self, module: int) -> bytes:
+    def _built(self, name: str) -> list[tuple[Variant, int]]:
+        axes, modules = self._kernel(name)["axes"], self._kernel(name)["modules"]
+        points = zip(product(*axes.values()), modules, strict=True)
+        return [(dict(zip(axes, values, strict=True)), row) for values, row in points if row is not None]
+
+    def _shader(self, name: str, variant: Variant, module: int) -> Shader:
         sha256, pack, _, _ = self.index["modules"][module]
         try:
             spirv = zlib.decompress(self.stored(module))
@@ -144,15 +152,15 @@ class Library:
             spirv = b""
         if hashlib.sha256(spirv).hexdigest() != sha256:
             raise damaged(self.path / self.index["packs"][pack][0], "a module's checksum does not match")
-        return spirv
+        return Shader(name, variant, spirv, sha256, self._kernel(name)["entry"])
 
-    def _near(self, name: str, variant: dict[str, AxisValue]) -> str:
+    def _near(self, name: str, variant: Variant) -> str:
         """Say which values of each axis were built, with the other axes as they are."""
         built = self.variants(name)
         near = {
             axis: [v[axis] for v in built if v | {axis: value} == variant] for axis, value in variant.items()
         }
-        hints = [f"{axis} to {_listed(values)}" for axis, values in near.items() if values]
+        hints = [f"{axis} to {listed(values)}" for axis, values in near.items() if values]
         return f" Change {'; or '.join(hints)}." if hints else f" Its axes are: {_axes(self._kernel(name))}."
 
 
@@ -161,12 +169,7 @@ def _hint(axis: str, kernel: KernelRecord) -> str:
 
 
 def _axes(kernel: KernelRecord) -> str:
-    return "; ".join(f"{axis} = {_listed(values)}" for axis, values in kernel["axes"].items())
-
-
-def _listed(values: list[AxisValue]) -> str:
-    shown = values if len(values) <= 40 else [*values[:30], "…", *values[-3:]]
-    return ", ".join(map(spell, shown))
+    return "; ".join(f"{axis} = {listed(values)}" for axis, values in kernel["axes"].items())
 
 
 def _close(descriptors: list[int]) -> None:

@@ -87,6 +87,11 @@ def spell(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def listed(values: Sequence[AxisValue]) -> str:
+    shown = values if len(values) <= 40 else [*values[:30], "…", *values[-3:]]
+    return ", ".join(map(spell, shown))
+
+
 def find_value(values: Sequence[AxisValue], wanted: object) -> int | None:
     """Return the position of `wanted`, which may be spelt as text or as a number: 1 finds "1"."""
     text = spell(wanted)

@@ -1,30 +1,140 @@
-"""The `vkiln` command."""
+"""The `vkiln` command: its arguments, and how errors become messages and exit statuses."""
 
-import argparse
+import os
+import signal
 import sys
+from argparse import ArgumentParser
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from vkiln.runtime import paths
+from vkiln import commands
+from vkiln.build_tools.options import DEFAULT_TIMEOUT
+from vkiln.build_tools.recipe import DEFAULT_TARGET, SPIRV_OF_TARGET
 from vkiln.runtime.errors import Error
 
+LIBRARY_HELP = "a built library (default: VKILN_LIBRARY, else that of the built-in kernels)"
+TIMEOUT_HELP = f"seconds after which a compile counts as hung (default: {DEFAULT_TIMEOUT:g})"
 
-def main(argv: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="vkiln")
-    parser.add_argument("command", choices=["build"])
-    parser.add_argument("folder", nargs="?", type=Path)
-    parser.add_argument("-o", type=Path)
-    parser.add_argument("-j")
-    parser.add_argument("--only")
-    args = parser.parse_args(argv)
-    from vkiln.build_tools.builder import Build
-    from vkiln.build_tools.options import Options
 
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
     try:
-        output = args.o or (Path("build/shaders") if args.folder else paths.builtin_output())
-        options = Options.parse({"jobs": args.j, "kernels": args.only})
-        summary = Build([args.folder or paths.KERNEL_SOURCES], output, options).run()
+        if words[:1] == ["bench"]:  # it has a parser of its own
+            return commands.bench(words[1:])
+        arguments = _parser().parse_args(words)
+        status = arguments.run(arguments) or 0
+        sys.stdout.flush()
+        return status
     except Error as error:
-        print(f"vkiln: {error}", file=sys.stderr)
-        return error.exit_status
-    print(summary)
-    return 1 if summary.failed else 0
+        return _fail(str(error), error.exit_status)
+    except ModuleNotFoundError as error:
+        if not error.name or error.name.startswith("vkiln"):
+            raise
+        return _fail(
+            f"`vkiln {words[0]}` needs the package {error.name.partition('.')[0]}. Install vkiln with its extra: "
+            "`pip install '.[all]'` in a clone, or 'vkiln[all] @ URL' for a wheel or a git repository.",
+            2,
+        )
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        return _fail(str(error), 2)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 128 + signal.SIGINT)
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"vkiln: {message}", file=sys.stderr)
+    return status
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="vkiln", description="Build, inspect and benchmark Vulkan compute kernels.")
+    parser.add_argument("--version", action="store_true", help="print the version")
+    parser.set_defaults(
+        run=lambda given: commands.version() if given.version else parser.error("name a command")
+    )
+    subparsers = parser.add_subparsers(metavar="COMMAND")
+
+    def command(name: str, run: Callable[..., int | None], summary: str) -> Callable[..., object]:
+        subparser = subparsers.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        subparser.set_defaults(run=run)
+        return subparser.add_argument
+
+    add = command(
+        "setup", commands.setup, "fetch the compilers, loader, validation layer and software driver"
+    )
+    add("--force", action="store_true", help="fetch them again even if they look complete")
+
+    add = command("build", commands.build, "build every kernel.toml under some folders into one library")
+    add("folders", nargs="*", type=Path, metavar="DIR", help="default: the built-in kernels")
+    add("-o", "--output", type=Path, metavar="OUT", help="default: build/shaders, if DIR is given")
+    add("-j", "--jobs", metavar="N", help="compiles at a time (default: one for each core)")
+    add("-I", "--include", action="append", default=[], metavar="DIR", help="another folder of headers")
+    add(
+        "--only",
+        action="append",
+        metavar="GLOB",
+        help="build these kernels, and leave the others as they are",
+    )
+    add("--languages", metavar="LIST", help="glsl, opencl or both (default: glsl,opencl)")
+    add("--matrix", metavar="full", help="use each kernel's `full` table (default: default)")
+    add("--debug", action="store_true", help="define VKILN_DEBUG=1, and allow printf in OpenCL C")
+    add("--shard", metavar="I/N", help="compile a share of the variants into the cache, and write no library")
+    add("--timeout", metavar="S", help=TIMEOUT_HELP)
+    add("-v", "--verbose", action="store_true", help="print a command for each compile")
+
+    add = command("compile", commands.compile_one, "compile one source as a build would, without the cache")
+    add("source", type=Path)
+    add(
+        "-o", "--output", type=Path, metavar="FILE", help="where to write the SPIR-V (default: only check it)"
+    )
+    add(
+        "-I",
+        dest="include",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="DIR",
+        help="a folder of headers",
+    )
+    add("-D", dest="defines", action="append", default=[], metavar="NAME=VALUE", help="define a macro")
+    add("--flag", dest="flags", action="append", default=[], metavar="FLAG", help="as in --flag=-Werror")
+    add("--entry", metavar="NAME", help="the kernel to use, if the source holds several")
+    add("--target", choices=SPIRV_OF_TARGET, default=DEFAULT_TARGET, help="default: %(default)s")
+    add("--optimize", action="store_true", help="run spirv-opt")
+    add("--preserve-nan", action="store_true", help="ask the driver to keep NaN, infinity and signed zero")
+    add("--debug", action="store_true", help="define VKILN_DEBUG=1, and allow printf in OpenCL C")
+    add("--timeout", metavar="S", help=TIMEOUT_HELP)
+
+    add = command("list", commands.list_kernels, "show the kernels of a library, with their axes")
+    add("library", nargs="?", type=Path, help=LIBRARY_HELP)
+    add("--only", action="append", metavar="GLOB", help="show these kernels (default: all)")
+    add("--variants", action="store_true", help="print a line for each variant")
+
+    add = command("inspect", commands.inspect, "show the interface and disassembly of one variant")
+    add("words", nargs="+", metavar="WORD", help="[LIBRARY] KERNEL [AXIS=VALUE ...], or a .spv file")
+    add("--json", action="store_true", help="print only the interface, as JSON")
+
+    add = command("export", commands.export, "write .spv files with reflection JSON, or a C header")
+    add("library", nargs="?", type=Path, help=LIBRARY_HELP)
+    add("-o", "--output", type=Path, required=True, metavar="OUT", help="a folder, or a file ending in .h")
+    add("--only", action="append", metavar="GLOB", help="export these kernels (default: all)")
+    add("--prefix", default="vkiln", help="how the names in a C header begin (default: %(default)s)")
+
+    add = command("cache", commands.cache, "show the size of the compile cache, or prune it")
+    add("action", nargs="?", choices=["prune", "clear"], help="default: only show its place and size")
+    add("--max-size", default="1G", metavar="SIZE", help="prune to this, as in 500M (default: %(default)s)")
+    add(
+        "--max-age",
+        default="30",
+        metavar="DAYS",
+        help="prune what lay unused this long (default: %(default)s)",
+    )
+
+    command("devices", commands.devices, "show the Vulkan devices of this machine")
+    command("bench", commands.bench, "run benchmarks: see `vkiln bench --help`")
+    return parser

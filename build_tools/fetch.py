@@ -1,0 +1,79 @@
+"""`vkiln setup`: the pinned compilers, Vulkan loader, validation layer and software driver, from conda-forge."""
+
+import asyncio
+import json
+import shutil
+import sys
+from pathlib import Path
+
+from filelock import FileLock
+from rattler import VirtualPackage, install, solve
+
+from vkiln.build_tools.errors import ToolchainError
+from vkiln.runtime import paths
+
+CHANNEL = "conda-forge"
+PINS = {
+    "shaderc": "2026.3",
+    "glslang": "16.6.0",
+    "spirv-tools": "2026.4",
+    "libvulkan-loader": "1.4.357.0",
+    "vulkan-validation-layers": "1.4.341.0",
+    "mesa-lavapipe": "26.2.3",
+}
+
+
+def is_complete(prefix: Path) -> bool:
+    """Whether the pinned packages are there, and every file of every package at its full size."""
+    try:
+        records = [json.loads(path.read_bytes()) for path in prefix.glob("conda-meta/*.json")]
+        files = [file for record in records for file in record["paths_data"]["paths"]]
+        return PINS.items() <= {(record["name"], record["version"]) for record in records} and all(
+            (prefix / file["_path"]).lstat().st_size == file["size_in_bytes"]
+            or file["path_type"] != "hardlink"
+            for file in files
+        )
+    except (OSError, ValueError, KeyError):
+        return False
+
+
+def set_up(*, force: bool = False) -> Path:
+    """Install beside the toolchain's place and then rename, so that an interruption leaves no half of one."""
+    prefix = paths.toolchain()
+    staging, retired = prefix.with_suffix(".partial"), prefix.with_suffix(".old")
+    try:
+        prefix.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(prefix.with_suffix(".lock")):
+            for leftover in staging, retired:
+                shutil.rmtree(leftover, ignore_errors=True)
+            if force or not is_complete(prefix):
+                print(f"Fetching the toolchain from {CHANNEL} into {prefix}", file=sys.stderr)
+                asyncio.run(_install(staging, prefix))
+                if prefix.exists():
+                    prefix.rename(retired)
+                staging.rename(prefix)
+                shutil.rmtree(retired, ignore_errors=True)
+    except OSError as error:
+        raise ToolchainError(f"Cannot set up {prefix}: {error.strerror}. XDG_CACHE_HOME moves it.") from None
+    return prefix
+
+
+async def _install(staging: Path, prefix: Path) -> None:
+    # Installed files are hard links into the downloads. Downloads that were kept would keep any damage too.
+    downloads = staging / ".downloads"
+    try:
+        specs = [f"{name} =={version}" for name, version in PINS.items()]
+        records = await solve([CHANNEL], specs, virtual_packages=VirtualPackage.detect())
+        await install(
+            records,
+            staging,
+            cache_dir=downloads,
+            alternative_target_prefix=prefix,
+            show_progress=sys.stderr.isatty(),
+        )
+    except Exception as error:  # rattler's errors have no common base
+        raise ToolchainError(
+            f"Cannot fetch the toolchain from {CHANNEL}: {error}\n"
+            "Check the network connection and the free disk space, then run `vkiln setup` again."
+        ) from None
+    shutil.rmtree(downloads)

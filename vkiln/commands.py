@@ -1,0 +1,145 @@
+"""What each `vkiln` command does. Each imports what it alone needs, so the base install serves those it can."""
+
+import hashlib
+import json
+import re
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from vkiln.build_tools.options import Options, matching
+from vkiln.runtime import paths
+from vkiln.runtime.errors import ArgumentError
+from vkiln.runtime.files import write_atomically
+from vkiln.runtime.library import Library, Shader
+from vkiln.runtime.library_format import label, listed
+
+SIZE_UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
+NUMBER = r"\d+(?:\.\d*)?"
+SECONDS_A_DAY = 86_400
+
+
+def version() -> None:
+    from importlib import metadata
+
+    print(f"vkiln {metadata.version('vkiln')}")
+
+
+def setup(given: Namespace) -> None:
+    from vkiln.build_tools.fetch import set_up
+
+    print(f"The toolchain is ready in {set_up(force=given.force)}")
+
+
+def build(given: Namespace) -> int:
+    from vkiln.build_tools.tool import build_now
+
+    names = ["jobs", "include", "languages", "matrix", "debug", "shard", "timeout", "verbose"]
+    options = Options.parse({name: getattr(given, name) for name in names} | {"kernels": given.only})
+    output = given.output or (Path("build/shaders") if given.folders else paths.builtin_output())
+    return build_now(given.folders or [paths.KERNEL_SOURCES], output, options)
+
+
+def compile_one(given: Namespace) -> int:
+    from vkiln.build_tools.pool import compile_in_worker
+    from vkiln.build_tools.recipe import Recipe
+
+    settings = {
+        name: getattr(given, name) for name in ["entry", "target", "optimize", "preserve_nan", "debug"]
+    }
+    include = tuple(folder.absolute() for folder in given.include)
+    recipe = Recipe(given.source.absolute(), include, flags=tuple(given.flags), **settings)
+    defines = dict(define.split("=", 1) if "=" in define else (define, "1") for define in given.defines)
+    if given.output and given.output.suffix != ".spv":
+        raise ArgumentError(f"The output {given.output} must end in .spv.")
+    spirv, warnings = compile_in_worker(recipe, defines, Options.parse({"timeout": given.timeout}).timeout)
+    if warnings:
+        print(warnings, file=sys.stderr)
+    if given.output:
+        write_atomically(given.output, spirv)
+    return 0
+
+
+def list_kernels(given: Namespace) -> None:
+    library = _library(given.library)
+    for name in matching(library.kernels, given.only):
+        variants = library.variants(name)
+        if given.variants:
+            print("\n".join(label(name, variant) for variant in variants))
+            continue
+        record = library.index["kernels"][name]
+        distinct = len(set(record["modules"]) - {None})
+        print(f"{name}: {record['language']}, {len(variants)} variants, {distinct} distinct")
+        for axis, values in library.axes(name).items():
+            print(f"  {axis}: {listed(values)}")
+
+
+def inspect(given: Namespace) -> None:
+    from vkiln.build_tools.interface import as_json, as_text
+
+    shader = _shader(given.words)
+    if given.json:
+        print(json.dumps(as_json(shader), indent=2))
+        return
+    from vkiln.build_tools.spirv_tools import disassemble
+
+    print(as_text(shader), flush=True)  # of use even where there is no disassembler
+    print(f"\n{disassemble(shader.spirv)}", end="")
+
+
+def export(given: Namespace) -> None:
+    from vkiln.build_tools.export import export_files, export_header
+
+    library = _library(given.library)
+    names = matching(library.kernels, given.only)
+    if given.output.suffix.lower() in (".h", ".hpp"):
+        count = export_header(library, names, given.output, given.prefix)
+    else:
+        count = export_files(library, names, given.output)
+    print(f"Exported {count} variants to {given.output}")
+
+
+def cache(given: Namespace) -> None:
+    from vkiln.build_tools.cache import Cache
+
+    size = re.fullmatch(rf"({NUMBER}) ?([KMGT]?)(?:I?B)?", given.max_size.upper())
+    if not size:
+        raise ArgumentError(f"--max-size cannot be {given.max_size!r}. Write a size such as 500M or 2G.")
+    if not re.fullmatch(NUMBER, given.max_age):
+        raise ArgumentError(f"--max-age cannot be {given.max_age!r}. Write a number of days.")
+    store = Cache(paths.compile_cache())
+    if given.action == "prune":
+        store.prune(float(size[1]) * SIZE_UNITS[size[2]], float(given.max_age) * SECONDS_A_DAY)
+    elif given.action == "clear":
+        store.prune(-1, 0)
+    sizes = [stat.st_size for _, stat in store.files()]
+    print(f"{paths.compile_cache()}: {len(sizes)} entries, {sum(sizes) / SIZE_UNITS['M']:.1f} MiB")
+
+
+def devices(_given: Namespace) -> None:
+    from vkiln.runtime.device import describe_devices
+
+    print(describe_devices())
+
+
+def bench(words: list[str]) -> int:
+    from vkiln.bench.cli import main
+
+    return main(words)
+
+
+def _library(path: Path | None) -> Library:
+    return Library(path or paths.builtin_library())
+
+
+def _shader(words: list[str]) -> Shader:
+    """Find `[LIBRARY] KERNEL [AXIS=VALUE ...]`, or read a .spv file. A label may be pasted as one word."""
+    if len(words) == 1 and (file := Path(words[0])).suffix == ".spv":
+        return Shader(file.name, {}, spirv := file.read_bytes(), hashlib.sha256(spirv).hexdigest())
+    has_library = len(words) > 1 and "=" not in words[1].partition(" ")[0]
+    library = _library(Path(words[0]) if has_library else None)
+    first, *rest = words[has_library:]
+    name, *pairs = [*first.split(" "), *rest]
+    if stray := [pair for pair in pairs if "=" not in pair]:
+        raise ArgumentError(f"Expected AXIS=VALUE, found {stray[0]!r}.")
+    return library.get(name, **dict(pair.split("=", 1) for pair in pairs))
