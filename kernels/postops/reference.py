@@ -58,11 +58,12 @@ POLICIES = {
     "per_dim_3": 8,
     "per_tensor": 15,
 }
+TAGS = dict.fromkeys(["abx", "abcd", "nchw"], "nchw") | dict.fromkeys(["axb", "acdb", "nhwc"], "nhwc")
 
 
 @dataclass(frozen=True)
 class Stage:
-    """`sum` keeps its zero point in `b`. An operand's type and mask are None where the chain is silent."""
+    """`sum` keeps its zero point in `b`. What the chain leaves open about an operand is None."""
 
     name: str
     a: float = 0.0
@@ -70,20 +71,21 @@ class Stage:
     scale: float = 1.0
     dtype: str | None = None
     mask: int | None = None
+    layout: str | None = None
 
 
 def parse(chain: str) -> list[Stage]:
     """Read a chain. Explaining a bad one is the host's job: this raises a bare ValueError."""
-    texts = re.split(r"(?<![\d.]e)\+", chain.lower()) if chain.strip() else []
+    texts = re.split(r"(?<!:)(?<![\d.]e)\+", chain.lower()) if chain.strip() else []
     return [_stage(*(field.strip() for field in text.split(":"))) for text in texts]
 
 
 def _stage(name: str, *fields: str) -> Stage:
     name = re.sub(r"^(eltwise|binary)_|(_v2)?(_dst)?$", "", name)
     if name in BINARY:
-        dtype, policy, *_ = (*[""] * (name == "prelu"), *fields, "", "")
+        dtype, policy, tag, *_ = (*[""] * (name == "prelu"), *fields, "", "", "")
         mask = POLICIES[policy] if policy in POLICIES else int(policy) if policy else None
-        return Stage(name, dtype=dtype or None, mask=mask)
+        return Stage(name, dtype=dtype or None, mask=mask, layout=TAGS.get(tag))
     if name != "sum" and name not in ELTWISE:
         raise ValueError(f"unknown stage {name!r}")
     names = ("scale", "b") if name == "sum" else ("a", "b", "scale")

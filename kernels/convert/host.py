@@ -1,0 +1,76 @@
+"""The host side of convert.comp."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from vkiln.kernels.headers import DEFINES
+from vkiln.kernels.launch import LibrarySource, ceil_div, spread
+from vkiln.kernels.operation import Operation
+from vkiln.kernels.tensors import LAYOUTS, Shape, check_tensor, element_type, one_of, reorder
+from vkiln.runtime.array import Array
+from vkiln.runtime.device import Device
+from vkiln.runtime.dtypes import DTYPES
+from vkiln.runtime.work import Work
+
+_TILE = 2048  # elements: two quads an invocation, in under the 16 KiB of shared memory that every device has
+
+
+class Convert(Operation):
+    """Changes a tensor's type, its layout or both, in one pass. A change of type alone takes any shape."""
+
+    def __init__(
+        self,
+        dev: Device,
+        out_dtype: DTypeLike | None = None,
+        layout: str = "nchw",
+        out_layout: str | None = None,
+        library: LibrarySource = None,
+    ) -> None:
+        super().__init__(dev, library)
+        self.out_dtype = None if out_dtype is None else DTYPES[element_type(out_dtype, "out_dtype")]
+        self.layout = one_of(layout, LAYOUTS, "layout")
+        self.out_layout = self.layout if out_layout is None else one_of(out_layout, LAYOUTS, "out_layout")
+
+    def _output_of(self, x: Array) -> tuple[Shape, np.dtype[Any]]:
+        element_type(x.dtype, "x")
+        dtype = x.dtype if self.out_dtype is None else self.out_dtype
+        if self.layout == self.out_layout:
+            return x.shape, dtype
+        return reorder(check_tensor(x, "x", self.layout).shape, self.layout, self.out_layout), dtype
+
+    def _bind(self, x: Array, out: Array) -> Work:
+        matrices, rows, columns = self._as_matrices(x)
+        tile_rows, tile_columns = _tile(rows, columns)
+        # Four elements are neighbours in memory if they share a line, or if the tile holds whole lines.
+        whole_quads = rows * columns % 4 == 0
+        constants = {
+            "TILE_ROWS": tile_rows,
+            "TILE_COLUMNS": tile_columns,
+            "WIDE_LOADS": columns % 4 == 0 or (whole_quads and tile_columns == columns),
+            "ALIGNED": rows % 4 == 0 or (whole_quads and tile_rows == rows),
+            "OUT_TYPE": DEFINES[f"id_{element_type(out.dtype, 'out')}"],
+        }
+        kernel = self.device.kernel(
+            self.library.get("convert", dtype=element_type(x.dtype, "x")), constants=constants
+        )
+        groups = spread(matrices * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns))
+        return kernel.bind(x=x, y=out.words(), matrices=matrices, rows=rows, columns=columns, groups=groups)
+
+    def _as_matrices(self, x: Array) -> Shape:
+        """The stack of matrices that the kernel is to transpose."""
+        if self.layout != self.out_layout:
+            n, c, h, w = reorder(x.shape, self.layout, "nchw")
+            if c > 1 and h * w > 1:
+                return (n, c, h * w) if self.layout == "nchw" else (n, h * w, c)
+        return 1, 1, x.size
+
+
+def _tile(rows: int, columns: int) -> tuple[int, int]:
+    """A side is a multiple of 4, or else the matrix's whole side."""
+    if rows < 32:
+        return rows, _TILE // rows // 4 * 4
+    if 0 < columns < 64:
+        return _TILE // columns // 4 * 4, columns
+    return 32, 64

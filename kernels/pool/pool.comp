@@ -1,0 +1,61 @@
+#version 460
+// Max or average pooling in NHWC; NCHW is the same with one channel. An invocation owns one pack of an output
+// pixel: 16 bytes of channels if they are WIDE enough, or else one channel.
+#include <vkiln/prelude.glsl>
+#include <vkiln/functions.h>
+
+const uint THREADS = 128;
+layout(local_size_x = THREADS) in;
+layout(constant_id = 0) const int KH = 1;
+layout(constant_id = 1) const int KW = 1;
+layout(constant_id = 2) const bool WIDE = false;
+const uint PER_WORD = 4 / SIZE_OF(DTYPE), BITS = 8 * SIZE_OF(DTYPE), LANES = WIDE ? 4 * PER_WORD : 1;
+
+layout(binding = 0) readonly buffer X { STORAGE(DTYPE) x[]; };
+layout(binding = 0) readonly buffer X16 { uvec4 x_packs[]; };
+layout(binding = 1) writeonly buffer Y { STORAGE(DTYPE) y[]; };
+layout(binding = 1) writeonly buffer Y16 { uvec4 y_packs[]; };
+layout(push_constant) uniform Sizes {
+    uvec4 packs, out_width, out_height; // as divisors
+    ivec2 size, stride, padding;        // (height, width)
+    ivec2 counted;                      // how much of the padding counts toward an average
+    uint outputs;
+};
+
+float results[LANES];
+
+// A tap on the padding reads the nearest pixel, which is in the window too and so cannot change a maximum.
+void take(uint image, ivec2 tap, uint pack) {
+    ivec2 pixel = clamp(tap, ivec2(0), size - 1);
+    uint at = ((image * size.x + pixel.x) * size.y + pixel.y) * packs.x + pack;
+    uvec4 words = WIDE ? x_packs[at] : uvec4(0);
+    EACH (i, LANES) {
+        float v = WIDE ? decode(words[i / PER_WORD] >> i % PER_WORD * BITS, TYPE_ID(DTYPE)) : LOAD(DTYPE, x[at]);
+        results[i] = AVERAGE == 1 ? results[i] + (pixel == tap ? v : 0.0) : greatest(results[i], v);
+    }
+}
+
+void store(uint at) {
+    uvec4 words = uvec4(0);
+    EACH (i, LANES) words[i / PER_WORD] |= encode(results[i], TYPE_ID(DTYPE)) << i % PER_WORD * BITS;
+    if (WIDE) y_packs[at] = words;
+    else y[at] = STORE(DTYPE, results[0]);
+}
+
+void main() {
+    uint at = workgroup_index() * THREADS + gl_LocalInvocationIndex;
+    if (at >= outputs) return;
+    uint pixel = quotient(at, packs), row = quotient(pixel, out_width), image = quotient(row, out_height);
+    ivec2 corner = ivec2(modulo(row, out_height), modulo(pixel, out_width)) * stride - padding;
+    ASSUME(corner.x < size.x && corner.y < size.y);
+
+    EACH (i, LANES) results[i] = AVERAGE == 1 ? 0.0 : -POSITIVE_INFINITY;
+    for (int r = 0; r < KH; r++)
+        for (int s = 0; s < KW; s++) take(image, corner + ivec2(r, s), modulo(at, packs));
+
+    if (AVERAGE == 1) {
+        ivec2 window = min(corner + ivec2(KH, KW), size + counted) - max(corner, -counted);
+        EACH (i, LANES) results[i] /= float(window.x) * float(window.y);
+    }
+    store(at);
+}

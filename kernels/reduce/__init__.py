@@ -1,0 +1,1 @@
+"""Sum, min and max along axes."""
