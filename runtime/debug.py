@@ -1,0 +1,78 @@
+"""What kernels print, and the ASSUMEs that they fail. See docs/debugging.md."""
+
+import re
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vkiln.runtime.errors import Error
+from vkiln.runtime.spirv.printf import LOG_WORDS, Format
+
+_FAILURE = re.compile(r"ASSUME (\d+, \d+, \d+) (.*)", re.DOTALL)
+_CONVERSION = re.compile(r"%%|%([-+ #0]*\d*(?:\.\d*)?)(?:v(\d+))?(hh|hl|h|l)?(ul|[diouxXfFeEgGaAcs])")
+
+
+class AssumptionError(Error, AssertionError):
+    """In a debug build, a kernel's ASSUME was false."""
+
+    exit_status = 1
+
+
+def report(kernel: str, log: NDArray[np.uint32], formats: Mapping[int, Format]) -> None:
+    """Print the lines in a kernel's log, then raise if any of them is a failed ASSUME."""
+    failures = []
+    for line in _lines(log[1 : 1 + min(int(log[0]), LOG_WORDS)].tobytes(), formats):
+        if failure := _FAILURE.fullmatch(line):
+            failures.append((tuple(map(int, failure[1].split(","))), failure[2]))
+        else:
+            print(line.removesuffix("\n"))
+    full = log[0] > LOG_WORDS
+    if failures:
+        invocation, condition = min(failures, key=lambda failure: failure[0][::-1])
+        more = f" It was the first of {'over ' * bool(full)}{len(failures)} failures." * (len(failures) > 1)
+        raise AssumptionError(f"ASSUME({condition}) failed in {kernel}, at invocation {invocation}.{more}")
+    if full:
+        print(
+            f"{kernel} printed over {4 * LOG_WORDS:,} bytes. The rest is lost, with any failed ASSUME in it."
+        )
+
+
+def _lines(data: bytes, formats: Mapping[int, Format]) -> Iterator[str]:
+    at = 0
+    while at < len(data) and (form := formats.get(int.from_bytes(data[at : at + 4], "little"))):
+        values, at = [], at + 4
+        for size in form.sizes:
+            values.append(data[at : at + size])
+            at += size + -size % 4
+        if at <= len(data):
+            yield _formatted(form.text, values, formats)
+
+
+def _formatted(text: str, values: list[bytes], formats: Mapping[int, Format]) -> str:
+    """As C's printf, with OpenCL's vectors. A conversion that does not fit its value is left as it is."""
+    remaining = iter(values)
+
+    def convert(match: re.Match[str]) -> str:
+        if match[0] == "%%":
+            return "%"
+        flags, lanes, length, letter = match.groups()
+        with suppress(StopIteration, LookupError, ValueError, OverflowError, struct.error):
+            items = _unpacked(next(remaining), int(lanes or 1), length, letter)
+            if letter == "s":
+                return f"%{flags}s" % formats[items[0]].text
+            if letter in "aA":
+                return ", ".join(float(item).hex() for item in items)
+            return ", ".join(f"%{flags}{letter[0]}" % item for item in items)
+        return match[0]
+
+    return _CONVERSION.sub(convert, text)
+
+
+def _unpacked(value: bytes, lanes: int, length: str | None, letter: str) -> tuple[int, ...]:
+    lanes = max(lanes, 1)
+    size = 8 if len(value) >= 8 * lanes else 4 if len(value) >= 4 * lanes else 1 if length == "hh" else 2
+    codes = "bhiq" if letter in "di" else "Befd" if letter in "fFeEgGaA" else "BHIQ"
+    return struct.unpack_from(f"<{lanes}{codes[size.bit_length() - 1]}", value)
