@@ -4,9 +4,9 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from vkiln.runtime.errors import ArgumentError
+from vkiln.runtime.errors import ArgumentError, Error
 
 DTYPES: dict[str, np.dtype[Any]] = {
     "f64": np.dtype(np.float64),
@@ -41,6 +41,25 @@ def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
 def dtype_name(dtype: DTypeLike) -> str:
     """Return a type's short name, such as "f32". Every structured type is "struct"."""
     return _NAMES.get(as_dtype(dtype), "struct")
+
+
+def convert(data: ArrayLike, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """Return `data` contiguous and in `dtype`. Floats round, but an integer type must hold every value."""
+    target = None if dtype is None else as_dtype(dtype)
+    try:
+        found = np.asarray(data, target if target is not None and target.names else None)
+        target = as_dtype(found.dtype) if target is None else target
+        if found.dtype.kind in "cOSUmM":
+            raise TypeError(f"it holds {found.dtype} values")
+        with np.errstate(invalid="ignore"):
+            converted = found.astype(target, order="C", copy=False)
+    except Error:
+        raise
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ArgumentError(f"The data cannot go on a device: {error}.") from None
+    if target.kind in "iu" and found.dtype != target and not np.array_equal(converted, found):
+        raise ArgumentError(f"The data has values that {dtype_name(target)} cannot hold.")
+    return converted
 
 
 def _unsupported(dtype: object) -> ArgumentError:

@@ -1,0 +1,98 @@
+"""Matches the arguments of `bind` to a kernel's parameters, and checks the arrays among them."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from vkiln.runtime.array import Array, own_array
+from vkiln.runtime.driver.memory import Region
+from vkiln.runtime.dtypes import dtype_name
+from vkiln.runtime.errors import ArgumentError, UnsupportedError, suggest
+from vkiln.runtime.launch import require
+from vkiln.runtime.reflection import Buffer, EntryPoint
+
+if TYPE_CHECKING:
+    from vkiln.runtime.device import Device
+
+# The array types that fit a buffer's element type, besides itself.
+_ALSO_FITS = {
+    "u16": ("bf16",),
+    "i8": ("s8", "u8"),
+    "i16": ("s16", "u16", "f16", "bf16"),
+    "i32": ("s32", "u32"),
+    "i64": ("s64", "u64"),
+}
+_LAUNCH_WORDS = ("grid", "groups", "local_size")
+
+
+class Signature:
+    def __init__(self, label: str, entry: EntryPoint, local_arguments: list[str]) -> None:
+        self._label, self._dropped = label, entry.dropped
+        self.scalars = {field.name: field for field in entry.push_constants}
+        self.scalars |= {field.name: field for buffer in entry.buffers for field in buffer.fields}
+        aliases = [buffer.names for buffer in entry.buffers if buffer.names]
+        self._required = [names[0] for names in aliases] + list(self.scalars) + local_arguments
+        self.names = (*self._required, *entry.unused)
+        self._canonical = {name: name for name in self.names} | {
+            n: names[0] for names in aliases for n in names
+        }
+
+    def match(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the arguments under their first names."""
+        matched, strangers = {}, []
+        for name, value in given.items():
+            if (canonical := self._canonical.get(name)) is None:
+                strangers.append(name)
+            elif canonical in matched:
+                raise ArgumentError(f"{self._label}: {name} and {canonical} are one buffer. Give it once.")
+            else:
+                matched[canonical] = value
+        absent = [name for name in self._required if name not in matched]
+        # Of the buffers that clspv dropped, only the number is known.
+        extra = [name for name in strangers if not isinstance(given[name], Array | None)]
+        if extra or (strangers and absent) or len(strangers) > self._dropped:
+            hint = suggest(str(name := (extra or strangers)[-1]), absent or self.names)
+            raise ArgumentError(f"{self._label} has no argument {name!r}.{hint}")
+        if absent:
+            clash = next((name for name in absent if name in _LAUNCH_WORDS), None)
+            hint = f" Pass it in a dictionary: bind({{{clash!r}: …}}, …)." if clash else ""
+            raise ArgumentError(f"{self._label} is missing the argument {', '.join(absent)}.{hint}")
+        return matched
+
+
+def regions_of(device: "Device", label: str, buffer: Buffer, value: object) -> list[Region]:
+    """Return the memory for one binding."""
+    name = f"{label}: {buffer.names[0]}"
+    if buffer.count is None:
+        return [_region(device, name, buffer, value)]
+    if not isinstance(value, list | tuple) or not value or len(value) != (buffer.count or len(value)):
+        raise ArgumentError(f"{name} takes a list of {buffer.count or 'one or more'} arrays.")
+    return [_region(device, f"{name}[{index}]", buffer, array) for index, array in enumerate(value)]
+
+
+def _region(device: "Device", name: str, buffer: Buffer, value: object) -> Region:
+    array, limits = own_array(device, value, name), device.info.limits
+    region, found = array.region, dtype_name(array.dtype)
+    fitting = [kind for declared in buffer.types for kind in (declared, *_ALSO_FITS.get(declared, ()))]
+    if fitting and found != "struct" and found not in fitting:
+        wanted = " or ".join(kind for kind in fitting if not kind.startswith("i"))
+        raise ArgumentError(f"{name} takes {wanted}, not {found}. To pass the same bytes, use view().")
+    if region.size < buffer.min_size:
+        raise ArgumentError(
+            f"{name} needs at least {buffer.min_size} bytes, but {array!r} has {region.size}."
+        )
+    if not region.size:
+        return device.engine.allocate(0)  # an empty view may lie at any offset, and inside another array
+    kind = buffer.kind
+    require(
+        name,
+        "bytes",
+        region.size,
+        f"max{kind.title()}BufferRange",
+        getattr(limits, f"max_{kind}_buffer_range"),
+    )
+    if region.offset % (alignment := getattr(limits, f"min_{kind}_buffer_offset_alignment")):
+        raise UnsupportedError(
+            f"{name} is a view that does not start at a multiple of {alignment} bytes, the device's "
+            f"min{kind.title()}BufferOffsetAlignment. Slice it elsewhere, or copy it."
+        )
+    return region

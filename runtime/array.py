@@ -1,0 +1,190 @@
+"""Arrays on a device. They are always contiguous, in C order."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from vkiln.runtime.driver.hazards import Footprint
+from vkiln.runtime.driver.memory import Region
+from vkiln.runtime.driver.queue import Lane
+from vkiln.runtime.driver.timeline import deadline_after
+from vkiln.runtime.dtypes import as_dtype, convert, dtype_name
+from vkiln.runtime.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from vkiln.runtime.device import Device
+
+Shape = int | Sequence[int]
+_PIECES_IN_FLIGHT = 4
+
+
+class SliceError(ArgumentError, IndexError):
+    """An index is out of range, or does not give a contiguous view."""
+
+
+def as_shape(shape: Shape) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))  # type: ignore[arg-type]
+    except TypeError:
+        raise ArgumentError(f"A shape is an integer or a sequence of them, not {shape!r}.") from None
+    if min(sizes, default=0) < 0:
+        raise ArgumentError(f"The shape {sizes} has a negative size.")
+    return sizes
+
+
+def as_bytes(data: NDArray[Any]) -> NDArray[np.uint8]:
+    """View a contiguous array as flat bytes."""
+    return data.reshape(-1).view(np.uint8)
+
+
+class _Mapping:
+    """The base of a mapped view: while NumPy refers to it, the memory stays mapped and allocated."""
+
+    def __init__(self, array: "Array") -> None:
+        self._keep = array.region, array.device.engine.context.lease()
+        self.__array_interface__ = array.region.host.__array_interface__
+
+
+class Array:
+    def __init__(
+        self, device: "Device", region: Region, shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> None:
+        self.device, self.region, self.shape, self.dtype = device, region, shape, dtype
+
+    def __repr__(self) -> str:
+        return f"<Array {dtype_name(self.dtype)}{list(self.shape)}>"
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("An array with no axes has no length.")
+        return self.shape[0]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.region.size
+
+    def overlaps(self, other: "Array") -> bool:
+        return self.region.overlaps(other.region)
+
+    def reshape(self, *shape: Any) -> "Array":
+        """Return a view with another shape, in which one size may be -1."""
+        try:
+            return Array(self.device, self.region, self._outline().reshape(*shape).shape, self.dtype)
+        except (TypeError, ValueError) as error:
+            raise ArgumentError(f"Cannot reshape {self!r}: {error}.") from None
+
+    def view(self, dtype: DTypeLike) -> "Array":
+        """Return the same bytes as another type. The last axis grows or shrinks to fit."""
+        dtype, shape = as_dtype(dtype), self.shape
+        if dtype.itemsize != self.dtype.itemsize:
+            last, left_over = divmod(prod(shape[-1:]) * self.dtype.itemsize, dtype.itemsize)
+            if left_over:
+                raise ArgumentError(f"The last axis of {self!r} is not a whole number of {dtype} items.")
+            shape = (*shape[:-1], last)
+        return Array(self.device, self.region, shape, dtype)
+
+    def words(self) -> "Array":
+        """Return the same memory as flat uint32, rounded up to a whole word."""
+        count = -(-self.nbytes // 4)
+        return Array(self.device, self.region.part(0, 4 * count), (count,), np.dtype(np.uint32))
+
+    def __getitem__(self, key: Any) -> "Array":
+        """Return a view, by integers and slices that leave it contiguous."""
+        keys = key if isinstance(key, tuple) else (key,)
+        basic = int | np.integer | slice | type(...) | None
+        if not all(isinstance(part, basic) and not isinstance(part, bool) for part in keys):
+            raise SliceError("An array on a device takes only integers and slices as indices.")
+        whole = self._outline()
+        try:
+            part = whole[keys if ... in keys else (*keys, ...)]
+        except (IndexError, TypeError, ValueError) as error:
+            raise SliceError(f"Cannot index {self!r}: {error}.") from None
+        if not part.flags.c_contiguous:
+            raise SliceError(f"That slice of {self!r} is not contiguous, so it cannot be a view.")
+        first = part.ctypes.data - whole.ctypes.data if part.size else 0
+        region = self.region.part(first * self.dtype.itemsize, part.size * self.dtype.itemsize)
+        return Array(self.device, region, part.shape, self.dtype)
+
+    def _outline(self) -> NDArray[np.uint8]:
+        """A stand-in with one byte for each item, never read, on which NumPy does the index arithmetic."""
+        strides = [prod(self.shape[axis + 1 :]) for axis in range(self.ndim)]
+        return np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), self.shape, strides, writeable=False)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ArgumentError("Reading an array makes a copy. Use map() for a view of host memory.")
+        return self.read() if dtype is None else self.read().astype(dtype, copy=False)
+
+    def read(self, out: NDArray[Any] | None = None) -> NDArray[Any]:
+        """Wait for the pending writers, and return a copy of the contents, in `out` if it is given."""
+        out, engine = self.landing(out), self.device.engine
+        if self.region.on_host:
+            _lease = engine.context.lease()
+            engine.queue.wait(engine.queue.latest_conflict(Footprint(reads=[self.region.span])))
+            as_bytes(out)[:] = self.region.host
+        else:
+            engine.staging.download(self.region, as_bytes(out), lane := Lane(_PIECES_IN_FLIGHT, 1))
+            engine.queue.wait(engine.queue.latest(lane))
+        return out
+
+    def write(self, data: ArrayLike) -> None:
+        """Replace the contents with data of the same shape, after all work queued so far, and wait."""
+        data, engine = self.conformed(data), self.device.engine
+        if self.region.on_host:
+            with self.map() as view:
+                view[...] = data
+        else:
+            engine.staging.upload(as_bytes(data), self.region, lane := Lane(_PIECES_IN_FLIGHT, 1))
+            engine.queue.wait(engine.queue.latest(lane))
+
+    def fill(self, value: ArrayLike) -> None:
+        self.device.run(self.device.bind_fill(self, value))
+
+    @contextmanager
+    def map(self, timeout: float | None = None) -> Iterator[NDArray[Any]]:
+        """Wait for the queued work that uses a host array, and give its memory as a NumPy view."""
+        queue = self.device.engine.queue
+        queue.context.lease()
+        if not self.region.on_host:
+            raise ArgumentError('Only host-visible memory can be mapped. Make the array with memory="host".')
+        queue.wait(queue.latest_conflict(Footprint(writes=[self.region.span])), deadline_after(timeout))
+        yield np.asarray(_Mapping(self)).view(self.dtype).reshape(self.shape)
+
+    def conformed(self, data: ArrayLike) -> NDArray[Any]:
+        """Return `data` ready to be uploaded into this array."""
+        data = convert(data, self.dtype)
+        if data.shape != self.shape:
+            raise ArgumentError(f"Data of shape {data.shape} does not fit {self!r}.")
+        return data
+
+    def landing(self, out: NDArray[Any] | None) -> NDArray[Any]:
+        """Return a NumPy array that this one can be downloaded into."""
+        if out is None:
+            return np.empty(self.shape, self.dtype)
+        fits = isinstance(out, np.ndarray) and (out.shape, out.dtype) == (self.shape, self.dtype)
+        if not (fits and out.flags.c_contiguous and out.flags.writeable):
+            raise ArgumentError(f"out must be a writable, contiguous NumPy array that matches {self!r}.")
+        return out
+
+
+def own_array(device: "Device", array: object, role: str) -> Array:
+    """Return `array` if it is an array on this device."""
+    if not isinstance(array, Array):
+        hint = " Upload it with dev.array()." if isinstance(array, np.ndarray) else ""
+        raise ArgumentError(f"{role} must be an array on the device, not {type(array).__name__}.{hint}")
+    if array.device is not device:
+        raise ArgumentError(f"{role} is an array on another device.")
+    return array

@@ -1,0 +1,178 @@
+"""Devices: where arrays live and work runs."""
+
+import hashlib
+import os
+import weakref
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from math import prod
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from vkiln.runtime import paths, transfers
+from vkiln.runtime.array import Array, Shape, as_shape, own_array
+from vkiln.runtime.driver import requirements
+from vkiln.runtime.driver.engine import Engine
+from vkiln.runtime.driver.listing import describe_devices, list_devices
+from vkiln.runtime.driver.timeline import deadline_after
+from vkiln.runtime.dtypes import as_dtype, convert
+from vkiln.runtime.errors import ArgumentError
+from vkiln.runtime.graph import Graph
+from vkiln.runtime.kernel import Kernel
+from vkiln.runtime.library import Shader
+from vkiln.runtime.specialisation import ConstantValues, module_of
+from vkiln.runtime.stream import BATCH, DEPTH, Stream
+from vkiln.runtime.work import Work, commands_for
+
+__all__ = ["Device", "describe_devices", "list_devices"]
+
+ShaderSource = Shader | bytes | str | os.PathLike[str]
+_KERNELS_KEPT = 256
+
+
+class Device:
+    """Opens the device with index or name `which`; by default VKILN_DEVICE's, or else the best.
+
+    `pipeline_cache` is a folder, True for the user's cache, or False for none.
+    """
+
+    def __init__(
+        self,
+        which: int | str | None = None,
+        *,
+        validate: bool = False,
+        pipeline_cache: bool | str | os.PathLike[str] = True,
+    ) -> None:
+        folder = paths.user_cache() / "pipelines" if pipeline_cache is True else pipeline_cache
+        self.engine = Engine(which, validate, Path(folder).absolute() if folder else None)
+        self.info = self.engine.context.info
+        self._kernels: OrderedDict[object, Kernel] = OrderedDict()
+        self._finalizer = weakref.finalize(self, self.engine.close)  # also runs when Python exits
+
+    def __repr__(self) -> str:
+        return f"<Device {self.info.index}: {self.info.name}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._close(patient=not isinstance(error, KeyboardInterrupt))
+
+    def close(self) -> None:
+        """Wait for queued work, then free everything. Closing twice is harmless."""
+        self._close(patient=True)
+
+    def _close(self, patient: bool) -> None:
+        if self._finalizer.detach():
+            self._kernels.clear()
+            self.engine.close(patient)
+            self.engine.context.check(0, "closing the device")
+
+    def empty(self, shape: Shape, dtype: DTypeLike = np.float32, *, memory: str = "device") -> Array:
+        """Make an array with undefined contents, in "device", "host" or "staging" memory."""
+        shape, dtype = as_shape(shape), as_dtype(dtype)
+        return Array(self, self.engine.allocate(prod(shape) * dtype.itemsize, memory), shape, dtype)
+
+    def zeros(self, shape: Shape, dtype: DTypeLike = np.float32, *, memory: str = "device") -> Array:
+        array = self.empty(shape, dtype, memory=memory)
+        array.words().fill(0)
+        return array
+
+    def array(self, data: ArrayLike, dtype: DTypeLike | None = None, *, memory: str = "device") -> Array:
+        """Copy anything that NumPy reads as an array to the device."""
+        data = convert(data, dtype)
+        array = self.empty(data.shape, data.dtype, memory=memory)
+        array.write(data)
+        return array
+
+    def bind_copy(self, source: Array, target: Array) -> Work:
+        """Return the work of copying between two arrays of one type and size, which may overlap."""
+        source, target = own_array(self, source, "source"), own_array(self, target, "target")
+        if (source.dtype, source.size) != (target.dtype, target.size):
+            raise ArgumentError(f"Cannot copy {source!r} to {target!r}: their types or sizes differ.")
+        return transfers.Transfer(self, transfers.copy(self.engine, source.region, target.region))
+
+    def bind_fill(self, array: Array, value: ArrayLike) -> Work:
+        """Return the work of setting every item to one value."""
+        item = convert(value, own_array(self, array, "The array to fill").dtype)
+        if item.size != 1:
+            raise ArgumentError(f"An array is filled with one value, not {item.size}.")
+        return transfers.Transfer(self, transfers.fill(self.engine, array.region, item.tobytes()))
+
+    def missing(self, shader: ShaderSource) -> list[str]:
+        """Name the features that a module needs and this device lacks."""
+        return requirements.missing(module_of(_as_shader(shader)), self.info)
+
+    def kernel(
+        self, shader: ShaderSource, constants: ConstantValues | None = None, entry: str | None = None
+    ) -> Kernel:
+        """Compile a library's shader, a .spv file or SPIR-V bytes. Asking again gives the same kernel."""
+        shader, constants = _as_shader(shader), constants or {}
+        if not isinstance(constants, Mapping):
+            raise ArgumentError("constants must be a dictionary of values, by name or by id.")
+        entry = shader.entry if entry is None else entry
+        key = shader.sha256, shader.label, entry, frozenset((k, repr(v)) for k, v in constants.items())
+        self.engine.context.lease()
+        kernel = self._kernels.get(key) or Kernel(self, shader, constants, entry)
+        with self.engine.context.lock:
+            kernel = self._kernels.setdefault(key, kernel)
+            self._kernels.move_to_end(key)
+            if len(self._kernels) > _KERNELS_KEPT:
+                self._kernels.popitem(last=False)
+        return kernel
+
+    def warm(self, shaders: Iterable[ShaderSource | tuple[ShaderSource, ConstantValues]] = ()) -> None:
+        """Compile shaders, or (shader, constants) pairs, on all cores, and save the pipeline cache now."""
+        _lease = self.engine.context.lease()
+        requests = [item if isinstance(item, tuple) else (item, {}) for item in shaders]
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            for _ in threads.map(lambda request: self.kernel(*request), requests):
+                pass
+        try:
+            self.engine.compiler.cache.save()
+        except OSError as error:
+            raise ArgumentError(
+                f"Cannot write {self.engine.compiler.cache.path}: {error.strerror}."
+            ) from None
+
+    def run(self, work: Work, timeout: float | None = None) -> None:
+        """Submit work and wait for it."""
+        self.engine.queue.run(commands_for(self, work), deadline_after(timeout))
+
+    def time(self, work: Work, timeout: float | None = None) -> float:
+        """Run work once, and return the seconds between GPU timestamps before and after it."""
+        commands, stop = self.engine.timers.around(commands_for(self, work))
+        self.engine.queue.run(commands, deadline_after(timeout))
+        return stop.seconds()
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Wait for all the work queued so far, on every stream."""
+        self.engine.queue.wait(self.engine.queue.latest(), deadline_after(timeout))
+
+    def stream(self, depth: int = DEPTH, batch: int = BATCH) -> Stream:
+        """Open a stream. With `batch=1` each call is a submission of its own."""
+        return Stream(self, depth, batch)
+
+    def graph(self, work: Work | Iterable[Work]) -> Graph:
+        """Record work once, to be replayed at almost no cost to the host."""
+        return Graph(self, work)
+
+
+def _as_shader(source: ShaderSource) -> Shader:
+    if isinstance(source, Shader):
+        return source
+    if isinstance(source, bytes | bytearray | memoryview):
+        name, spirv = "the module", bytes(source)
+    elif isinstance(source, str | os.PathLike):
+        try:
+            name, spirv = Path(source).name, Path(source).read_bytes()
+        except OSError as error:
+            raise ArgumentError(f"Cannot read {source}: {error.strerror}.") from None
+    else:
+        raise ArgumentError(f"Expected a Shader, a path or SPIR-V bytes, not {type(source).__name__}.")
+    return Shader(name, {}, spirv, hashlib.sha256(spirv).hexdigest())

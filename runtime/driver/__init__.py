@@ -1,0 +1,1 @@
+"""The Vulkan objects behind a device, one to a file."""

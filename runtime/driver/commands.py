@@ -1,0 +1,89 @@
+"""What a command buffer can hold. A command never changes, and keeps alive all that it uses."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from vkiln.runtime.driver.api import NULL, ffi, vk
+from vkiln.runtime.driver.descriptors import COMPUTE, Bindings
+from vkiln.runtime.driver.hazards import NOTHING, Footprint
+from vkiln.runtime.driver.memory import Region
+from vkiln.runtime.driver.pipeline import Pipeline
+
+if TYPE_CHECKING:
+    from vkiln.runtime.driver.recorder import Encoder, Recording
+
+_BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
+
+
+class Command:
+    footprint: Footprint = NOTHING
+    writes_host = False  # it writes memory that the host may read
+    on_done: Callable[[], None] | None = None  # runs under the lock once the device has finished it
+    is_replay = False
+    has_run_alone = False
+    recording: "Recording | None" = None  # a command buffer of its own, which is submitted again and again
+
+    def record(self, out: "Encoder") -> None:
+        raise NotImplementedError
+
+
+class Dispatch(Command):
+    def __init__(self, pipeline: Pipeline, bindings: Bindings, push: bytes, groups: tuple[int, ...]) -> None:
+        self.pipeline, self.bindings, self.push, self.groups = pipeline, bindings, push, groups
+        self.footprint, self.writes_host = bindings.footprint, bindings.writes_host
+
+    def record(self, out: "Encoder") -> None:
+        functions, buffer, last = out.functions, out.buffer, out.last_dispatch
+        if last is not self:
+            pipeline, layout, push = self.pipeline, self.pipeline.layout, self.push
+            if last is not None and last.pipeline is not pipeline:
+                last = None
+            if last is None:
+                functions.vkCmdBindPipeline(buffer, _BIND_POINT, pipeline.handle)
+            if layout.set_count and (last is None or last.bindings is not self.bindings):
+                sets = self.bindings.sets
+                functions.vkCmdBindDescriptorSets(
+                    buffer, _BIND_POINT, layout.handle, 0, len(sets), sets, 0, NULL
+                )
+            if push and (last is None or last.push != push):
+                functions.vkCmdPushConstants(buffer, layout.handle, COMPUTE, 0, len(push), push)
+            out.last_dispatch = self
+        x, y, z = self.groups
+        functions.vkCmdDispatch(buffer, x, y, z)
+
+
+class Copy(Command):
+    """Between two regions of one size that do not overlap."""
+
+    def __init__(self, source: Region, target: Region, on_done: Callable[[], None] | None = None) -> None:
+        self._source, self._target, self.on_done = source, target, on_done
+        self.footprint, self.writes_host = Footprint([source.span], [target.span]), target.on_host
+
+    def record(self, out: "Encoder") -> None:
+        source, target = self._source, self._target
+        extent = ffi.new("VkBufferCopy*", (source.offset, target.offset, source.size))
+        out.functions.vkCmdCopyBuffer(out.buffer, source.block.buffer, target.block.buffer, 1, extent)
+
+
+class Fill(Command):
+    """Repeats a 32-bit word over a region made of whole words."""
+
+    def __init__(self, target: Region, word: int) -> None:
+        self._target, self._word = target, word
+        self.footprint, self.writes_host = Footprint(writes=[target.span]), target.on_host
+
+    def record(self, out: "Encoder") -> None:
+        target = self._target
+        out.functions.vkCmdFillBuffer(out.buffer, target.block.buffer, target.offset, target.size, self._word)
+
+
+class Replay(Command):
+    """Commands that were recorded ahead of time."""
+
+    is_replay = True
+
+    def __init__(self, commands: list[Command], recording: "Recording") -> None:
+        self.commands, self.recording = commands, recording
+        self.footprint = Footprint()
+        for footprint in {command.footprint for command in commands}:
+            self.footprint.include(footprint)

@@ -1,0 +1,107 @@
+"""A logical device, and the lifetimes of the Vulkan objects made on it."""
+
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from vkiln.runtime.driver.api import NULL, Functions, Handle, check, ffi, lib, vk
+from vkiln.runtime.driver.errors import ClosedError, DeviceLostError, ValidationError
+from vkiln.runtime.driver.info import PhysicalDevice
+
+
+class Lease:
+    """Keeps the Vulkan device in being. Closing destroys it only when the last reference to this is gone,
+    so neither a thread that is inside the driver nor a mapped NumPy view is left with freed memory."""
+
+
+class Context:
+    def __init__(self, physical: PhysicalDevice) -> None:
+        self.physical = physical
+        self.info, features = physical.describe()
+        self.messages = physical.instance.messages
+        self.lock = threading.RLock()  # guards the queue, the pools and everything else that Vulkan does not
+        queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=physical.queue_family, pQueuePriorities=[1.0])
+        info = vk.VkDeviceCreateInfo(
+            pNext=features.first, pQueueCreateInfos=[queue], ppEnabledExtensionNames=features.extensions
+        )
+        handle = ffi.new("VkDevice*")
+        check(lib.vkCreateDevice(physical.handle, ffi.addressof(info), NULL, handle), "opening the device")
+        self.handle = handle[0]
+        self.functions = Functions(lib.vkGetDeviceProcAddr, self.handle)
+        self._releases: dict[weakref.ref[Any], Callable[[], object]] = {}
+        self._garbage: deque[weakref.ref[Any]] = deque()
+        self._permanent: list[tuple[str, Handle]] = []
+        self._lost: DeviceLostError | None = None
+        self._lease: Lease | None = Lease()
+        self._destructor = weakref.finalize(self._lease, self._destroy)
+        self._destructor.atexit = False
+
+    def lease(self) -> Lease:
+        """Raise if the device is closed or lost. Hold the result while using Vulkan outside the lock."""
+        lease = self._lease
+        if lease is None:
+            raise ClosedError("The device is closed.")
+        if self._lost:
+            raise DeviceLostError(str(self._lost))
+        return lease
+
+    def check(self, result: int, doing: str) -> None:
+        """Raise what the validation layer or a result code reports."""
+        if result == vk.VK_ERROR_DEVICE_LOST:
+            self.lose(doing)
+        if self.messages:
+            found, self.messages[:] = self.messages[:], []
+            raise ValidationError(f"Validation failed while {doing}:\n" + "\n".join(dict.fromkeys(found)))
+        check(result, doing)
+
+    def lose(self, doing: str) -> NoReturn:
+        message = f"The device was lost while {doing}, and its arrays with it. Open a new Device."
+        self._lost = DeviceLostError(message)
+        raise DeviceLostError(message)
+
+    @property
+    def is_usable(self) -> bool:
+        return self._lease is not None and self._lost is None
+
+    def create(self, kind: str, info: Handle) -> Handle:
+        """Make an object, such as a "Buffer", that the caller will destroy."""
+        handle = ffi.new(f"Vk{kind}*")
+        result = getattr(self.functions, f"vkCreate{kind}")(self.handle, ffi.addressof(info), NULL, handle)
+        self.check(result, f"creating a {kind}")
+        return handle[0]
+
+    def create_permanent(self, kind: str, info: Handle) -> Handle:
+        """Make an object that lasts as long as the device."""
+        self._permanent.append((kind, handle := self.create(kind, info)))
+        return handle
+
+    def destroy(self, kind: str, handle: Handle) -> None:
+        getattr(self.functions, f"vkDestroy{kind}")(self.handle, handle, NULL)
+
+    def on_release(self, owner: object, release: Callable[[], object]) -> None:
+        """Call `release`, under the lock, some time after `owner` is gone. Once for each owner.
+
+        Python may drop an object in any thread at any point, so then it is only noted, for `collect`.
+        """
+        self._releases[weakref.ref(owner, self._garbage.append)] = release
+
+    def collect(self) -> None:
+        """Release what was dropped. The caller holds the lock."""
+        while self._garbage:
+            self._releases.pop(self._garbage.popleft())()
+
+    def close(self, *, abandon: bool = False) -> None:
+        """Refuse further use. Objects that work is still running on are abandoned to the end of the process."""
+        if abandon:
+            self._destructor.detach()
+        self._lease = None
+
+    def _destroy(self) -> None:
+        while self._releases:
+            self._releases.popitem()[1]()
+        for kind, handle in reversed(self._permanent):
+            self.destroy(kind, handle)
+        lib.vkDestroyDevice(self.handle, NULL)
+        self.physical.instance.destroy()

@@ -1,0 +1,69 @@
+"""An open device's parts, put together and taken apart. Nothing here refers to a Device or an Array,
+so a device that the program has dropped can be closed by its finaliser."""
+
+import gc
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from vkiln.runtime.driver.context import Context
+from vkiln.runtime.driver.errors import OutOfMemoryError, WaitTimeoutError
+from vkiln.runtime.driver.info import choose, physical_devices
+from vkiln.runtime.driver.instance import Instance
+from vkiln.runtime.driver.memory import Pool, Region
+from vkiln.runtime.driver.pipeline import Compiler
+from vkiln.runtime.driver.queue import Queue
+from vkiln.runtime.driver.staging import StagingRing
+from vkiln.runtime.driver.timeline import deadline_after
+from vkiln.runtime.driver.timer import Timers
+from vkiln.runtime.errors import ArgumentError, suggest
+
+_PARTING_SECONDS = 1.0  # how long closing waits for work that its caller has already given up on
+
+
+class Engine:
+    def __init__(self, which: int | str | None, validate: bool, cache_folder: Path | None) -> None:
+        instance = Instance(validate)
+        try:
+            self.context = context = Context(choose(physical_devices(instance), which))
+        except BaseException:
+            instance.destroy()
+            raise
+        self.queue = Queue(context)
+        self.pools = {kind: Pool(context, on_host=kind != "device") for kind in ("device", "host", "staging")}
+        self.staging = StagingRing(self.queue, self.pools["staging"])
+        self.compiler = Compiler(context, cache_folder)
+        self.timers = Timers(context)
+        self._process = os.getpid()
+
+    def allocate(self, size: int, memory: str = "device") -> Region:
+        if memory not in self.pools:
+            raise ArgumentError(f"There is no memory={memory!r}.{suggest(str(memory), self.pools)}")
+        with suppress(OutOfMemoryError):
+            return self.pools[memory].allocate(size)
+        # Memory may be tied up in dropped arrays: those in flight, in reference cycles, or kept as spare.
+        gc.collect()
+        self.queue.wait(self.queue.latest())
+        with self.context.lock:
+            for pool in self.pools.values():
+                pool.trim()
+        return self.pools[memory].allocate(size)
+
+    def close(self, patient: bool = True) -> None:
+        """Finish the queued work, save the pipeline cache, and destroy everything."""
+        if os.getpid() != self._process:
+            return  # a forked child has none of the driver's threads
+        context, timeline = self.context, self.queue.timeline
+        patient = patient and timeline.given_up <= timeline.completed
+        deadline = deadline_after(None if patient else _PARTING_SECONDS)
+        idle = False
+        try:
+            with context.lock, suppress(WaitTimeoutError):
+                if context.is_usable:
+                    with suppress(OSError):  # a read-only cache costs only time
+                        self.compiler.cache.save()
+                    self.queue.wait(self.queue.latest(), deadline)
+                    idle = True
+                    context.close()
+        finally:
+            context.close(abandon=not idle)

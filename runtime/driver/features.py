@@ -1,0 +1,84 @@
+"""The features that a device offers to compute shaders. All are enabled, so any module it can run will."""
+
+from collections.abc import Collection
+from itertools import accumulate
+from typing import NamedTuple
+
+from vkiln.runtime.driver.api import Handle, chain, ffi, lib, vk
+
+
+class _Struct(NamedTuple):
+    """Every feature struct is a header and then one VkBool32 for each name."""
+
+    type: int
+    names: list[str]
+
+
+def _known(name: str) -> _Struct:
+    blank = getattr(vk, f"VkPhysicalDevice{name}")()
+    fields = ffi.typeof("VkPhysicalDeviceFeatures" if name == "Features2" else blank).fields
+    return _Struct(blank.sType, [field for field, _ in fields if field not in ("sType", "pNext")])
+
+
+_CORE = [_known("Features2"), _known("Vulkan11Features"), _known("Vulkan12Features")]
+_MATRIX2 = "WorkgroupScope FlexibleDimensions Reductions Conversions PerElementOperations TensorAddressing BlockLoads"
+EXTENSIONS: dict[str, _Struct | None] = {
+    "VK_EXT_shader_atomic_float": _known("ShaderAtomicFloatFeaturesEXT"),
+    "VK_EXT_shader_atomic_float2": _known("ShaderAtomicFloat2FeaturesEXT"),
+    "VK_EXT_subgroup_size_control": _known("SubgroupSizeControlFeatures"),
+    "VK_KHR_cooperative_matrix": _known("CooperativeMatrixFeaturesKHR"),
+    "VK_KHR_maintenance4": _known("Maintenance4Features"),
+    "VK_KHR_pipeline_executable_properties": _known("PipelineExecutablePropertiesFeaturesKHR"),
+    "VK_KHR_shader_clock": _known("ShaderClockFeaturesKHR"),
+    "VK_KHR_shader_integer_dot_product": _known("ShaderIntegerDotProductFeatures"),
+    "VK_KHR_shader_subgroup_uniform_control_flow": _known("ShaderSubgroupUniformControlFlowFeaturesKHR"),
+    "VK_KHR_workgroup_memory_explicit_layout": _known("WorkgroupMemoryExplicitLayoutFeaturesKHR"),
+    "VK_KHR_zero_initialize_workgroup_memory": _known("ZeroInitializeWorkgroupMemoryFeatures"),
+    "VK_NV_cooperative_matrix": _known("CooperativeMatrixFeaturesNV"),
+    "VK_NV_shader_sm_builtins": _known("ShaderSMBuiltinsFeaturesNV"),
+    "VK_EXT_shader_subgroup_ballot": None,
+    "VK_EXT_shader_subgroup_vote": None,
+    "VK_KHR_portability_subset": None,
+    "VK_KHR_shader_non_semantic_info": None,
+    "VK_NV_shader_subgroup_partitioned": None,
+    # These are newer than the `vulkan` package.
+    "VK_EXT_shader_float8": _Struct(1000567000, ["shaderFloat8", "shaderFloat8CooperativeMatrix"]),
+    "VK_EXT_shader_replicated_composites": _Struct(1000564000, ["shaderReplicatedComposites"]),
+    "VK_KHR_shader_bfloat16": _Struct(
+        1000141000, ["shaderBFloat16Type", "shaderBFloat16DotProduct", "shaderBFloat16CooperativeMatrix"]
+    ),
+    "VK_KHR_shader_expect_assume": _Struct(1000544000, ["shaderExpectAssume"]),
+    "VK_KHR_shader_float_controls2": _Struct(1000528000, ["shaderFloatControls2"]),
+    "VK_KHR_shader_maximal_reconvergence": _Struct(1000434000, ["shaderMaximalReconvergence"]),
+    "VK_KHR_shader_subgroup_rotate": _Struct(
+        1000416000, ["shaderSubgroupRotate", "shaderSubgroupRotateClustered"]
+    ),
+    "VK_NV_cooperative_matrix2": _Struct(
+        1000593000, [f"cooperativeMatrix{name}" for name in _MATRIX2.split()]
+    ),
+    "VK_NV_cooperative_vector": _Struct(1000491000, ["cooperativeVector", "cooperativeVectorTraining"]),
+    "VK_NV_shader_atomic_float16_vector": _Struct(1000563000, ["shaderFloat16VectorAtomics"]),
+}
+# Bounds checks cost speed, and the others change how a driver manages memory.
+_LEFT_OFF = ("robust", "sparse", "protected", "capturereplay", "multidevice")
+
+
+class Features:
+    """Asks a device what it supports. `first` then heads the chain of structs that enables it."""
+
+    def __init__(self, physical: Handle, offered: Collection[str]) -> None:
+        self.extensions = [name for name in EXTENSIONS if name in offered]
+        structs = _CORE + [struct for name in self.extensions if (struct := EXTENSIONS[name])]
+        header = ffi.sizeof("VkBaseOutStructure") // 4
+        starts = [0, *accumulate(header + len(names) + len(names) % 2 for _, names in structs)]
+        self._words = ffi.new("uint32_t[]", starts.pop())
+        slots = {}
+        for start, struct in zip(starts, structs, strict=True):
+            self._words[start] = struct.type
+            slots |= {start + header + index: name for index, name in enumerate(struct.names)}
+        self.first = chain(*(ffi.cast("VkBaseInStructure*", self._words + start)[0] for start in starts))
+        lib.vkGetPhysicalDeviceFeatures2(physical, ffi.cast("void*", self.first))
+        for slot, name in slots.items():
+            if any(word in name.lower() for word in _LEFT_OFF):
+                self._words[slot] = False
+        self.names = {name for slot, name in slots.items() if self._words[slot]}

@@ -1,0 +1,177 @@
+"""What a device is and can do, and which one to use."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from vkiln.runtime.driver.api import INSTALL_A_DRIVER, NULL, Handle, chain, ffi, lib, listed, text, vk
+from vkiln.runtime.driver.errors import NoDeviceError
+from vkiln.runtime.driver.features import Features
+from vkiln.runtime.driver.instance import API_VERSION, Instance
+
+_KINDS = {2: "discrete", 1: "integrated", 3: "virtual", 0: "other", 4: "software"}  # best first
+_SUBGROUP_OPERATIONS = [
+    "Basic",
+    "Vote",
+    "Arithmetic",
+    "Ballot",
+    "Shuffle",
+    "ShuffleRelative",
+    "Clustered",
+    "Quad",
+]
+_COMPONENTS = dict(enumerate(["f16", "f32", "f64", "s8", "s16", "s32", "s64", "u8", "u16", "u32", "u64"]))
+_COMPONENTS[1000141000] = "bf16"
+_PROPERTIES = {
+    "VK_EXT_subgroup_size_control": "SubgroupSizeControlProperties",
+    "VK_KHR_maintenance4": "Maintenance4Properties",
+    "VK_NV_shader_sm_builtins": "ShaderSMBuiltinsPropertiesNV",
+    "VK_AMD_shader_core_properties2": "ShaderCoreProperties2AMD",
+}
+
+
+class MatrixShape(NamedTuple):
+    """A cooperative matrix product: (m, k) of type `a` times (k, n) of `b`, plus `c`, gives `result`."""
+
+    m: int
+    n: int
+    k: int
+    a: str
+    b: str
+    c: str
+    result: str
+
+
+class Heap(NamedTuple):
+    size: int
+    device_local: bool
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    index: int
+    name: str
+    kind: str  # discrete, integrated, virtual, other or software
+    driver: str
+    api_version: tuple[int, int, int]
+    subgroup_size: int
+    compute_units: int | None
+    heaps: tuple[Heap, ...]
+    limits: SimpleNamespace = field(repr=False)  # Vulkan's limits and properties, in snake case
+    features: frozenset[str] = field(repr=False)
+    extensions: frozenset[str] = field(repr=False)
+    matrix_shapes: tuple[MatrixShape, ...] = field(repr=False)
+
+    @property
+    def is_software(self) -> bool:
+        return self.kind == "software"
+
+    @property
+    def memory(self) -> int:
+        """Bytes in the largest device-local heap."""
+        return max(heap.size for heap in self.heaps if heap.device_local)
+
+
+class PhysicalDevice:
+    """One device as the instance lists it. Only a `usable` one can be described or opened."""
+
+    def __init__(self, instance: Instance, index: int, handle: Handle) -> None:
+        self.instance, self.index, self.handle = instance, index, handle
+        self.properties = vk.vkGetPhysicalDeviceProperties(handle)
+        self.name = str(self.properties.deviceName)
+        self.kind = _KINDS[self.properties.deviceType]
+        self.memory = vk.vkGetPhysicalDeviceMemoryProperties(handle)
+        families = listed(lib.vkGetPhysicalDeviceQueueFamilyProperties, handle)
+        computing = [i for i, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT]
+        self.usable = bool(computing) and _version(self.properties.apiVersion) >= (1, 2)
+        self.queue_family = computing[0] if computing else 0
+        self.timestamp_bits = families[self.queue_family].timestampValidBits
+
+    def describe(self) -> tuple[DeviceInfo, Features]:
+        offered = {
+            text(e.extensionName) for e in listed(lib.vkEnumerateDeviceExtensionProperties, self.handle, NULL)
+        }
+        features, values = Features(self.handle, offered), self._property_values(offered)
+        names = features.names | {
+            name for name, value in values.items() if re.match(r"shader.*Float\d+$", name) and value
+        }
+        operations = values["subgroupSupportedOperations"]
+        names |= {f"subgroup{name}" for bit, name in enumerate(_SUBGROUP_OPERATIONS) if operations >> bit & 1}
+        heaps = self.memory.memoryHeaps[0 : self.memory.memoryHeapCount]
+        info = DeviceInfo(
+            index=self.index,
+            name=self.name,
+            kind=self.kind,
+            driver=f"{values['driverName']} {values['driverInfo']}",
+            api_version=_version(self.properties.apiVersion),
+            subgroup_size=values["subgroupSize"],
+            compute_units=values.get("shaderSMCount") or values.get("activeComputeUnitCount"),
+            heaps=tuple(Heap(h.size, bool(h.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)) for h in heaps),
+            limits=SimpleNamespace(**{_snake_case(name): value for name, value in values.items()}),
+            features=frozenset(names),
+            extensions=frozenset(features.extensions + self._promoted()),
+            matrix_shapes=tuple(self._matrix_shapes()) if "cooperativeMatrix" in names else (),
+        )
+        return info, features
+
+    def _promoted(self) -> list[str]:
+        return ["VK_KHR_shader_non_semantic_info"] * (
+            _version(min(self.properties.apiVersion, API_VERSION)) >= (1, 3)
+        )
+
+    def _property_values(self, offered: set[str]) -> dict[str, Any]:
+        names = ["Properties2", "Vulkan11Properties", "Vulkan12Properties"]
+        names += [name for extension, name in _PROPERTIES.items() if extension in offered]
+        structs = [getattr(vk, f"VkPhysicalDevice{name}")() for name in names]
+        lib.vkGetPhysicalDeviceProperties2(self.handle, chain(*structs))
+        return {
+            name: _plain(getattr(struct, name), member.type)
+            for struct in [structs[0].properties.limits, *structs[1:]]
+            for name, member in ffi.typeof(struct).fields
+            if member.type.kind in ("primitive", "array")
+        }
+
+    def _matrix_shapes(self) -> Iterator[MatrixShape]:
+        query = self.instance.functions.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR
+        for shape in listed(query, self.handle, blank=vk.VkCooperativeMatrixPropertiesKHR()):
+            types = [shape.AType, shape.BType, shape.CType, shape.ResultType]
+            plain = shape.scope == vk.VK_SCOPE_SUBGROUP_KHR and not shape.saturatingAccumulation
+            if plain and all(kind in _COMPONENTS for kind in types):
+                yield MatrixShape(shape.MSize, shape.NSize, shape.KSize, *(_COMPONENTS[t] for t in types))
+
+
+def physical_devices(instance: Instance) -> list[PhysicalDevice]:
+    return [PhysicalDevice(instance, *numbered) for numbered in enumerate(instance.physical_devices())]
+
+
+def choose(devices: list[PhysicalDevice], which: int | str | None) -> PhysicalDevice:
+    """Pick by index or part of the name, else by VKILN_DEVICE, else the best: any GPU before software."""
+    wanted = str(os.environ.get("VKILN_DEVICE", "") if which is None else which).strip()
+    by_index = [device for device in devices if str(device.index) == wanted]
+    # A short number is an index even where there is no such device; "4090" is part of a name.
+    is_index = wanted.lstrip("-").isdigit() and len(wanted) < 3
+    matches = by_index if is_index else [d for d in devices if wanted.casefold() in d.name.casefold()]
+    if not matches:
+        source = "VKILN_DEVICE=" if which is None else ""
+        found = "; ".join(f"{device.index}: {device.name}" for device in devices)
+        raise NoDeviceError(f"No device matches {source}{wanted!r}. The devices are {found}.")
+    if not (usable := [device for device in matches if device.usable]):
+        raise NoDeviceError(f"{matches[0].name} does not offer compute on Vulkan 1.2. {INSTALL_A_DRIVER}")
+    return min(usable, key=lambda device: list(_KINDS.values()).index(device.kind))
+
+
+def _version(packed: int) -> tuple[int, int, int]:
+    return packed >> 22 & 0x7F, packed >> 12 & 0x3FF, packed & 0xFFF
+
+
+def _snake_case(name: str) -> str:
+    return re.sub("(?<=[a-z0-9])(?=[A-Z][A-Za-z])", "_", name).lower()
+
+
+def _plain(value: Any, kind: Any) -> Any:
+    if kind.kind != "array":
+        return value
+    return text(value) if kind.item.cname == "char" else tuple(value)

@@ -1,0 +1,185 @@
+"""Memory, sub-allocated from large blocks: drivers allow few allocations, and make each one slowly."""
+
+from bisect import bisect_left, insort
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vkiln.runtime.driver.api import NULL, ffi, vk
+from vkiln.runtime.driver.context import Context
+from vkiln.runtime.driver.errors import OutOfMemoryError
+from vkiln.runtime.driver.hazards import Span
+
+PADDING = 16  # kernels may read an array's last elements as part of a whole uvec4
+_BLOCK_BYTES = 32 << 20
+_SPARE_BYTES = 256 << 20  # of empty blocks kept for reuse
+_ADDRESS_BITS = 40  # of each block's stretch of the address space
+_USAGE = (
+    vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
+    | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
+    | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
+    | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
+)
+# Vulkan promises a coherent type. Using no other means that no range ever needs flushing.
+_COHERENT = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
+_block_numbers = count(1)
+
+
+def choose_memory_type(flags: list[int], allowed: int, on_host: bool) -> int:
+    """Return the index of the best memory type. Drivers list the plainer and faster ones first."""
+    required = _COHERENT if on_host else 0
+    preferred = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT if on_host else vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
+    fitting = [i for i, bits in enumerate(flags) if allowed >> i & 1 and bits & required == required]
+    return min(fitting, key=lambda index: not flags[index] & preferred)
+
+
+class Block:
+    """One allocation, with one buffer over all of it."""
+
+    def __init__(self, context: Context, size: int, on_host: bool) -> None:
+        self.number, self.size = next(_block_numbers), size
+        self.host: NDArray[np.uint8] | None = None
+        self.buffer = context.create("Buffer", vk.VkBufferCreateInfo(size=size, usage=_USAGE))
+        buffer, memory, functions = self.buffer, ffi.new("VkDeviceMemory*"), context.functions
+
+        def release() -> None:
+            context.destroy("Buffer", buffer)
+            functions.vkFreeMemory(context.handle, memory[0], NULL)
+
+        context.on_release(self, release)
+        needs, types = vk.vkGetBufferMemoryRequirements(context.handle, buffer), context.physical.memory
+        flags = [kind.propertyFlags for kind in types.memoryTypes[0 : types.memoryTypeCount]]
+        index = choose_memory_type(flags, needs.memoryTypeBits, on_host)
+        doing = f"allocating {size:,} bytes"
+        if needs.size > (heap := context.info.heaps[types.memoryTypes[index].heapIndex].size):
+            raise OutOfMemoryError(f"Out of memory, while {doing}: the whole heap has {heap:,}.")
+        info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=index)
+        context.check(functions.vkAllocateMemory(context.handle, ffi.addressof(info), NULL, memory), doing)
+        context.check(functions.vkBindBufferMemory(context.handle, buffer, memory[0], 0), doing)
+        if on_host:
+            pointer = ffi.new("void**")
+            context.check(functions.vkMapMemory(context.handle, memory[0], 0, size, 0, pointer), doing)
+            self.host = np.frombuffer(ffi.buffer(pointer[0], size), np.uint8)
+
+
+class Region:
+    """Some bytes of a block. The allocation is freed when the last region made from it is gone."""
+
+    __slots__ = ("__weakref__", "block", "offset", "root", "size")
+
+    def __init__(self, block: Block, offset: int, size: int, root: "Region | None" = None) -> None:
+        self.block, self.offset, self.size, self.root = block, offset, size, root
+
+    def part(self, offset: int, size: int) -> "Region":
+        return Region(self.block, self.offset + offset, size, self.root or self)
+
+    @property
+    def span(self) -> Span:
+        start = (self.block.number << _ADDRESS_BITS) + self.offset
+        return start, start + self.size
+
+    def overlaps(self, other: "Region") -> bool:
+        return max(self.span[0], other.span[0]) < min(self.span[1], other.span[1])
+
+    @property
+    def on_host(self) -> bool:
+        return self.block.host is not None
+
+    @property
+    def host(self) -> NDArray[Any]:
+        """The mapped bytes. Use them only while holding this region and a lease."""
+        assert self.block.host is not None
+        return self.block.host[self.offset : self.offset + self.size]
+
+
+class Pool:
+    """Best-fit allocation over the blocks of one kind of memory. Neighbouring holes merge."""
+
+    def __init__(self, context: Context, on_host: bool) -> None:
+        self._context, self._on_host = context, on_host
+        limits = context.info.limits
+        self._alignment = max(
+            PADDING, limits.min_storage_buffer_offset_alignment, limits.min_uniform_buffer_offset_alignment
+        )
+        self._largest = min(limits.max_memory_allocation_size, getattr(limits, "max_buffer_size", 1 << 62))
+        self._blocks: dict[int, Block] = {}
+        self._holes: list[tuple[int, int]] = []  # (size, address), sorted
+        self._end_of: dict[int, int] = {}  # each hole by its start, and by its end
+        self._start_of: dict[int, int] = {}
+
+    @property
+    def reserved(self) -> int:
+        """Bytes taken from the driver."""
+        return sum(block.size for block in self._blocks.values())
+
+    def allocate(self, size: int) -> Region:
+        # Large arrays start on a cache line, or every wide load of theirs would straddle two.
+        alignment = self._alignment if size < 256 else max(self._alignment, 256)
+        padded = -(-max(size, 1) // alignment) * alignment
+        if padded > self._largest:
+            raise OutOfMemoryError(
+                f"Out of memory: {size:,} bytes is more than one allocation can hold on this device "
+                f"(maxMemoryAllocationSize is {self._largest:,})."
+            )
+        with self._context.lock:
+            self._context.lease()
+            self._context.collect()
+            hole = self._find_hole(padded, alignment) or self._grow(padded)
+            start = hole + -hole % alignment
+            end = self._remove_hole(hole)
+            self._add_hole(hole, start)
+            self._add_hole(start + padded, end)
+            number, offset = divmod(start, 1 << _ADDRESS_BITS)
+            region = Region(self._blocks[number], offset, size)
+            self._context.on_release(region, partial(self._free, start, start + padded))
+            return region
+
+    def trim(self, spare: int = 0) -> None:
+        """Give empty blocks back to the driver, largest first, until `spare` bytes of them are left."""
+        empty = sorted(filter(self._is_empty, self._blocks.values()), key=lambda block: block.size)
+        while sum(block.size for block in empty) > spare:
+            self._remove_hole(self._blocks.pop(empty.pop().number).number << _ADDRESS_BITS)
+
+    def _is_empty(self, block: Block) -> bool:
+        start = block.number << _ADDRESS_BITS
+        return self._end_of.get(start) == start + block.size
+
+    def _find_hole(self, size: int, alignment: int) -> int | None:
+        """The tightest hole may be too small once aligned; one that is larger by the alignment never is."""
+        for least in (size, size + alignment):
+            if (index := bisect_left(self._holes, (least, 0))) < len(self._holes):
+                room, start = self._holes[index]
+                if size + -start % alignment <= room:
+                    return start
+        return None
+
+    def _grow(self, size: int) -> int:
+        block = Block(self._context, max(size, _BLOCK_BYTES), self._on_host)
+        self._blocks[block.number] = block
+        start = block.number << _ADDRESS_BITS
+        self._add_hole(start, start + block.size)
+        return start
+
+    def _free(self, start: int, end: int) -> None:
+        if end in self._end_of:
+            end = self._remove_hole(end)
+        if start in self._start_of:
+            self._remove_hole(start := self._start_of[start])
+        self._add_hole(start, end)
+        if self._is_empty(self._blocks[start >> _ADDRESS_BITS]):
+            self.trim(_SPARE_BYTES)
+
+    def _add_hole(self, start: int, end: int) -> None:
+        if start < end:
+            self._end_of[start], self._start_of[end] = end, start
+            insort(self._holes, (end - start, start))
+
+    def _remove_hole(self, start: int) -> int:
+        """Return the hole's end."""
+        del self._holes[bisect_left(self._holes, (self._end_of[start] - start, start))]
+        end = self._end_of.pop(start)
+        del self._start_of[end]
+        return end

@@ -1,0 +1,100 @@
+"""Compute pipelines. The driver compiles them outside the lock and the GIL, so threads compile in parallel."""
+
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from vkiln.runtime.driver.api import NULL, Handle, chain, ffi, listed, text, vk
+from vkiln.runtime.driver.context import Context
+from vkiln.runtime.driver.descriptors import COMPUTE, Layout, Slot
+from vkiln.runtime.driver.pipeline_cache import PipelineCache
+
+_STATISTIC_MEMBERS = ["b32", "i64", "u64", "f64"]  # by VkPipelineExecutableStatisticFormatKHR
+
+
+@dataclass(frozen=True)
+class PipelineSource:
+    label: str
+    spirv: bytes
+    entry: str
+    constants: Mapping[int, bytes]
+    slots: tuple[Slot, ...]
+    push_bytes: int
+    full_subgroups: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    handle: Handle
+    layout: Layout
+    source: PipelineSource
+
+
+class Compiler:
+    def __init__(self, context: Context, cache_folder: Path | None) -> None:
+        self._context = context
+        self._layouts: dict[tuple[tuple[Slot, ...], int], Layout] = {}
+        self.cache = PipelineCache(context, cache_folder)
+
+    def compile(self, source: PipelineSource, flags: int = 0) -> Pipeline:
+        context = self._context
+        _lease = context.lease()
+        layout, handle = self._layout(source), ffi.new("VkPipeline*")
+        code = vk.VkShaderModuleCreateInfo(codeSize=len(source.spirv), pCode=source.spirv)
+        module = context.create("ShaderModule", code)
+        try:
+            specialisation = _specialisation(source.constants)
+            size = vk.VkPipelineShaderStageRequiredSubgroupSizeCreateInfo(
+                requiredSubgroupSize=context.info.subgroup_size
+            )
+            stage = vk.VkPipelineShaderStageCreateInfo(
+                stage=COMPUTE, module=module, pName=source.entry, pSpecializationInfo=specialisation
+            )
+            if source.full_subgroups:
+                stage.flags = vk.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
+                stage.pNext = chain(size)
+            info = vk.VkComputePipelineCreateInfo(flags=flags, stage=stage, layout=layout.handle)
+            result = context.functions.vkCreateComputePipelines(
+                context.handle, self.cache.handle(), 1, ffi.addressof(info), NULL, handle
+            )
+            pipeline = Pipeline(handle[0], layout, source)
+            context.on_release(pipeline, partial(context.destroy, "Pipeline", handle[0]))
+        finally:
+            context.destroy("ShaderModule", module)
+        context.check(result, f"compiling {source.label}")
+        return pipeline
+
+    def statistics(self, source: PipelineSource) -> dict[str, int | float]:
+        """Compile again, asking the driver to report on the result."""
+        context = self._context
+        _lease = context.lease()
+        if "pipelineExecutableInfo" not in context.info.features:
+            return {}
+        pipeline = self.compile(source, vk.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR)
+        executable = vk.VkPipelineExecutableInfoKHR(pipeline=pipeline.handle)
+        query, blank = (
+            context.functions.vkGetPipelineExecutableStatisticsKHR,
+            vk.VkPipelineExecutableStatisticKHR(),
+        )
+        return {
+            text(item.name): getattr(item.value, _STATISTIC_MEMBERS[item.format])
+            for item in listed(query, context.handle, ffi.addressof(executable), blank=blank)
+        }
+
+    def _layout(self, source: PipelineSource) -> Layout:
+        key = source.slots, source.push_bytes
+        with self._context.lock:
+            if key not in self._layouts:
+                self._layouts[key] = Layout(self._context, *key)
+            return self._layouts[key]
+
+
+def _specialisation(constants: Mapping[int, bytes]) -> Handle:
+    entries = [
+        vk.VkSpecializationMapEntry(constant, 8 * index, len(value))
+        for index, (constant, value) in enumerate(constants.items())
+    ]
+    data = struct.pack("8s" * len(constants), *constants.values())
+    return vk.VkSpecializationInfo(pMapEntries=entries, dataSize=len(data), pData=ffi.from_buffer(data))

@@ -1,0 +1,104 @@
+"""What a module asks of a device, by the names that the Vulkan specification uses."""
+
+from collections.abc import Iterator
+
+from vkiln.runtime.driver.info import DeviceInfo
+from vkiln.runtime.reflection import Module
+
+COOPERATIVE_MATRIX = 6022
+# Capabilities that every Vulkan 1.2 device has; that are checked by execution mode; and of images.
+_GIVEN = {0, 1, 71, 4437, *range(4464, 4469), 25, 27, 29, 31, 34, 40, 43, 44, 45, 46, 47, 48, 49, 50, 55, 56}
+# For each other capability, the features of which one is needed.
+_CAPABILITIES = {
+    9: "shaderFloat16",
+    10: "shaderFloat64",
+    11: "shaderInt64",
+    12: "shaderBufferInt64Atomics shaderSharedInt64Atomics",
+    22: "shaderInt16",
+    28: "shaderUniformBufferArrayDynamicIndexing",
+    30: "shaderStorageBufferArrayDynamicIndexing",
+    39: "shaderInt8",
+    61: "subgroupBasic",
+    62: "subgroupVote",
+    63: "subgroupArithmetic",
+    64: "subgroupBallot",
+    65: "subgroupShuffle",
+    66: "subgroupShuffleRelative",
+    67: "subgroupClustered",
+    68: "subgroupQuad",
+    4212: "shaderFloat8",
+    4213: "shaderFloat8CooperativeMatrix",
+    4423: "VK_EXT_shader_subgroup_ballot",
+    4428: "workgroupMemoryExplicitLayout",
+    4429: "workgroupMemoryExplicitLayout8BitAccess",
+    4430: "workgroupMemoryExplicitLayout16BitAccess",
+    4431: "VK_EXT_shader_subgroup_vote",
+    4433: "storageBuffer16BitAccess",
+    4434: "uniformAndStorageBuffer16BitAccess",
+    4435: "storagePushConstant16",
+    4441: "variablePointersStorageBuffer",
+    4442: "variablePointers",
+    4448: "storageBuffer8BitAccess",
+    4449: "uniformAndStorageBuffer8BitAccess",
+    4450: "storagePushConstant8",
+    5055: "shaderSubgroupClock shaderDeviceClock",
+    5116: "shaderBFloat16Type",
+    5117: "shaderBFloat16DotProduct",
+    5118: "shaderBFloat16CooperativeMatrix",
+    5297: "VK_NV_shader_subgroup_partitioned",
+    5301: "descriptorIndexing shaderStorageBufferArrayNonUniformIndexing",
+    5302: "runtimeDescriptorArray",
+    5306: "shaderUniformBufferArrayNonUniformIndexing",
+    5308: "shaderStorageBufferArrayNonUniformIndexing",
+    5345: "vulkanMemoryModel",
+    5346: "vulkanMemoryModelDeviceScope",
+    5347: "bufferDeviceAddress",
+    5357: "VK_NV_cooperative_matrix",
+    5373: "shaderSMBuiltins",
+    5394: "cooperativeVector",
+    5404: "shaderFloat16VectorAtomics",
+    5430: "cooperativeMatrixReductions",
+    5431: "cooperativeMatrixConversions",
+    5432: "cooperativeMatrixPerElementOperations",
+    5433: "cooperativeMatrixTensorAddressing",
+    5434: "cooperativeMatrixBlockLoads",
+    5435: "cooperativeVectorTraining",
+    5439: "cooperativeMatrixTensorAddressing",
+    5612: "shaderBufferFloat32AtomicMinMax shaderSharedFloat32AtomicMinMax",
+    5613: "shaderBufferFloat64AtomicMinMax shaderSharedFloat64AtomicMinMax",
+    5616: "shaderBufferFloat16AtomicMinMax shaderSharedFloat16AtomicMinMax",
+    5629: "shaderExpectAssume",
+    **dict.fromkeys(range(6016, 6020), "shaderIntegerDotProduct"),
+    COOPERATIVE_MATRIX: "cooperativeMatrix",
+    6024: "shaderReplicatedComposites",
+    6026: "shaderSubgroupRotate",
+    6029: "shaderFloatControls2",
+    6033: "shaderBufferFloat32AtomicAdd shaderSharedFloat32AtomicAdd",
+    6034: "shaderBufferFloat64AtomicAdd shaderSharedFloat64AtomicAdd",
+    6095: "shaderBufferFloat16AtomicAdd shaderSharedFloat16AtomicAdd",
+}
+# The SPIR-V extensions that come with no capability of their own.
+_EXTENSIONS = {
+    "SPV_KHR_maximal_reconvergence": "shaderMaximalReconvergence",
+    "SPV_KHR_non_semantic_info": "VK_KHR_shader_non_semantic_info",
+    "SPV_KHR_subgroup_uniform_control_flow": "shaderSubgroupUniformControlFlow",
+}
+
+
+def _needs(module: Module) -> Iterator[list[str]]:
+    for capability in module.capabilities:
+        if capability in _CAPABILITIES:
+            yield _CAPABILITIES[capability].split()
+        elif capability not in _GIVEN:
+            yield [f"SPIR-V capability {capability}"]
+    yield from ([_EXTENSIONS[name]] for name in module.extensions if name in _EXTENSIONS)
+    yield from ([f"shader{mode}"] for entry in module.entry_points for mode in entry.float_modes)
+
+
+def missing(module: Module, info: DeviceInfo) -> list[str]:
+    """Name what the module needs and the device lacks."""
+    offered = info.features | info.extensions
+    lacking = [choices[0] for choices in _needs(module) if offered.isdisjoint(choices)]
+    if module.version > ((1, 6) if info.api_version >= (1, 3) else (1, 5)):
+        lacking.append("SPIR-V {}.{}".format(*module.version))
+    return list(dict.fromkeys(lacking))

@@ -1,0 +1,31 @@
+"""Graphs: work that is recorded once and replayed."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from vkiln.runtime.driver.commands import Replay
+from vkiln.runtime.work import Steps, Work, commands_for
+
+if TYPE_CHECKING:
+    from vkiln.runtime.device import Device
+
+
+class Graph(Work):
+    """Holds its calls' scalars as they were when it was made, and their arrays, whose contents may change."""
+
+    def __init__(self, device: "Device", work: Work | Iterable[Work]) -> None:
+        steps = work if isinstance(work, Work) else Steps(work)
+        flat = [
+            inner
+            for command in commands_for(device, steps)
+            for inner in (command.commands if isinstance(command, Replay) else [command])
+        ]
+        with device.engine.context.lock:
+            device.engine.context.lease()
+            recording = device.engine.queue.recorder.record(flat)
+        self.device, self.shaders, self.commands = device, steps.shaders, (Replay(flat, recording),)
+        self.length = len(flat)
+        self.barriers = recording.barriers
+
+    def __repr__(self) -> str:
+        return f"<Graph of {self.length} commands and {self.barriers} barriers>"

@@ -1,0 +1,144 @@
+"""Kernels: one entry point of a module, compiled for one device."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from vkiln.runtime.arguments import Signature, regions_of
+from vkiln.runtime.call import Call
+from vkiln.runtime.driver.pipeline import Pipeline
+from vkiln.runtime.errors import ArgumentError, UnsupportedError
+from vkiln.runtime.launch import Extent, as_extent, check_groups, check_local_size, dividing_local_size
+from vkiln.runtime.library import Shader
+from vkiln.runtime.specialisation import (
+    ConstantValues,
+    module_of,
+    pack_constants,
+    pipeline_source,
+    specialise,
+)
+
+if TYPE_CHECKING:
+    from vkiln.runtime.device import Device
+
+
+class Kernel:
+    """Most kernels are compiled at once. What OpenCL C leaves to the launch (the workgroup size, the size
+    of `local` arguments) is a constant to the driver, so those are compiled by the first such `bind`."""
+
+    def __init__(
+        self, device: "Device", shader: Shader, constants: ConstantValues, entry: str | None
+    ) -> None:
+        self.device, self.shader, self.label = device, shader, shader.label
+        declared = module_of(shader).entry(entry)
+        if declared.unsupported:
+            raise UnsupportedError(f"{self.label} uses {declared.unsupported[0]}. vkiln binds only buffers.")
+        if lacking := device.missing(shader):
+            raise UnsupportedError(
+                f"{self.label} needs {', '.join(lacking)}, which {device.info.name} lacks."
+            )
+        self._constants = pack_constants(self.label, declared, constants)
+        self.entry = specialise(shader, declared.name, self._constants)
+        self.local_size = self.entry.local_size
+        self.pushed = {field.name: field for field in self.entry.push_constants}
+        unset = {constant.name for constant in self.entry.constants if constant.id not in self._constants}
+        self._local_arguments = [name for name in self.entry.local_arguments if name in unset]
+        self._size_is_free = self.entry.free_local_size and self._constants.keys().isdisjoint(
+            self.entry.local_size_ids
+        )
+        self._needs_work_dim = module_of(shader).language == "opencl" and "work_dim" in unset
+        self._unsized = [buffer.names[0] for buffer in self.entry.buffers if buffer.count == 0]
+        self._signature = Signature(self.label, self.entry, self._local_arguments)
+        self._pipelines: dict[object, Pipeline] = {}
+        if not (self._size_is_free or self._local_arguments or self._needs_work_dim or self._unsized):
+            self._pipeline({}, {})
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.label}({', '.join(self.arguments)})>"
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        return self._signature.names
+
+    def bind(
+        self,
+        arguments: Mapping[str, Any] | None = None,
+        /,
+        *,
+        grid: Extent | None = None,
+        groups: Extent | None = None,
+        local_size: Extent | None = None,
+        **more: Any,
+    ) -> Call:
+        """Check the arguments and the launch. `grid` counts invocations and `groups` counts workgroups."""
+        values = self._signature.match(self._merged(arguments, more))
+        if (grid is None) == (groups is None):
+            raise ArgumentError(f"{self.label}: give either grid= (invocations) or groups= (workgroups).")
+        launch: Any = groups if grid is None else grid
+        extent = as_extent(launch, "groups" if grid is None else "grid")
+        size = self._local_size_for(local_size, None if grid is None else extent)
+        counts = (
+            extent if grid is None else tuple(-(-n // step) for n, step in zip(extent, size, strict=True))
+        )
+        check_groups(self.label, counts, size, self.device.info.limits)
+        regions = {
+            buffer.names[0]: regions_of(self.device, self.label, buffer, values[buffer.names[0]])
+            for buffer in self.entry.buffers
+            if buffer.names
+        }
+        late: dict[int | str | None, Any] = {
+            name: self._length(name, values) for name in self._local_arguments
+        }
+        if size != self.local_size:
+            late |= {i: n for i, n in zip(self.entry.local_size_ids, size, strict=True) if i is not None}
+        if self._needs_work_dim:
+            late["work_dim"] = np.size(launch)
+        pipeline = self._pipeline(late, {name: len(regions[name]) for name in self._unsized})
+        scalars = {name: values[name] for name in self._signature.scalars}
+        return Call(self, pipeline, regions, scalars, counts, size)
+
+    def statistics(self) -> dict[str, int | float]:
+        """Return what the driver reports about the compiled code, such as registers. It may be nothing."""
+        if not self._pipelines:
+            raise ArgumentError(f"{self.label} is compiled when it is first bound. Bind it first.")
+        return self.device.engine.compiler.statistics([*self._pipelines.values()][-1].source)
+
+    def _merged(self, arguments: Mapping[str, Any] | None, more: dict[str, Any]) -> Mapping[str, Any]:
+        if arguments is None:
+            return more
+        if not isinstance(arguments, Mapping):
+            raise ArgumentError(f"{self.label} takes its arguments by name: {', '.join(self.arguments)}.")
+        if twice := more.keys() & arguments.keys():
+            raise ArgumentError(f"{self.label}: {', '.join(sorted(twice))} is given twice.")
+        return {**arguments, **more}
+
+    def _length(self, name: str, values: Mapping[str, Any]) -> int:
+        if not isinstance(values[name], int | np.integer) or values[name] < 1:
+            raise ArgumentError(f"{self.label}: {name} is local memory. Give its number of elements.")
+        return int(values[name])
+
+    def _local_size_for(self, given: Extent | None, grid: tuple[int, ...] | None) -> tuple[int, ...]:
+        entry, limits = self.entry, self.device.info.limits
+        if given is not None:
+            size = as_extent(given, "local_size", least=1)
+            if size != self.local_size and not self._size_is_free:
+                raise ArgumentError(f"{self.label} has the workgroup size {self.local_size}, not {size}.")
+            check_local_size(self.label, size, limits)
+            return size
+        if not self._size_is_free:
+            return self.local_size
+        if entry.shared_bytes:
+            raise ArgumentError(
+                f"{self.label} uses local memory but fixes no workgroup size. Give local_size=."
+            )
+        return self.local_size if grid is None else dividing_local_size(grid, limits)
+
+    def _pipeline(self, late: ConstantValues, lengths: Mapping[str, int]) -> Pipeline:
+        key = *late.items(), *lengths.values()
+        if key not in self._pipelines:
+            constants = self._constants | pack_constants(self.label, self.entry, late)
+            entry = specialise(self.shader, self.entry.name, constants) if late else self.entry
+            source = pipeline_source(self.device.info, self.shader, entry, constants, lengths)
+            self._pipelines[key] = self.device.engine.compiler.compile(source)
+        return self._pipelines[key]

@@ -1,0 +1,102 @@
+"""From a module and values for its constants to a pipeline's source, checked against the device's limits."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from vkiln.runtime.driver.descriptors import COMPUTE, Slot
+from vkiln.runtime.driver.info import DeviceInfo
+from vkiln.runtime.driver.pipeline import PipelineSource
+from vkiln.runtime.driver.requirements import COOPERATIVE_MATRIX
+from vkiln.runtime.errors import ArgumentError, suggest
+from vkiln.runtime.launch import check_local_size, require
+from vkiln.runtime.library import Shader
+from vkiln.runtime.reflection import EntryPoint, InvalidShaderError, Module, reflect
+from vkiln.runtime.scalars import pack_scalar
+
+ConstantValues = Mapping[Any, Any]  # by name or id
+
+
+@lru_cache(maxsize=64)
+def module_of(shader: Shader) -> Module:
+    try:
+        return reflect(shader.spirv, check_code=True)
+    except InvalidShaderError as error:
+        raise InvalidShaderError(f"{shader.label}: {error}") from None
+
+
+def pack_constants(label: str, entry: EntryPoint, values: ConstantValues) -> dict[int, bytes]:
+    """Return the bytes of each given constant, by id."""
+    by_name = {constant.name: constant for constant in entry.constants}
+    known = by_name | {constant.id: constant for constant in entry.constants}
+    packed: dict[int, bytes] = {}
+    for key, value in values.items():
+        if key not in known:
+            raise ArgumentError(
+                f"{label} has no specialisation constant {key!r}.{suggest(str(key), by_name)}"
+            )
+        data = pack_scalar(known[key].type, value, f"{label}: {known[key].name}")
+        if packed.setdefault(known[key].id, data) != data:
+            raise ArgumentError(f"{label}: the constant {known[key].name} is given two different values.")
+    return packed
+
+
+def specialise(shader: Shader, name: str, constants: Mapping[int, bytes]) -> EntryPoint:
+    """Return an entry point with the sizes that these constants give it."""
+    if not constants:
+        return module_of(shader).entry(name)
+    return reflect(shader.spirv, {id_: int.from_bytes(v, "little") for id_, v in constants.items()}).entry(
+        name
+    )
+
+
+def pipeline_source(
+    info: DeviceInfo,
+    shader: Shader,
+    entry: EntryPoint,
+    constants: Mapping[int, bytes],
+    lengths: Mapping[str, int],
+) -> PipelineSource:
+    """`entry` is specialised with `constants`, and `lengths` has those of its unsized descriptor arrays."""
+    label, limits = shader.label, info.limits
+    slots = tuple(
+        Slot(b.set, b.binding, b.kind, lengths[b.names[0]] if b.count == 0 else b.count or 1)
+        for b in entry.buffers
+    )
+    push_end = max((f.offset + f.size for f in entry.push_constants + entry.launch_fields), default=0)
+    check_local_size(label, entry.local_size, limits)
+    shared_limit = limits.max_compute_shared_memory_size
+    require(label, "bytes of shared memory", entry.shared_bytes, "maxComputeSharedMemorySize", shared_limit)
+    require(
+        label, "bytes of push constants", push_end, "maxPushConstantsSize", limits.max_push_constants_size
+    )
+    sets = max((slot.set + 1 for slot in slots), default=0)
+    require(label, "descriptor sets", sets, "maxBoundDescriptorSets", limits.max_bound_descriptor_sets)
+    for kind in ("storage", "uniform"):
+        count = sum(slot.length for slot in slots if slot.kind == kind)
+        most = getattr(limits, f"max_per_stage_descriptor_{kind}_buffers")
+        require(label, f"{kind} buffers", count, f"maxPerStageDescriptor{kind.title()}Buffers", most)
+    # clspv may declare the workgroup size as constants even where the source requires one.
+    fixed = {
+        i: size.to_bytes(4, "little") for i, size in zip(entry.local_size_ids, entry.local_size, strict=True)
+    }
+    constants = {
+        **constants,
+        **{i: size for i, size in fixed.items() if i is not None and _is_opencl(shader)},
+    }
+    full_subgroups = COOPERATIVE_MATRIX in module_of(shader).capabilities and _can_fill_subgroups(info, entry)
+    return PipelineSource(
+        label, shader.spirv, entry.name, constants, slots, push_end + -push_end % 4, full_subgroups
+    )
+
+
+def _is_opencl(shader: Shader) -> bool:
+    return module_of(shader).language == "opencl"
+
+
+def _can_fill_subgroups(info: DeviceInfo, entry: EntryPoint) -> bool:
+    return (
+        {"subgroupSizeControl", "computeFullSubgroups"} <= info.features
+        and bool(info.limits.required_subgroup_size_stages & COMPUTE)
+        and entry.local_size[0] % info.subgroup_size == 0
+    )
