@@ -60,6 +60,7 @@ def spec_case(spec: Spec, axes: Mapping[str, object] | None = None) -> Case:
 class _Chain:
     def __init__(self, spec: Spec, shape: Shape) -> None:
         self.spec, self.shape = spec, shape
+        vkiln.Chain(spec.post_ops)  # Only the host explains a bad chain.
         self.stages = parse(spec.post_ops)
         self.binary = {f"operand{i}": s for i, s in enumerate(s for s in self.stages if s.name in BINARY)}
         # The shape, in NCHW, and the type of each input.
@@ -90,13 +91,16 @@ class _Chain:
                     and (small or data.kind != "special")
                 ):
                     array[array == 0] = 1
-                arrays[name] = in_layout(array, self.spec.layout)
+                arrays[name] = in_layout(array, self.layout_of(name))
         return arrays
 
     def sources(self, data: Data) -> dict[str, NDArray[Any]]:
         dtype = DTYPES[self.spec.dtype]
         scale = 3 if self.stages and dtype.kind == "f" else 20 if self.stages and dtype.kind in "iu" else None
         return {"x": in_layout(data.array(self.shape, dtype, scale=scale), self.spec.layout)}
+
+    def layout_of(self, name: str) -> str:
+        return (name in self.binary and self.binary[name].layout) or self.spec.layout
 
     def options(self, library: Any) -> dict[str, Any]:
         spec = self.spec
@@ -116,7 +120,7 @@ class _Chain:
         return vkiln.PostOps(dev, self.spec.post_ops, **self.options(library))
 
     def reference(self, **inputs: NDArray[Any]) -> Interval:
-        operands = [inputs[name] for name in self.binary]
+        operands = [in_layout(in_nchw(inputs[n], self.layout_of(n)), self.spec.layout) for n in self.binary]
         return through_chain(self.spec.post_ops, self.before_chain(inputs), operands, inputs.get("y"))
 
     def before_chain(self, inputs: Arrays) -> Interval:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from vkiln.bench.verify.interval import LARGEST, SMALLEST, ULP, Interval, Reals
 from vkiln.kernels.postops.reference import BINARY, ELTWISE, Stage, parse
@@ -37,15 +37,18 @@ _TURNS: dict[str, Callable[[np.float64, float], list[Any]]] = {
 }
 
 
-def summed(total: Reals, magnitude: NDArray[Any], terms: int, whole: bool) -> Interval:
-    """An f32 sum, in any order, of `terms` products whose finite magnitudes add up to `magnitude`.
+def summed(
+    total: Reals, magnitude: Reals, terms: int, whole: bool, dtype: DTypeLike = np.float32
+) -> Interval:
+    """A sum in `dtype`, in any order, of `terms` products whose finite magnitudes add up to `magnitude`.
 
     Sums of `whole` numbers are exact below 2^24. Anything may come of a sum that can overflow on the way.
     """
-    magnitude = magnitude.astype(np.float64)
-    error = magnitude * np.expm1(terms * ULP) + terms * SMALLEST
+    info = np.finfo(np.dtype(dtype))
+    unit = float(info.eps) + 2.0**-53  # The reference rounds too.
+    error = magnitude * np.expm1(terms * unit) + terms * float(info.smallest_normal)
     allowed = Interval.around(total, error * (magnitude >= 2**24) if whole else error)
-    if (overflows := magnitude + error > LARGEST).any():
+    if (overflows := magnitude + error > info.max).any():
         anything = np.where(overflows, np.inf, np.nan)
         allowed |= Interval(-anything, anything, overflows)
     return allowed

@@ -1,7 +1,11 @@
 """Chains for the built-in cases: varied, yet such that an error in the input still shows in the output."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
 from itertools import cycle
+from random import Random
+from typing import Any
+
+Variant = Mapping[str, Any]
 
 # Stages that flatten or discard part of their input. A chain has at most two.
 BLUNT = [
@@ -47,7 +51,12 @@ class Chains:
         self._types = cycle(["f32", "f16", "s8", "bf16", "u8", "f32", "s32"])
         self._masks = cycle([2, 15, 0, 8, 3, 5, 12, 1, 10, 4, 7, 14, 9, 6, 13, 11, 15])
 
-    def next(self, length: int) -> str:
+    def reaching(self, variant: Variant, built: Sequence[Variant], rng: Random) -> str:
+        """A chain that runs on this variant: as long as it allows, or sometimes as short."""
+        longest = int(variant["STAGES"])
+        lengths = [int(other["STAGES"]) for other in built if {**other, "STAGES": longest} == variant]
+        shortest = max((length + 1 for length in lengths if length < longest), default=0)
+        length = rng.choice([longest, longest, shortest])
         blunt = {0: (), 1: (0,), 2: (0,), 3: (1,)}.get(length, (0, length // 2))
         return "+".join(
             self.spelled(next(self._blunt if at in blunt else self._gentle)) for at in range(length)
@@ -57,9 +66,3 @@ class Chains:
         if stage in _WITH_OPERAND:
             return f"{stage}:{next(self._types)}:{next(self._masks)}"
         return f"prelu:{next(self._masks)}" if stage == "prelu" else stage
-
-
-def lengths(built: list[int]) -> dict[int, Iterator[int]]:
-    """For each built length, in turn: itself, itself again, and the shortest chain that runs on it."""
-    shorter = dict(zip(sorted(built), [-1, *sorted(built)], strict=False))
-    return {length: cycle([length, length, shorter[length] + 1]) for length in built}

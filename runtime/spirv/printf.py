@@ -1,6 +1,6 @@
 """Makes GLSL's debugPrintfEXT write to a buffer, as clspv's printf does, so that it needs no layer.
 
-The buffer's first word counts the words that were asked for. Each record is a format's number, then its values.
+The buffer's first word counts the words asked for. Each record is a format's number, then its values.
 """
 
 from array import array

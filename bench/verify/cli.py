@@ -1,0 +1,184 @@
+"""Check kernels against NumPy references."""
+
+import argparse
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.progress import Progress
+
+import vkiln
+from vkiln.bench.verify import coverage, report
+from vkiln.bench.verify.report import Result
+from vkiln.bench.verify.sweep import FAMILIES, Entry, Selection, covering, pairs_of, pairwise
+from vkiln.bench.verify.trial import Outcome
+from vkiln.bench.verify.workers import Job, Workers
+from vkiln.kernels.launch import open_library
+from vkiln.runtime.errors import ArgumentError, Error
+from vkiln.runtime.files import write_atomically
+from vkiln.runtime.library import Library, Shader
+
+if TYPE_CHECKING:
+    from vkiln.runtime.device import Device
+
+TARGETS = f"""\
+A TARGET is a built-in family ({", ".join(FAMILIES)}; default: all), a Python file
+of your own cases, a benchdnn descriptor such as mb2ic16ih14oc32kh5ph2, or a shape such as
+2x16x8x8 for a chain alone. These apply to the descriptors and shapes after them:
+
+  --dt=f32|f16|bf16|u8:s8:s32|…  --stag=nchw|nhwc  --mb=N  --attr-post-ops=CHAIN
+  --bia-dt=f32|s32|undef  --impl=opencl|glsl|matrix  --tile=TEXT  --reset  --batch=FILE
+"""
+
+
+def main(argv: Sequence[str]) -> int:
+    options, words = _parser().parse_known_args(argv)
+    try:
+        return _verify(options, Selection(tuple(words), options.library, options.case))
+    except Error as error:
+        print(f"error: {error}", file=sys.stderr)
+        return error.exit_status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog=_program(),
+        usage="%(prog)s [options] [TARGET …]",
+        description=__doc__,
+        epilog=TARGETS,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--all", action="store_true", help="run every built variant (default: every pair of axis values)")
+    add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="run the Ith of N parts (default: 1/1)")
+    add("--case", metavar="NAME", help="run only the case of this name")
+    add("--list", action="store_true", help="print each case's command, and run nothing")
+    add("--library", type=Path, metavar="DIR", help="load the kernels from here")
+    add("--junit", type=Path, metavar="FILE", help="write JUnit XML")
+    add("--seed", type=_natural, default=0, help="of the data (default: 0)")
+    add("--validate", action="store_true", help="run under the Vulkan validation layer")
+    add("--timeout", type=float, default=600, metavar="SECONDS", help="for one case (default: 600)")
+    add(
+        "-j",
+        "--jobs",
+        type=_natural,
+        default=0,
+        metavar="N",
+        help="processes (default: one a core, up to 16)",
+    )
+    add("-v", "--verbose", action="store_true", help="print every case")
+    return parser
+
+
+def _program() -> str:
+    as_module = Path(sys.argv[0]).parts[-2:] == ("bench", "__main__.py")
+    return "python -m bench verify" if as_module else "vkiln bench verify"
+
+
+def _natural(text: str) -> int:
+    if not re.fullmatch("[0-9]+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def _shard(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch("([0-9]+)/([0-9]+)", text)) or not 1 <= int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N, such as 2/8")
+    return int(match[1]), int(match[2])
+
+
+def _verify(options: argparse.Namespace, selection: Selection) -> int:
+    library = selection.opened()
+    entries = selection.entries(library)
+    part, parts = options.shard
+    chosen = (list(range(len(entries))) if options.all else pairwise(entries))[part - 1 :: parts]
+    if options.list:
+        for index in chosen:
+            print(_command(entries[index].arguments, options))
+        return 0
+
+    with vkiln.Device(validate=options.validate) as dev:
+        device = dev.info.name
+        print(f"Verifying {len(chosen)} of {len(entries)} cases on {device}", flush=True)
+        done = dict(sorted(_sweep(entries, chosen, selection, options)))
+        results = [_result(entries[index], outcome, options) for index, outcome in done.items()]
+        ran = [(entries[index], outcome) for index, outcome in done.items()]
+        results += _coverage(ran, _built(ran, selection, library), dev, options)
+    print(*report.summary(results), report.tally(results), sep="\n")
+    if options.junit:
+        try:
+            write_atomically(options.junit, report.junit(results, device))
+        except OSError as error:
+            raise ArgumentError(f"Cannot write {options.junit}: {error.strerror}.") from None
+
+    statuses = {result.outcome.status for result in results}
+    if statuses == {"skipped"}:
+        raise Error("Nothing was checked: every case was skipped.")
+    return 1 if "failed" in statuses else 2 if "error" in statuses else 0
+
+
+def _sweep(
+    entries: Sequence[Entry], chosen: list[int], selection: Selection, options: argparse.Namespace
+) -> Iterator[tuple[int, Outcome]]:
+    """Run the chosen cases, then others for any pairs that the skipped ones left open."""
+    jobs = options.jobs or min(os.cpu_count() or 1, 16)
+    workers = Workers(Job(selection, options.seed, options.validate), jobs, options.timeout)
+    console = Console(stderr=True, soft_wrap=True)
+    done: dict[int, Outcome] = {}
+    with closing(workers), Progress(console=console, transient=True, disable=not sys.stdout.isatty()) as bar:
+        while chosen:
+            for index, outcome in bar.track(workers.run(chosen), len(chosen), description="verify"):
+                done[index] = outcome
+                if (result := _result(entries[index], outcome, options)).bad or options.verbose:
+                    print(result, flush=True)
+                yield index, outcome
+            ran = [index for index, outcome in done.items() if outcome.status != "skipped"]
+            open_pairs = pairs_of(entries, done) - pairs_of(entries, ran)
+            untried = [index for index in range(len(entries)) if index not in done and not options.all]
+            chosen = covering(entries, untried, open_pairs)
+
+
+def _built(
+    ran: Sequence[tuple[Entry, Outcome]], selection: Selection, library: Library | None
+) -> list[Shader]:
+    """The variants to answer for: all the built-in ones, or those of the kernels that the targets ran."""
+    if not selection.words:
+        return coverage.variants(open_library(library))
+    folders = {entry.case.library for entry, _ in ran if entry.case.library or entry.source in FAMILIES}
+    libraries = (
+        [library] if library else [Library(folder) if folder else open_library(None) for folder in folders]
+    )
+    built = [shader for one in libraries for shader in coverage.variants(one)]
+    labels = {label for entry, outcome in ran if entry.source != "descriptors" for label in outcome.shaders}
+    kernels = {shader.name for shader in built if shader.label in labels}
+    return [shader for shader in built if shader.name in kernels]
+
+
+def _coverage(
+    ran: Sequence[tuple[Entry, Outcome]], built: list[Shader], dev: "Device", options: argparse.Namespace
+) -> Iterator[Result]:
+    missed = list(coverage.unreached(built, [(entry.case, outcome) for entry, outcome in ran], dev))
+    if options.all and options.shard == (1, 1) and not options.case:
+        for shader, outcome in missed:
+            result = Result("variants", shader.label, outcome, "")
+            if result.bad or options.verbose:
+                print(result)
+            yield result
+    if built:
+        print(f"Ran {len(built) - len(missed)} of {len(built)} built variants.")
+
+
+def _result(entry: Entry, outcome: Outcome, options: argparse.Namespace) -> Result:
+    return Result(entry.source, entry.case.name, outcome, _command(entry.arguments, options))
+
+
+def _command(arguments: Sequence[str], options: argparse.Namespace) -> str:
+    kept = [f"--{name}={value}" for name in ("library", "seed") if (value := getattr(options, name))]
+    return f"{_program()} {shlex.join([*kept, *['--validate'] * options.validate, *arguments])}"

@@ -1,0 +1,76 @@
+"""What a sweep found: for people, and as JUnit XML."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+from vkiln.bench.verify.trial import Outcome
+
+_HEADINGS = {"passed": "ok", "failed": "FAILED", "error": "ERROR", "skipped": "skipped"}
+_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+@dataclass(frozen=True)
+class Result:
+    source: str
+    name: str
+    outcome: Outcome
+    command: str
+
+    @property
+    def bad(self) -> bool:
+        return self.outcome.status in ("failed", "error")
+
+    def __str__(self) -> str:
+        lines = [f"{_HEADINGS[self.outcome.status]} {self.source}: {self.name}", self.outcome.message]
+        return "\n  ".join(filter(None, [*lines, self.command * self.bad]))
+
+
+def summary(results: Sequence[Result]) -> Iterator[str]:
+    """Skips and doubts, grouped by their reason."""
+    groups = defaultdict(list)
+    for result in results:
+        if result.outcome.message and not result.bad:
+            groups[result.outcome.status, result.outcome.message].append(result.name)
+    for (status, reason), names in groups.items():
+        yield f"{len(names)} {'skipped' if status == 'skipped' else 'passed, but proved little'}: {reason}"
+        yield from (f"  {name}" for name in names[:3])
+        if len(names) > 3:
+            yield f"  and {len(names) - 3} more (--verbose lists them)"
+
+
+def tally(results: Sequence[Result]) -> str:
+    counts = Counter(result.outcome.status for result in results)
+    line = f"{len(results)} cases: {counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped"
+    return line + (f", {counts['error']} unusable" if counts["error"] else "")
+
+
+def junit(results: Sequence[Result], device: str) -> bytes:
+    counts = Counter(result.outcome.status for result in results)
+    totals = {
+        "tests": len(results),
+        "failures": counts["failed"],
+        "errors": counts["error"],
+        "skipped": counts["skipped"],
+        "time": round(sum(result.outcome.seconds for result in results), 3),
+    }
+    root = ElementTree.Element("testsuites")
+    suite = _element(root, "testsuite", name="vkiln verify", **totals)
+    _element(_element(suite, "properties"), "property", name="device", value=device)
+    for result in results:
+        outcome = result.outcome
+        case = _element(
+            suite, "testcase", classname=result.source, name=result.name, time=round(outcome.seconds, 3)
+        )
+        if outcome.status != "passed":
+            tag = "failure" if outcome.status == "failed" else outcome.status
+            _element(case, tag, message=outcome.message).text = _NOT_XML.sub("?", result.command)
+    ElementTree.indent(root)
+    document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
+    return document
+
+
+def _element(parent: ElementTree.Element, tag: str, **attributes: object) -> ElementTree.Element:
+    return ElementTree.SubElement(parent, tag, {k: _NOT_XML.sub("?", str(v)) for k, v in attributes.items()})

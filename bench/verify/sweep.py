@@ -1,0 +1,114 @@
+"""Which cases there are, and which of them a sweep runs."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
+from pathlib import Path
+
+from vkiln.bench.batch import Spec, expand
+from vkiln.bench.case import Case, CaseError, load_cases
+from vkiln.bench.descriptors import DescriptorError, Problem
+from vkiln.bench.specs import spec_case
+from vkiln.kernels.launch import open_library
+from vkiln.runtime.errors import suggest
+from vkiln.runtime.library import Library
+
+FAMILIES = {path.stem: path for path in sorted((Path(__file__).parent.parent / "cases").glob("[!_]*.py"))}
+
+Pair = tuple[str, frozenset[tuple[str, object]]]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A case, and the family or file that it came from."""
+
+    source: str
+    case: Case
+
+    @property
+    def arguments(self) -> Sequence[str]:
+        return self.case.arguments or [self.source, f"--case={self.case.name}"]
+
+    @property
+    def pairs(self) -> set[Pair]:
+        return {(self.source, frozenset(p)) for p in combinations_with_replacement(self.case.axes.items(), 2)}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What the command line names. Each worker makes the same list from it, as cases cannot be pickled."""
+
+    words: tuple[str, ...] = ()
+    library: Path | None = None
+    case: str | None = None
+
+    def opened(self) -> Library | None:
+        return Library(self.library) if self.library else None
+
+    def entries(self, library: Library | None) -> list[Entry]:
+        sources = [word for word in self.words if word in FAMILIES or _is_file(word)]
+        problems = [word for word in self.words if word not in sources]
+        found = []
+        for source in dict.fromkeys(sources if self.words else FAMILIES):
+            if source in FAMILIES:
+                cases = load_cases(FAMILIES[source], open_library(library))
+            elif not (cases := load_cases(Path(source), library)):
+                raise CaseError(f"{source} has no cases: give it a list of them, named `cases`.")
+            found += [Entry(source, case) for case in cases]
+        for word in problems:
+            if re.fullmatch("[a-zA-Z_]+", word) and not self.words[self.words.index(word) - 1].startswith(
+                "-"
+            ):
+                raise DescriptorError(f"There is no family of cases {word!r}.{suggest(word, FAMILIES)}")
+        for spec in expand(problems):
+            found += [Entry("descriptors", spec_case(one)) for one in _implementations(spec, library)]
+        if self.case is not None:
+            found = [entry for entry in found if entry.case.name == self.case]
+        if not found:
+            named = f"named {self.case!r} " if self.case else ""
+            raise CaseError(
+                f"There are no cases {named}in {shlex.join(self.words) or 'the built-in families'}."
+            )
+        return found
+
+
+def _is_file(word: str) -> bool:
+    return word.lower().endswith(".py") and not word.startswith("-")
+
+
+def _implementations(spec: Spec, library: Library | None) -> Iterator[Spec]:
+    """The one that it names, or else each that is built for its type."""
+    built, family = open_library(library), "conv_" if isinstance(spec.problem, Problem) else "postops_"
+    names = [
+        name
+        for name in ("opencl", "glsl", "matrix")
+        if family + name in built.kernels and spec.dtype in built.axes(family + name)["dtype"]
+    ]
+    if spec.impl or spec.tile or not names:
+        yield spec
+    else:
+        yield from (replace(spec, impl=name) for name in names)
+
+
+def covering(entries: Sequence[Entry], among: Iterable[int], wanted: set[Pair]) -> list[int]:
+    """Greedily, few of the entries `among` that have between them all the `wanted` pairs that any has."""
+    gains = {index: entries[index].pairs & wanted for index in among}
+    chosen = []
+    while gains := {index: gain for index, gain in gains.items() if gain}:
+        best = max(gains, key=lambda index: len(gains[index]))
+        chosen.append(best)
+        gains = {index: gain - gains[best] for index, gain in gains.items()}
+    return sorted(chosen)
+
+
+def pairs_of(entries: Sequence[Entry], indices: Iterable[int]) -> set[Pair]:
+    return {pair for index in indices for pair in entries[index].pairs}
+
+
+def pairwise(entries: Sequence[Entry]) -> list[int]:
+    """Every case without axes, and enough of the others for every pair of axis values."""
+    every = range(len(entries))
+    plain = [index for index in every if not entries[index].case.axes]
+    return sorted(plain + covering(entries, every, pairs_of(entries, every)))

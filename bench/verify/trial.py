@@ -1,0 +1,132 @@
+"""Everything that is asked of one case."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vkiln.bench.case import Case, CaseError, WrongResultError, mismatch
+from vkiln.bench.verify.arena import Arena
+from vkiln.bench.verify.data import Data
+from vkiln.bench.verify.interval import Interval
+from vkiln.runtime.errors import ArgumentError, Error, UnsupportedError
+from vkiln.runtime.library import Library
+
+if TYPE_CHECKING:
+    from vkiln.runtime.device import Device
+
+Status = Literal["passed", "failed", "skipped", "error"]
+
+
+@dataclass
+class Outcome:
+    """An `error` is a case that cannot be used. A case that passed has a message only if it proves little."""
+
+    status: Status = "passed"
+    message: str = ""
+    shaders: set[str] = field(default_factory=set)
+    seconds: float = 0.0
+
+
+def _sync(dev: "Device", work: Any) -> None:
+    dev.run(work)
+
+
+def _stream(dev: "Device", work: Any) -> None:
+    with dev.stream() as stream:
+        stream.run(work)
+
+
+def _graph(dev: "Device", work: Any) -> None:
+    dev.run(dev.graph([work]))
+
+
+# Each run has its own poison, so no right answer can equal it every time. 0xFF is NaN in every float type.
+_RUNS: list[tuple[str, Callable[["Device", Any], None], int]] = [
+    ("sync", _sync, 0xFF),
+    ("a second run", _sync, 0x5A),
+    ("a stream", _stream, 0xFF),
+    ("a graph", _graph, 0xA5),
+]
+
+
+def examine(case: Case, dev: "Device", library: Library | None = None, seed: int = 0) -> Outcome:
+    """Run `case` on each kind of data and in each mode."""
+    outcome, start = Outcome(), time.perf_counter()
+    try:
+        for kind in case.data:
+            _examine_on(Data(kind, seed), case, dev, library, outcome)
+    except UnsupportedError as error:
+        outcome.status, outcome.message = "skipped", str(error)
+    except MemoryError as error:
+        outcome.status, outcome.message = "skipped", f"Out of memory: {error}"
+    except Error as error:
+        unusable = isinstance(error, ArgumentError | CaseError)
+        outcome.status, outcome.message = "error" if unusable else "failed", str(error)
+    outcome.seconds = time.perf_counter() - start
+    return outcome
+
+
+def _examine_on(data: Data, case: Case, dev: "Device", library: Library | None, outcome: Outcome) -> None:
+    inputs = case.contents(data)
+    arena = Arena(dev, case.poisoned() | inputs)
+    arena.fill(inputs, 0xFF)
+    work = case.work(dev, library, arena.arrays)
+    expected = case.expected(inputs, exact=data.kind == "exact")
+    first: dict[str, NDArray[Any]] = {}
+    for mode, run, poison in _RUNS:
+        if first:
+            arena.fill(inputs, poison)
+            work = case.work(dev, library, arena.arrays) if case.stateful else work
+        run(dev, work)
+        outcome.shaders |= {shader.label for shader in work.shaders}
+        outputs, faults = arena.read(list(expected))
+        for name, values in outputs.items():
+            if first and case.repeatable:
+                fault = _difference(name, values, first[name])
+            else:
+                fault = mismatch(name, values, expected[name])
+            if fault:
+                faults.append(fault + _unwritten(values, poison) * (name not in inputs))
+        if faults:
+            raise WrongResultError(f"On {data.kind} data, in {mode}: {' '.join(faults)}")
+        first = first or outputs
+    if data.kind == "random":
+        outcome.message = " ".join(filter(None, (_doubt(*output) for output in expected.items())))
+
+
+def _bytes(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """One row for each value."""
+    return values.reshape(-1, 1).view(np.uint8)
+
+
+def _difference(name: str, values: NDArray[Any], first: NDArray[Any]) -> str | None:
+    differs = (_bytes(values) != _bytes(first)).any(axis=1)
+    if not differs.any():
+        return None
+    index = tuple(map(int, np.unravel_index(differs.argmax(), values.shape)))
+    return (
+        f"{differs.sum()} of {differs.size} values differ in their bits from the first run. "
+        f"{name}{list(index)} is {float(values[index]):.9g}, and was {float(first[index]):.9g}."
+    )
+
+
+def _unwritten(values: NDArray[Any], poison: int) -> str:
+    count = (_bytes(values) == poison).all(axis=1).sum()
+    return f" {count} still hold the poison, as if never written." if count else ""
+
+
+def _doubt(name: str, allowed: Interval) -> str | None:
+    """Say so if a kernel could be right here by chance."""
+    numbers = allowed.low[np.isfinite(allowed.low)]
+    if allowed.low.size < 32:
+        return None
+    if numbers.size < 0.05 * allowed.low.size or np.mean(numbers == np.median(numbers)) > 0.95:
+        return f"Nearly all of {name} is one value."
+    with np.errstate(invalid="ignore"):
+        if np.mean(allowed.high - allowed.low > np.ptp(numbers) / 8) > 0.5:
+            return f"The error allowed in {name} is over an eighth of its range."
+    return None
