@@ -41,7 +41,7 @@ class Build:
             records = [library.index["kernels"][kernel.name] for kernel in self.kernels]
             return Summary(cached=sum(row is not None for record in records for row in record["modules"]))
 
-        variants = {k.name: [Variant(k, p) for p in k.points() if not k.excludes(p)] for k in self.kernels}
+        variants = {k.name: [Variant(k, p) for p in k.included()] for k in self.kernels}
         shard, shards = self.options.shard or (1, 1)
         ours = [variant for group in variants.values() for variant in group][shard - 1 :: shards]
         cache = Cache(paths.compile_cache())

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from vkiln.build_tools import clspv, float_controls, shaderc, spirv_tools
@@ -31,14 +32,19 @@ def compile_variant(recipe: Recipe, defines: Defines, sources: Sources) -> Compi
     if recipe.debug:
         defines = defines | {"VKILN_DEBUG": "1"}
     translated, warnings, inputs = TRANSLATORS[recipe.language](recipe, defines, sources)
+    return Compiled(_finish(translated, recipe), warnings, inputs)
+
+
+@lru_cache(maxsize=128)  # variants often come out alike, and checking costs as much as compiling
+def _finish(translated: bytes, recipe: Recipe) -> bytes:
     spirv_tools.validate(translated, recipe.target)
     spirv = float_controls.preserve_nan(translated) if recipe.preserve_nan else translated
-    if recipe.optimize:
-        spirv = spirv_tools.optimize(spirv, recipe.target)
+    if recipe.passes:
+        spirv = spirv_tools.optimize(spirv, recipe.target, recipe.passes)
     if spirv != translated:
         spirv_tools.validate(spirv, recipe.target)
     _check_interface(spirv, recipe)
-    return Compiled(spirv, warnings, inputs)
+    return spirv
 
 
 def _check_interface(spirv: bytes, recipe: Recipe) -> None:

@@ -9,7 +9,7 @@ from vkiln.build_tools.report import command
 from vkiln.build_tools.variant import Variant
 
 MAX_GROUPS, MAX_LINES = 10, 30
-PLACE = re.compile(r"(?m)^(.+?:\d+):(?:\d+:)? (?:fatal )?(?:error|warning)")
+PLACE = r"(?m)^(.+?:\d+):(?:\d+:)? (?:fatal )?"
 
 
 def describe(messages: list[tuple[Variant, str]], verb: str, timeout: float) -> Iterator[str]:
@@ -36,7 +36,7 @@ def describe(messages: list[tuple[Variant, str]], verb: str, timeout: float) -> 
 
 def _likeness(variant: Variant, message: str) -> str:
     """Messages are alike if they begin at the same line. The words may differ, as they quote defines."""
-    if place := PLACE.search(message):
+    if place := re.search(PLACE + ("error" if "error:" in message else "warning"), message):
         return place[1]
     return variant.kernel.name + re.sub(r"\d+", "", message)
 

@@ -1,5 +1,6 @@
 """A kernel as its manifest describes it, and the matrix of its variants."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -32,8 +33,17 @@ class Kernel:
         """Every point of the matrix, excluded or not, last axis fastest."""
         return product(*(range(len(axis.values)) for axis in self.axes))
 
-    def excludes(self, point: Point) -> bool:
-        return any(all(point[axis] in match for axis, match in rule.items()) for rule in self.exclusions)
+    def included(self) -> Iterator[Point]:
+        """The points that no exclusion matches."""
+        # Rules over the same axes share one set, so a long list of them costs no more than a short one.
+        matches: dict[tuple[int, ...], set[Point]] = defaultdict(set)
+        for rule in self.exclusions:
+            matches[tuple(rule)].update(product(*rule.values()))
+        return (
+            point
+            for point in self.points()
+            if not any(tuple(point[axis] for axis in axes) in match for axes, match in matches.items())
+        )
 
     def defines_at(self, point: Point) -> Defines:
         """A variant's defines, sorted, so that reordering a manifest compiles nothing."""

@@ -97,7 +97,7 @@ def _kernel(name: str, table: Field, full: bool) -> Kernel:
         rules = (override if "exclude" in override.value else table).get("exclude", [])
         exclusions = [parse_exclusion(rule, axes) for rule in rules.elements()]
         kernel = Kernel(name, table.file, recipe, defines, axes, exclusions)
-        if all(map(kernel.excludes, kernel.points())):
+        if next(kernel.included(), None) is None:
             raise rules.error("every variant is excluded. Remove an exclusion, or the kernel.")
         return kernel
 

@@ -21,7 +21,7 @@ DEFAULT_TARGET = "vulkan1.2"
 SHIPPED_HEADERS = paths.KERNEL_SOURCES / "common"
 
 # Raise this when vkiln makes different bytes from the same inputs: it retires every cache entry.
-REVISION = 1
+REVISION = 2
 
 Defines = dict[str, str]
 
@@ -56,6 +56,12 @@ class Recipe:
     def folders(self) -> tuple[Path, ...]:
         """The search path for includes."""
         return (self.source.parent, *self.include, SHIPPED_HEADERS)
+
+    @property
+    def passes(self) -> str | None:
+        """The flag for spirv-opt, if it is to run."""
+        levels = [flag for flag in self.flags if flag in ("-O", "-Os") and self.language == "glsl"]
+        return levels[-1] if levels else "-O" if self.optimize else None
 
     def fingerprint(self, compiler: str) -> str:
         """Hash the recipe without its paths. What the paths lead to is tracked by `Sources`."""

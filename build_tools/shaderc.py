@@ -4,7 +4,7 @@ import ctypes
 import os
 import re
 from ctypes import c_char_p, c_int, c_size_t, c_void_p
-from functools import cache
+from functools import cache, lru_cache
 from types import SimpleNamespace
 
 from vkiln.build_tools import toolchain
@@ -24,9 +24,8 @@ SETTINGS: dict[str, Setting] = {
     "-g": ("set_generate_debug_info",),
     "-w": ("set_suppress_warnings",),
     "-Werror": ("set_warnings_as_errors",),
-    "-O0": ("set_optimization_level", 0),
-    "-Os": ("set_optimization_level", 1),
-    "-O": ("set_optimization_level", 2),
+    # shaderc's optimiser strips the names that callers bind by, so spirv_tools.optimize serves these.
+    **dict.fromkeys(["-O0", "-O", "-Os"], ("set_optimization_level", 0)),
     "-fauto-bind-uniforms": ("set_auto_bind_uniforms", 1),
     "-fauto-map-locations": ("set_auto_map_locations", 1),
     "-fnan-clamp": ("set_nan_clamp", 1),
@@ -73,7 +72,7 @@ class Includer:
     def text(self, name: str) -> bytes | None:
         """A file as glslang gets it. glslang expands no macro after #include, so that is done here."""
         text = self._sources.read(name)
-        if text is None or b"include" not in text:
+        if text is None or not _has_computed_include(text):
             return text
         return COMPUTED_INCLUDE.sub(lambda m: m[1] + self._defines.get(m[2].decode(), "").encode(), text)
 
@@ -121,6 +120,11 @@ def translate(recipe: Recipe, defines: Defines, sources: Sources) -> tuple[bytes
     finally:
         api.result_release(result)
         api.compile_options_release(options)
+
+
+@lru_cache(maxsize=256)
+def _has_computed_include(text: bytes) -> bool:
+    return bool(COMPUTED_INCLUDE.search(text))
 
 
 def _define(name: str, value: str) -> Setting:

@@ -17,6 +17,7 @@ from vkiln.build_tools.recipe import Recipe
 Inputs = tuple[tuple[str, str], ...]
 ABSENT, PRESENT = "absent", "present"
 THE_SOURCE = ""  # stands for the source in Inputs, so that renaming it changes nothing
+UNKNOWN: Inputs = ((THE_SOURCE, "unknown"),)  # never satisfied, so compiled every time
 
 # Anything that looks like a header's name: it may reach an #include through a macro.
 HEADER_NAME = re.compile(rb'"([^"\n\0]{1,255})"|<([\w./+-]{1,255})>')
@@ -26,6 +27,10 @@ def header_names(text: bytes) -> set[str]:
     """Every name that `text` might include, and some more."""
     lines = re.findall(rb"(?m)#\s*(?:include|define|if|elif)(?:.*\\\n)*.*", text)
     return {(a or b).decode(errors="replace") for line in lines for a, b in HEADER_NAME.findall(line)}
+
+
+def header_names_in(defines: Iterable[str]) -> set[str]:
+    return header_names("".join(f"#define {value}\n" for value in defines).encode())
 
 
 def clean(data: bytes) -> bytes:
@@ -44,7 +49,7 @@ class Sources:
 
     def locate(self, name: str) -> Path:
         folder, _, rest = name.partition("/")
-        return self.folders[folder] / rest.lstrip("/") if folder else Path(name)
+        return self.folders[folder] / rest.lstrip("/") if folder in self.folders else Path(name)
 
     def read(self, name: str) -> bytes | None:
         if name not in self._texts:

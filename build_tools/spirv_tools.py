@@ -32,12 +32,12 @@ def validate(spirv: bytes, target: str) -> None:
         raise CompileError(f"error: the compiler's output is not valid SPIR-V for {target}: {complaint}")
 
 
-def optimize(spirv: bytes, target: str) -> bytes:
-    """Run the passes of `glslc -O`, but keep the names, bindings and constants that callers bind by."""
+def optimize(spirv: bytes, target: str, passes: str) -> bytes:
+    """Run spirv-opt's -O or -Os, keeping the names, bindings and constants that callers bind by."""
     api = _optimizer()
     optimizer, options, result = api.Create(ENVIRONMENTS[target]), api.OptionsCreate(), POINTER(Span)()
     try:
-        api.RegisterPerformancePasses(optimizer)
+        api.RegisterPassesFromFlagsWhilePreservingTheInterface(optimizer, byref(c_char_p(passes.encode())), 1)
         api.OptionsSetRunValidator(options, False)
         api.OptionsSetPreserveBindings(options, True)
         api.OptionsSetPreserveSpecConstants(options, True)
@@ -116,7 +116,7 @@ def _optimizer() -> SimpleNamespace:
     signatures = {
         "Create": (c_void_p, c_int),
         "Destroy": (None, c_void_p),
-        "RegisterPerformancePasses": (None, c_void_p),
+        "RegisterPassesFromFlagsWhilePreservingTheInterface": (c_bool, c_void_p, c_void_p, c_size_t),
         "Run": (c_int, c_void_p, c_char_p, c_size_t, c_void_p, c_void_p),
         "OptionsCreate": (c_void_p,),
         "OptionsDestroy": (None, c_void_p),

@@ -19,9 +19,10 @@ from SCons.Util import flatten
 
 from vkiln.build_tools import packs
 from vkiln.build_tools.builder import Build
+from vkiln.build_tools.errors import CompileError
 from vkiln.build_tools.kernel import Kernel
 from vkiln.build_tools.options import Options
-from vkiln.build_tools.sources import header_names
+from vkiln.build_tools.sources import header_names, header_names_in
 from vkiln.runtime.errors import Error
 from vkiln.runtime.library_format import INDEX_NAME
 
@@ -50,9 +51,9 @@ def build_now(places: list[Path], output: Path, options: Options) -> int:
     try:
         index.build()
     except BuildError as failure:
-        if cause := failure.exc_info[1]:
-            raise cause from None
-        return int(failure.exitstatus)
+        raise failure.exc_info[1] or failure from None
+    except SystemExit:
+        return CompileError.exit_status
     return 0
 
 
@@ -61,9 +62,11 @@ def _library_node(env: Any, build: Build) -> Any:
         try:
             summary = build.run()
         except Error as error:
-            return BuildError(errstr=str(error), exitstatus=error.exit_status, exc_info=(None, error, None))
+            return BuildError(errstr=str(error), exc_info=(None, error, None))
         print(summary, flush=True)
-        return BuildError(errstr="Some variants failed.", exitstatus=1) if summary.failed else 0
+        if summary.failed:
+            raise SystemExit(CompileError.exit_status)  # SCons exits with 2 for any other kind of failure
+        return None
 
     scanner = ScannerBase(lambda *_: [node for k in build.kernels for node in _generated_inputs(env, k)])
     target = env.fs.File(str(build.output / INDEX_NAME))
@@ -81,7 +84,7 @@ def _generated_inputs(env: Any, kernel: Kernel) -> list[Any]:
     folders = tuple(env.fs.Dir(str(folder)) for folder in kernel.recipe.folders)
     values = {value for axis in kernel.axes for defines in axis.defines for value in defines.values()}
     values |= {*kernel.defines.values(), *kernel.recipe.flags}
-    computed = header_names("".join(f"#define {value}\n" for value in values).encode())
+    computed = header_names_in(values)
     seen = [env.fs.File(str(kernel.recipe.source))]
     for node in seen:
         path = Path(node.abspath)

@@ -1,0 +1,2 @@
+// Plain defines can be shared by both languages.
+#define GROUP_SIZE 64
