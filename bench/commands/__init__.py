@@ -1,0 +1,1 @@
+"""One module per subcommand: `python -m bench NAME …` calls `NAME.main(argv)` for the exit status."""

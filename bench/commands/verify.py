@@ -1,0 +1,5 @@
+"""Checks kernels against their references."""
+
+from vkiln.bench.verify.cli import main
+
+__all__ = ["main"]

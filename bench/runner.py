@@ -1,0 +1,118 @@
+"""Runs a plan in one fresh process after another, and gathers what they measure.
+
+The parent only listens, so neither Ctrl-C nor a crash in a driver or a peer loses a finished result.
+"""
+
+import multiprocessing
+import signal
+from argparse import Namespace
+from collections import deque
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from vkiln.bench.benchmark import Benchmark, Session
+from vkiln.bench.measure import Meter, Untimed
+from vkiln.bench.plan import plan
+from vkiln.bench.results import Result
+from vkiln.runtime.device import Device
+from vkiln.runtime.errors import Error
+
+
+@dataclass
+class Run:
+    """What has been measured so far."""
+
+    results: dict[str, Result] = field(default_factory=dict)
+    untimed: list[Untimed] = field(default_factory=list)
+
+    def add(self, outcome: Result | Untimed) -> None:
+        if isinstance(outcome, Untimed):
+            self.results.pop(outcome.name, None)
+            self.untimed.append(outcome)
+        elif outcome.name in self.results:
+            self.results[outcome.name].pyperf.add_runs(outcome.pyperf)
+        else:
+            self.results[outcome.name] = outcome
+
+
+@contextmanager
+def open_session(options: Namespace, scratch: Path) -> Iterator[Session]:
+    with Device() as dev:
+        yield Session(dev, options, scratch)
+
+
+def execute(benchmarks: Sequence[Benchmark], options: Namespace, scratch: Path, run: Run) -> None:
+    """Add each outcome to `run` as it arrives."""
+    console = Console(stderr=True)
+    columns = (
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    # It redraws only between benchmarks, to leave the processor to them.
+    with Progress(*columns, console=console, auto_refresh=False, transient=True) as progress:
+        task = progress.add_task("", total=len(benchmarks) * options.processes)
+        for process in range(1, options.processes + 1):
+            if not console.is_terminal:
+                console.out(f"Process {process} of {options.processes}: {len(benchmarks)} benchmarks")
+            with closing(_outcomes(benchmarks, options, scratch, dict(run.results))) as outcomes:
+                for outcome in outcomes:
+                    run.add(outcome)
+                    progress.update(task, advance=1, description=outcome.name, refresh=True)
+            if not (benchmarks := [each for each in benchmarks if each.name in run.results]):
+                return
+
+
+def _outcomes(
+    benchmarks: Sequence[Benchmark], options: Namespace, scratch: Path, earlier: Mapping[str, Result]
+) -> Generator[Result | Untimed, None, None]:
+    """One outcome for each benchmark, from a new process; and from another if that one crashes."""
+    context = multiprocessing.get_context("spawn")
+    pending = deque(benchmarks)
+    while pending:
+        receiver, sender = context.Pipe(duplex=False)
+        names = [each.name for each in pending]
+        worker = context.Process(target=_work, args=(sender, names, options, scratch, earlier))
+        worker.start()
+        sender.close()
+        try:
+            while message := receiver.recv():
+                if isinstance(message, Error):
+                    raise message
+                pending.popleft()
+                yield message
+        except EOFError:
+            worker.join()
+            if pending:
+                lost = pending.popleft()
+                reason = f"failed: the measuring process ended with status {worker.exitcode}"
+                yield Untimed(lost.name, reason, exit_status=0 if lost.peer else 1)
+        finally:
+            worker.kill()  # also once it is done: some peers crash while they unload
+            worker.join()
+            receiver.close()
+
+
+def _work(
+    sender: Connection, names: list[str], options: Namespace, scratch: Path, earlier: Mapping[str, Result]
+) -> None:
+    signal.signal(signal.SIGINT, lambda *_: None)  # the parent decides; children still get the default
+    try:
+        with open_session(options, scratch) as session:
+            planned = {each.name: each for each in plan(session)}
+            if changed := [name for name in names if name not in planned]:
+                raise Error(f"{changed[0]} is no longer there. Was its file changed during the run?")
+            pending = deque(planned.pop(name) for name in names)
+            del planned
+            for outcome in Meter(session, earlier).measure(pending):
+                sender.send(outcome)
+    except Error as error:
+        sender.send(Error(str(error)))
+    sender.send(None)

@@ -1,0 +1,119 @@
+"""The most that the device gives: copy bandwidth, f32 FMA and cooperative matrices."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from math import prod
+
+import numpy as np
+
+from vkiln.bench.benchmark import Benchmark, Session, Trial
+from vkiln.bench.checks import random_words, require_close, require_equal
+from vkiln.bench.results import Result, select
+from vkiln.bench.tables import Table, figure
+from vkiln.bench.timing import on_device
+from vkiln.runtime.dtypes import DTYPES
+
+# These mirror the shaders in kernels/probes.
+COPY_BLOCK = 16 << 10
+FMA_SUMS, FMA_STEPS, FMA_WIDTH = 16, 16, 256
+MATRIX_SIDE, MATRIX_SUBGROUPS = 2, 4
+MATRIX_SUMS = {"f16": "f32", "s8": "s32"}
+
+
+def benchmarks(session: Session) -> Iterator[Benchmark]:
+    size = copy_size(session)
+    yield Benchmark("ceilings", {"kind": "copy"}, partial(copy, session), bytes=2 * size, cache="cold")
+
+    # Enough groups that the last, partly filled wave hardly counts.
+    groups, turns = (16, 16) if session.small else (64 * (session.dev.info.compute_units or 64), 64)
+    flops = 2 * groups * FMA_WIDTH * FMA_SUMS * FMA_STEPS * turns
+    yield Benchmark(
+        "ceilings", {"kind": "fma"}, partial(_fma, session, groups, turns), flops, precision="f32"
+    )
+
+    turns = 16 if session.small else 256
+    for dtype, shape in matrix_shapes(session).items():
+        flops = 2 * groups * MATRIX_SUBGROUPS * MATRIX_SIDE**2 * prod(shape) * turns
+        prepare = partial(_matrix, session, dtype, shape, groups, turns)
+        precision = f"{dtype}, {MATRIX_SUMS[dtype]} sums"
+        yield Benchmark("ceilings", {"kind": f"matrix-{dtype}"}, prepare, flops, precision=precision)
+
+
+def matrix_shapes(session: Session) -> dict[str, tuple[int, int, int]]:
+    """The largest (m, n, k) that the device offers for each type of operand."""
+    offered = sorted(session.dev.info.matrix_shapes, key=lambda each: each.m * each.n * each.k)
+    return {
+        each.a: (each.m, each.n, each.k)
+        for each in offered
+        if each.a == each.b and each.c == each.result == MATRIX_SUMS.get(each.a)
+    }
+
+
+def copy_size(session: Session) -> int:
+    """Several times the largest GPU caches, where one binding may be that large."""
+    return min((32 if session.small else 256) << 20, session.dev.info.limits.max_storage_buffer_range)
+
+
+def copy(session: Session) -> Trial:
+    dev, size = session.dev, copy_size(session)
+    words = random_words(size)
+    target = dev.empty(words.size, np.uint32)
+    kernel = dev.kernel(session.probe("probe_copy"))
+    call = kernel.bind(source=dev.array(words), target=target, groups=size // COPY_BLOCK)
+
+    def check() -> None:
+        dev.run(call)
+        require_equal(target, words)
+
+    return Trial(check, on_device(dev, call), shaders=call.shaders)
+
+
+def _fma(session: Session, groups: int, turns: int) -> Trial:
+    dev = session.dev
+    start = np.random.default_rng(0).standard_normal((FMA_SUMS, FMA_WIDTH), np.float32)
+    scale = 1 - 2**-14  # so near 1 that every step shows in the result
+    totals = dev.empty((groups, FMA_WIDTH), np.float32)
+    kernel = dev.kernel(session.probe("probe_fma"))
+    call = kernel.bind(start=dev.array(start), totals=totals, scale=scale, turns=turns, groups=groups)
+
+    def check() -> None:
+        dev.run(call)
+        decay = scale ** (turns * FMA_STEPS)
+        expected = (start * decay + start[0] * (1 - decay) / (1 - scale)).sum(axis=0)
+        require_close(totals, np.broadcast_to(expected, totals.shape), 2e-4)
+
+    return Trial(check, on_device(dev, call), shaders=call.shaders)
+
+
+def _matrix(session: Session, dtype: str, shape: tuple[int, int, int], groups: int, turns: int) -> Trial:
+    dev, (m, n, k) = session.dev, shape
+    operand, total = DTYPES[dtype], DTYPES[MATRIX_SUMS[dtype]]
+    rng = np.random.default_rng(0)
+    left, right = ((8 * rng.standard_normal((MATRIX_SIDE, rows, k))).astype(operand) for rows in (m, n))
+    totals = dev.empty((groups * MATRIX_SUBGROUPS, m, n), total)
+    constants = dict(enumerate([MATRIX_SUBGROUPS * dev.info.subgroup_size, m, n, k]))
+    kernel = dev.kernel(session.probe("probe_matrix", dtype=dtype), constants=constants)
+    call = kernel.bind(
+        left=dev.array(left), right=dev.array(right), totals=totals, turns=turns, groups=groups
+    )
+
+    def check() -> None:
+        dev.run(call)
+        expected = turns * left.sum(0, np.float64) @ right.sum(0, np.float64).T
+        require_close(totals, np.broadcast_to(expected, totals.shape), 1e-3)
+
+    return Trial(check, on_device(dev, call), shaders=call.shaders)
+
+
+def tables(results: Sequence[Result]) -> Iterator[Table]:
+    rows = [
+        {
+            "kind": each.axes["kind"],
+            "rate": figure(each.flops / each.seconds / 1e12 or each.bytes / each.seconds / 1e9),
+            "unit": "TFLOP/s" if each.flops else "GB/s, read plus written",
+            "±": f"{each.spread:.0%}",
+            "precision": each.metadata.get("precision", ""),
+        }
+        for each in select(results, "ceilings")
+    ]
+    yield Table("Ceilings", rows)

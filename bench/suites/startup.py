@@ -1,0 +1,101 @@
+"""Time to a first result: compiling at run time against prebuilt, with a cold and a warm pipeline cache."""
+
+import multiprocessing
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from itertools import product
+from pathlib import Path
+from time import perf_counter
+
+from vkiln.bench import conv_sets
+from vkiln.bench.batch import Spec
+from vkiln.bench.benchmark import Benchmark, Sample, Session, Trial
+from vkiln.bench.checks import case_trial, require_close
+from vkiln.bench.descriptors import parse
+from vkiln.bench.results import Result, select
+from vkiln.bench.specs import spec_case
+from vkiln.bench.tables import Table, figure, speed_up
+from vkiln.bench.workload import TOLERANCES, Workload
+from vkiln.build_tools import toolchain
+from vkiln.build_tools.compiler import compile_variant
+from vkiln.build_tools.manifest import load_kernels
+from vkiln.build_tools.sources import Sources
+from vkiln.runtime import paths
+from vkiln.runtime.device import Device
+from vkiln.runtime.errors import Error, UnsupportedError
+from vkiln.runtime.library import Library, Shader
+
+# Drivers keep caches of their own, which would make every start after the first a warm one.
+WITHOUT_DRIVER_CACHES = {"MESA_SHADER_CACHE_DISABLE": "true", "__GL_SHADER_DISK_CACHE": "0"}
+
+
+class _Compiling(Library):
+    """Gives what a program without a build step has: each shader compiled when it is asked for."""
+
+    def get(self, name: str, /, **axes: object) -> Shader:
+        shader = super().get(name, **axes)
+        kernel = next(each for each in load_kernels([paths.KERNEL_SOURCES]) if each.name == name)
+        point = tuple(axis.values.index(shader.variant[axis.name]) for axis in kernel.axes)
+        compiled = compile_variant(kernel.recipe, kernel.defines_at(point), Sources(kernel.recipe))
+        return replace(shader, spirv=compiled.spirv)
+
+
+def benchmarks(session: Session) -> Iterator[Benchmark]:
+    for language in "glsl", "opencl":
+        spec = Spec(parse(conv_sets.SMALL[0]), post_ops="relu", impl=language)
+        for shader, cache in product(["compiled", "prebuilt"], ["cold", "warm"]):
+            axes = {"impl": language, "shader": shader, "pipeline_cache": cache}
+            prepare = partial(_trial, session, spec, compiles=shader == "compiled", warm=cache == "warm")
+            yield Benchmark("startup", axes, prepare, clock="host", cache="cold", slow=True)
+
+
+def _trial(session: Session, spec: Spec, compiles: bool, warm: bool) -> Trial:
+    if compiles:
+        try:
+            toolchain.identity(str(spec.impl))
+        except Error as error:
+            raise UnsupportedError(str(error)) from error
+    cache = session.scratch / f"pipelines-{spec.impl}" if warm else None
+    trial = case_trial(session, spec_case(spec), session.library)
+
+    def time(_: int) -> Sample:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            seconds = process.submit(_start, spec, session.library.path, compiles, cache).result()
+        return Sample(seconds, seconds)
+
+    if cache and not cache.exists():
+        time(1)
+    return replace(trial, time=time)
+
+
+def _start(spec: Spec, folder: Path, compiles: bool, cache: Path | None) -> float:
+    """In a new process: the seconds from opening the library until the convolution has run once."""
+    os.environ.update(WITHOUT_DRIVER_CACHES)
+    case, workload = spec_case(spec), Workload.of(spec)
+    import_module("vkiln.kernels.conv.host")
+    with Device(pipeline_cache=cache or False) as dev:
+        arrays = {name: dev.array(array) for name, array in {**case.poisoned(), **workload.inputs()}.items()}
+        start = perf_counter()
+        dev.run(case.work(dev, (_Compiling if compiles else Library)(folder), arrays))
+        seconds = perf_counter() - start
+        require_close(arrays["y"], workload.expected(), TOLERANCES[spec.dtype])
+    return seconds
+
+
+def tables(results: Sequence[Result]) -> Iterator[Table]:
+    slowest = select(results, "startup", shader="compiled", pipeline_cache="cold")
+    rows = [
+        {
+            **each.axes,
+            "ms": figure(each.seconds * 1e3),
+            "±": f"{each.spread:.0%}",
+            "speed-up": speed_up(each, select(slowest, "startup", impl=each.axes["impl"])),
+        }
+        for each in select(results, "startup")
+    ]
+    note = "Host clock, in a new process whose device is open. The driver's own disk cache is off."
+    yield Table("Start-up: from no shader to a first convolution", rows, note)

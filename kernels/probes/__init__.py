@@ -1,0 +1,1 @@
+"""Kernels that each isolate one cost of the device, for the benchmarks."""

@@ -1,0 +1,100 @@
+"""Stored results, and the figures that tables draw from them."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import pyperf
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from vkiln.bench import results
+from vkiln.bench.conv_sets import FIVE_BY_FIVE
+from vkiln.bench.results import Result, ResultsError, share_of_ceiling
+from vkiln.bench.tables import all_tables, figure
+
+SAMPLE = Path(__file__).with_name("results-format-1.json")
+
+
+def result(suite, axes, seconds, **metadata):
+    metadata |= {"name": f"{suite} {axes} {metadata}", "suite": suite, "axes": json.dumps(axes)}
+    return Result(pyperf.Benchmark([pyperf.Run([seconds], metadata=metadata, collect_metadata=False)]))
+
+
+def test_format_1_still_opens_also_as_windows_saves_it(tmp_path):
+    (copy := tmp_path / "copy.json").write_bytes(
+        b"\xef\xbb\xbf" + SAMPLE.read_bytes().replace(b"\n", b"\r\n")
+    )
+    for path in SAMPLE, copy:
+        sync, graph = results.load(path)
+        assert (sync.suite, sync.axes, list(sync.shaders)) == (
+            "dispatch",
+            {"mode": "sync", "steps": 0},
+            ["probe_count"],
+        )
+        assert graph.seconds < sync.seconds
+
+
+def test_a_newer_format_is_refused_by_name_and_kept(tmp_path):
+    (path := tmp_path / "new.json").write_text(
+        SAMPLE.read_text().replace('"vkiln_format":1', '"vkiln_format":2')
+    )
+    with pytest.raises(ResultsError, match="format 2"):
+        results.save(results.load(SAMPLE), path)
+
+
+def test_another_tools_results_open_but_are_not_replaced(tmp_path):
+    path = tmp_path / "theirs.json"
+    pyperf.Benchmark([pyperf.Run([2.0], metadata={"name": "theirs"}, collect_metadata=False)]).dump(str(path))
+    assert [(each.name, each.seconds) for each in results.load(path)] == [("theirs", 2.0)]
+    with pytest.raises(ResultsError, match="stays as it is"):
+        results.save(results.load(SAMPLE), path)
+
+
+@settings(max_examples=150)
+@given(
+    st.integers(0, 2000),
+    st.integers(0, 20),
+    st.sampled_from([b"", b"0", b"[]", b"null", b'"', b"\xff", b"-"]),
+)
+def test_a_damaged_file_is_refused_or_usable(tmp_path_factory, start, length, insert):
+    data, path = SAMPLE.read_bytes(), tmp_path_factory.getbasetemp() / "damaged.json"
+    start %= len(data)
+    path.write_bytes(data[:start] + insert + data[start + length :])
+    with suppress(ResultsError):
+        assert all(each.seconds > 0 for each in results.load(path))
+
+
+def test_a_kernel_is_held_against_the_ceiling_that_binds():
+    ceilings = [
+        result("ceilings", {"kind": "copy"}, 1, bytes=100),
+        result("ceilings", {"kind": "fma"}, 1, flops=1000),
+    ]
+    assert share_of_ceiling(result("x", {}, 4, flops=2000, bytes=100, ceiling="fma"), ceilings) == (
+        0.5,
+        "fma",
+    )
+    assert share_of_ceiling(result("x", {}, 4, flops=2000, bytes=300, ceiling="fma"), ceilings) == (
+        0.75,
+        "copy",
+    )
+    assert share_of_ceiling(result("x", {}, 4, flops=2000, bytes=300, ceiling="matrix-f16"), ceilings) is None
+
+
+def test_geometric_means_cover_the_5x5_set_and_pair_like_with_like():
+    run = []
+    for problem, peer_seconds in (FIVE_BY_FIVE[0], 8), (FIVE_BY_FIVE[1], 0.5), ("ic8ih8oc8kh3", 100):
+        axes = {"problem": problem, "dtype": "f16", "bias": "none", "post_ops": "none", "layout": "nhwc"}
+        run.append(result("conv", axes | {"impl": "auto"}, 1))
+        run.append(result("conv", axes, peer_seconds, peer="cuDNN"))
+        run.append(result("conv", axes | {"layout": "nchw"}, 1000, peer="cuDNN"))
+    *_, means = all_tables(run)
+    assert [list(row.values()) for row in means.rows] == [["f16 nhwc auto vs cuDNN", 2, "2.00×", "0.50×"]]
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(12345.6, "12,346"), (99.96, "100"), (2, "2.00"), (0.00123, "0.00123")]
+)
+def test_figures(value, text):
+    assert figure(value) == text

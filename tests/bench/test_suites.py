@@ -1,0 +1,149 @@
+"""The built-in suites and the peers, measured briefly in this process under the validation layer."""
+
+import sys
+from collections import deque
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from vkiln.bench import conv_sets, options, peers
+from vkiln.bench.benchmark import Benchmark, Sample, Session, Trial
+from vkiln.bench.case import WrongResultError
+from vkiln.bench.checks import counted, require_close, require_equal
+from vkiln.bench.measure import Meter, Untimed
+from vkiln.bench.plan import plan
+from vkiln.bench.results import select
+from vkiln.bench.tables import all_tables
+from vkiln.bench.timing import calibrate
+from vkiln.kernels.probes.reference import xorshift
+
+TINY = "mb1ic8ih8oc8kh3ph1"
+
+
+@pytest.fixture
+def session(dev, tmp_path):
+    return lambda line: Session(
+        dev, options.parse([*line.split(), "--samples=1", "--sample-time=1e-6"]), tmp_path
+    )
+
+
+def measure(session, benchmarks=None):
+    """Without the ceilings, unless they are asked for."""
+    benchmarks = benchmarks or [each for each in plan(session) if each.suite in session.options.suites]
+    return list(Meter(session, {}).measure(deque(benchmarks)))
+
+
+@pytest.mark.parametrize(
+    ("line", "count", "heading"),
+    [
+        ("ceilings -k copy -k fma -k f16", 3, "TFLOP/s"),
+        ("dispatch --only steps=0,64", 13, "speed-up over sync"),
+        ("transfer --only bytes=262144", 6, "overlapped"),
+        ("postops --only stages=2 --only impl=glsl", 2, "unfused µs"),
+        ("postops --attr-post-ops=exp 1x3x4x5 --cold", 1, "cache cold"),
+        (f"--dt=f16 --stag=nhwc --impl=glsl --attr-post-ops={conv_sets.CHAIN} {TINY}", 1, "TFLOP/s"),
+        ("startup --only impl=glsl -k compiled*cold", 1, "pipeline_cache"),
+    ],
+)
+def test_a_suite_checks_times_and_tabulates(session, line, count, heading):
+    outcomes = measure(session(line))
+    assert [each for each in outcomes if isinstance(each, Untimed)] == []
+    assert len(outcomes) == count
+    assert heading in "\n".join(table.text() + table.note for table in all_tables(outcomes))
+
+
+def test_a_sweep_has_a_benchmark_for_each_tile(session):
+    swept = session(f"--impl=glsl {TINY} --sweep-tiles")
+    tiled = [each for each in plan(swept) if "tile" in each.axes]
+    assert len(tiled) > 1
+    assert select(measure(swept, tiled[-1:]), "conv", tile=tiled[-1].axes["tile"])
+
+
+def test_on_a_gpu_the_plans_hold_the_large_problems(dev, tmp_path):
+    gpu = SimpleNamespace(info=replace(dev.info, is_software=False))
+
+    def names(*words):
+        return [each.name for each in plan(Session(gpu, options.parse([*words, "--peers"]), tmp_path))]
+
+    headline = "conv problem=mb32ic64ih64oc64kh5ph2 dtype=f16 bias=none post_ops=none layout=nhwc"
+    assert {f"{headline} impl=matrix", f"{headline} peer=cuDNN"} <= set(names())
+    assert sum("peer=ncnn" in name for name in names("conv")) == 4  # two problems in two types
+
+
+def test_a_planted_fault_in_a_convolution_is_not_timed(session, monkeypatch):
+    from vkiln.bench import workload
+
+    def one_tap_short(x, weights, *arguments, **more):
+        weights = weights.copy()
+        weights[0, 0, 0, 0] = 0
+        return reference(x, weights, *arguments, **more)
+
+    reference = workload.conv2d
+    monkeypatch.setattr(workload, "conv2d", one_tap_short)
+    [outcome] = measure(session("--impl=glsl mb1ic8ih9oc8kh3ph1"))
+    assert (outcome.exit_status, outcome.reason[:19]) == (1, "failed: an error is")
+
+
+def test_peers_that_are_missing_or_wrong_are_reported_and_never_timed(session, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wgpu", None)
+    timed = []
+    wrong = Trial(lambda: require_equal([1], [2]), timed.append)
+    benchmarks = [
+        Benchmark("dispatch", {}, lambda: peers.require("wgpu"), peer="wgpu"),
+        Benchmark("dispatch", {}, lambda: wrong, peer="wrong"),
+    ]
+    assert measure(session("dispatch"), benchmarks) == [
+        Untimed("dispatch peer=wgpu", "skipped: wgpu is missing"),
+        Untimed("dispatch peer=wrong", "failed: 1 of 1 values are wrong"),
+    ]
+    assert not timed
+
+
+@pytest.mark.parametrize(
+    ("package", "line"),
+    [
+        ("torch", f"--stag=nhwc --attr-post-ops={conv_sets.CHAIN} ic4ih9oc6oh5kh4sh2 -k peer=PyTorch"),
+        ("ncnn", "mb1ic4ih9iw7oc8kh3kw2sh2ph1 -k peer=ncnn"),
+        ("slangpy", "dispatch transfer --only bytes=1024 -k peer=slangpy"),
+        ("wgpu", "dispatch transfer --only bytes=1024 -k peer=wgpu"),
+    ],
+)
+def test_an_installed_peer_gives_the_right_answer(session, package, line):
+    pytest.importorskip(package, reason="peers are optional")
+    for benchmark in plan(session(f"{line} --peers")):
+        if benchmark.peer:
+            trial = benchmark.prepare()
+            trial.check()
+            assert trial.metadata["peer_version"].startswith(package)
+
+
+def test_a_dispatch_that_goes_missing_in_any_sample_is_noticed():
+    steps = [3, 3, 2]
+    done = []
+    trial = counted(lambda: done.append(steps[len(done)]), lambda: sum(done), 3)
+    trial.check()
+    trial.time(1)
+    with pytest.raises(WrongResultError):
+        trial.time(1)
+
+
+@pytest.mark.parametrize("values", [[1, np.nan], [1, np.inf], [1, 2.1], [1, 2, 2], [[1, 2]]])
+def test_closeness_refuses(values):
+    with pytest.raises(WrongResultError):
+        require_close(np.array(values), np.array([1.0, 2.0]), 0.01)
+
+
+@pytest.mark.parametrize(("seconds", "loops"), [(2**-10, 16), (1, 1), (1e-12, 2048), (0, 2048)])
+def test_calibration_fills_the_sample_time(seconds, loops):
+    assert calibrate(Trial(None, lambda count: Sample(count * seconds, 1)), 2**-6) == loops
+
+
+def test_the_xorshift_reference_equals_stepping():
+    words = start = np.array([1, 2**31, 0xDEADBEEF], np.uint32)
+    for _ in range(37):
+        words = words ^ words << 13
+        words = words ^ words >> 17
+        words = words ^ words << 5
+    assert xorshift(start, 37).tolist() == words.tolist()
