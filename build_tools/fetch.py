@@ -10,6 +10,7 @@ from filelock import FileLock
 from rattler import VirtualPackage, install, solve
 
 from vkiln.build_tools.errors import ToolchainError
+from vkiln.build_tools.private_runtime import is_private, make_private
 from vkiln.runtime import paths
 
 CHANNEL = "conda-forge"
@@ -28,10 +29,14 @@ def is_complete(prefix: Path) -> bool:
     try:
         records = [json.loads(path.read_bytes()) for path in prefix.glob("conda-meta/*.json")]
         files = [file for record in records for file in record["paths_data"]["paths"]]
-        return PINS.items() <= {(record["name"], record["version"]) for record in records} and all(
-            (prefix / file["_path"]).lstat().st_size == file["size_in_bytes"]
-            or file["path_type"] != "hardlink"
-            for file in files
+        return (
+            is_private(prefix)
+            and PINS.items() <= {(record["name"], record["version"]) for record in records}
+            and all(
+                (prefix / file["_path"]).lstat().st_size == file["size_in_bytes"]
+                or file["path_type"] != "hardlink"
+                for file in files
+            )
         )
     except (OSError, ValueError, KeyError):
         return False
@@ -49,6 +54,7 @@ def set_up(*, force: bool = False) -> Path:
             if force or not is_complete(prefix):
                 print(f"Fetching the toolchain from {CHANNEL} into {prefix}", file=sys.stderr)
                 asyncio.run(_install(staging, prefix))
+                make_private(staging)
                 if prefix.exists():
                     prefix.rename(retired)
                 staging.rename(prefix)

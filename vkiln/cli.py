@@ -135,6 +135,10 @@ def _parser() -> ArgumentParser:
         help="prune what lay unused this long (default: %(default)s)",
     )
 
+    add = command("warm", commands.warm, "fill this device's pipeline cache, so that first runs are quick")
+    add("library", nargs="?", type=Path, help=LIBRARY_HELP)
+    add("--only", action="append", metavar="GLOB", help="warm these kernels (default: all)")
+
     command("devices", commands.devices, "show the Vulkan devices of this machine")
     command("bench", commands.bench, "run benchmarks: see `vkiln bench --help`")
     return parser

@@ -116,6 +116,16 @@ def cache(given: Namespace) -> None:
     print(f"{paths.compile_cache()}: {len(sizes)} entries, {sum(sizes) / SIZE_UNITS['M']:.1f} MiB")
 
 
+def warm(given: Namespace) -> None:
+    from vkiln.runtime.device import Device
+
+    library = _library(given.library)
+    shaders = [shader for name in matching(library.kernels, given.only) for shader in library.shaders(name)]
+    with Device() as dev:
+        dev.warm(usable := [shader for shader in shaders if not dev.missing(shader)])
+        print(f"Warmed {len(usable)} of {len(shaders)} variants on {dev.info.name}")
+
+
 def devices(_given: Namespace) -> None:
     from vkiln.runtime.device import describe_devices
 
