@@ -73,11 +73,11 @@ class Case:
     def work(self, dev: "Device", library: Library | None, arrays: Mapping[str, Any]) -> Any:
         if library is None and self.library is not None:
             library = Library(self.library)
-        with blaming(f"The bind of case {self.name!r}"):
+        with blaming("Its bind"):
             return self.bind(dev, library, **arrays)
 
     def contents(self, data: Data) -> dict[str, NDArray[Any]]:
-        with blaming(f"The inputs of case {self.name!r}"):
+        with blaming("Its inputs"):
             return {name: np.asarray(array) for name, array in self.inputs(data).items()}
 
     def poisoned(self, byte: int = 0xFF) -> dict[str, NDArray[Any]]:
@@ -89,7 +89,7 @@ class Case:
 
     def expected(self, inputs: Arrays, exact: bool = False) -> dict[str, Interval]:
         """What each output may hold. With `exact`, an output of whole numbers is allowed no error."""
-        with np.errstate(all="ignore"), blaming(f"The reference of case {self.name!r}"):
+        with np.errstate(all="ignore"), blaming("Its reference"):
             results = self.reference(**{name: array.copy() for name, array in inputs.items()})
             if not isinstance(results, Mapping):
                 results = {next(iter(self.outputs)): results}
@@ -165,7 +165,7 @@ def blaming(what: str) -> Iterator[None]:
     """Turn a slip in a case's own code into an error that says where it is."""
     try:
         yield
-    except Error:
+    except (Error, MemoryError):
         raise
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from hashlib import sha1
 from math import prod
@@ -39,7 +40,7 @@ def shape_in(shape: tuple[int, ...], layout: str) -> tuple[int, ...]:
     return tuple(shape[axis] for axis in ORDERS[layout])
 
 
-def spec_case(spec: Spec, axes: Mapping[str, object] | None = None) -> Case:
+def spec_case(spec: Spec) -> Case:
     """Its inputs are x, weights and bias if it has them, operand0 and so on, and y if the chain reads it."""
     maker = (
         _Convolution(spec, spec.problem) if isinstance(spec.problem, Problem) else _Chain(spec, spec.problem)
@@ -52,9 +53,14 @@ def spec_case(spec: Spec, axes: Mapping[str, object] | None = None) -> Case:
         reference=maker.reference,
         flops=spec.problem.flops if isinstance(spec.problem, Problem) else None,
         bytes=maker.bytes(),
-        axes=axes or {},
         arguments=spec.arguments(),
     )
+
+
+def variant_case(spec: Spec, kernel: str, variant: Mapping[str, object]) -> Case:
+    """The case for a spec that was made to reach one built variant, and is named after it."""
+    name = " ".join([kernel, *(f"{axis}={value}" for axis, value in variant.items())])
+    return replace(spec_case(spec), name=name, axes={"kernel": kernel, **variant})
 
 
 class _Chain:

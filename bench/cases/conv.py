@@ -6,7 +6,7 @@ from random import Random
 from vkiln.bench.batch import Spec
 from vkiln.bench.case import Case
 from vkiln.bench.descriptors import Axis, Problem
-from vkiln.bench.specs import spec_case
+from vkiln.bench.specs import variant_case
 from vkiln.bench.verify.chains import Chains
 from vkiln.runtime.library import Library
 
@@ -34,7 +34,7 @@ def cases(library: Library) -> Iterator[Case]:
                 bias=rng.choice([None, "f32", "s32" if integer else "f32"]),
                 impl=IMPLS[kernel],
             )
-            yield spec_case(spec, {"kernel": kernel, **variant})
+            yield variant_case(spec, kernel, variant)
 
 
 def problem(rng: Random, strides: tuple[int, int], depthwise: bool) -> Problem:

@@ -1,11 +1,12 @@
 """A case for every built variant of the chain on its own, and for every stage alone."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from random import Random
 
 from vkiln.bench.batch import Spec
 from vkiln.bench.case import Case
-from vkiln.bench.specs import spec_case
+from vkiln.bench.specs import spec_case, variant_case
 from vkiln.bench.verify.chains import BLUNT, GENTLE, Chains
 from vkiln.runtime.library import Library
 
@@ -23,7 +24,8 @@ def cases(library: Library) -> Iterator[Case]:
             out_dtype = rng.choice([dtype, dtype, "f32", "f16"])
             layout, chain = rng.choice(["nchw", "nhwc"]), chains.reaching(variant, variants, rng)
             spec = Spec(rng.choice(SHAPES), dtype, out_dtype, layout, chain, impl=impl)
-            yield spec_case(spec, {"kernel": kernel, **variant})
+            yield variant_case(spec, kernel, variant)
         # Alone and in f32, a stage has its tightest bound. These add no pair, so only --all runs them.
         for stage in dict.fromkeys(BLUNT + GENTLE):
-            yield spec_case(Spec(SHAPES[-1], post_ops=chains.spelled(stage), impl=impl), {"kernel": kernel})
+            case = spec_case(Spec(SHAPES[-1], post_ops=chains.spelled(stage), impl=impl))
+            yield replace(case, name=f"{kernel} {stage}", axes={"kernel": kernel})

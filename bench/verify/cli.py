@@ -16,7 +16,7 @@ from rich.progress import Progress
 import vkiln
 from vkiln.bench.verify import coverage, report
 from vkiln.bench.verify.report import Result
-from vkiln.bench.verify.sweep import FAMILIES, Entry, Selection, covering, pairs_of, pairwise
+from vkiln.bench.verify.sweep import FAMILIES, Entry, Selection, pairwise, stand_ins
 from vkiln.bench.verify.trial import Outcome
 from vkiln.bench.verify.workers import Job, Workers
 from vkiln.kernels.launch import open_library
@@ -127,7 +127,7 @@ def _verify(options: argparse.Namespace, selection: Selection) -> int:
 def _sweep(
     entries: Sequence[Entry], chosen: list[int], selection: Selection, options: argparse.Namespace
 ) -> Iterator[tuple[int, Outcome]]:
-    """Run the chosen cases, then others for any pairs that the skipped ones left open."""
+    """Run the chosen cases, then stand-ins for the skipped ones."""
     jobs = options.jobs or min(os.cpu_count() or 1, 16)
     workers = Workers(Job(selection, options.seed, options.validate), jobs, options.timeout)
     console = Console(stderr=True, soft_wrap=True)
@@ -139,10 +139,8 @@ def _sweep(
                 if (result := _result(entries[index], outcome, options)).bad or options.verbose:
                     print(result, flush=True)
                 yield index, outcome
-            ran = [index for index, outcome in done.items() if outcome.status != "skipped"]
-            open_pairs = pairs_of(entries, done) - pairs_of(entries, ran)
-            untried = [index for index in range(len(entries)) if index not in done and not options.all]
-            chosen = covering(entries, untried, open_pairs)
+            skipped = [index for index, outcome in done.items() if outcome.status == "skipped"]
+            chosen = [] if options.all else stand_ins(entries, done, skipped)
 
 
 def _built(

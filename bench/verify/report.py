@@ -43,8 +43,8 @@ def summary(results: Sequence[Result]) -> Iterator[str]:
 
 def tally(results: Sequence[Result]) -> str:
     counts = Counter(result.outcome.status for result in results)
-    line = f"{len(results)} cases: {counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped"
-    return line + (f", {counts['error']} unusable" if counts["error"] else "")
+    line = ", ".join(f"{counts[status]} {status}" for status in ("passed", "failed", "skipped"))
+    return f"{len(results)} cases: {line}" + f", {counts['error']} unusable" * bool(counts["error"])
 
 
 def junit(results: Sequence[Result], device: str) -> bytes:

@@ -2,7 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from pathlib import Path
@@ -92,7 +93,7 @@ def _implementations(spec: Spec, library: Library | None) -> Iterator[Spec]:
         yield from (replace(spec, impl=name) for name in names)
 
 
-def covering(entries: Sequence[Entry], among: Iterable[int], wanted: set[Pair]) -> list[int]:
+def _covering(entries: Sequence[Entry], among: Iterable[int], wanted: set[Pair]) -> list[int]:
     """Greedily, few of the entries `among` that have between them all the `wanted` pairs that any has."""
     gains = {index: entries[index].pairs & wanted for index in among}
     chosen = []
@@ -103,7 +104,7 @@ def covering(entries: Sequence[Entry], among: Iterable[int], wanted: set[Pair]) 
     return sorted(chosen)
 
 
-def pairs_of(entries: Sequence[Entry], indices: Iterable[int]) -> set[Pair]:
+def _pairs_of(entries: Sequence[Entry], indices: Iterable[int]) -> set[Pair]:
     return {pair for index in indices for pair in entries[index].pairs}
 
 
@@ -111,4 +112,13 @@ def pairwise(entries: Sequence[Entry]) -> list[int]:
     """Every case without axes, and enough of the others for every pair of axis values."""
     every = range(len(entries))
     plain = [index for index in every if not entries[index].case.axes]
-    return sorted(plain + covering(entries, every, pairs_of(entries, every)))
+    return sorted(plain + _covering(entries, every, _pairs_of(entries, every)))
+
+
+def stand_ins(entries: Sequence[Entry], tried: Collection[int], skipped: Collection[int]) -> list[int]:
+    """Cases for the pairs that only skipped cases had. A pair that was skipped thrice is beyond the device."""
+    covered = _pairs_of(entries, set(tried) - set(skipped))
+    misses = Counter(pair for index in skipped for pair in entries[index].pairs - covered)
+    hopeless = {pair for pair, count in misses.items() if count >= 3}
+    untried = [i for i, entry in enumerate(entries) if i not in tried and entry.pairs.isdisjoint(hopeless)]
+    return _covering(entries, untried, set(misses))

@@ -57,12 +57,10 @@ def examine(case: Case, dev: "Device", library: Library | None = None, seed: int
     """Run `case` on each kind of data and in each mode."""
     outcome, start = Outcome(), time.perf_counter()
     try:
-        for kind in case.data:
-            _examine_on(Data(kind, seed), case, dev, library, outcome)
-    except UnsupportedError as error:
+        doubts = [_examine_on(Data(kind, seed), case, dev, library, outcome.shaders) for kind in case.data]
+        outcome.message = doubts[0] if all(doubts) else ""
+    except (UnsupportedError, MemoryError) as error:
         outcome.status, outcome.message = "skipped", str(error)
-    except MemoryError as error:
-        outcome.status, outcome.message = "skipped", f"Out of memory: {error}"
     except Error as error:
         unusable = isinstance(error, ArgumentError | CaseError)
         outcome.status, outcome.message = "error" if unusable else "failed", str(error)
@@ -70,7 +68,8 @@ def examine(case: Case, dev: "Device", library: Library | None = None, seed: int
     return outcome
 
 
-def _examine_on(data: Data, case: Case, dev: "Device", library: Library | None, outcome: Outcome) -> None:
+def _examine_on(data: Data, case: Case, dev: "Device", library: Library | None, ran: set[str]) -> str:
+    """Raise for a fault, and return any doubt about what this proved. Each shader's label goes into `ran`."""
     inputs = case.contents(data)
     arena = Arena(dev, case.poisoned() | inputs)
     arena.fill(inputs, 0xFF)
@@ -82,7 +81,7 @@ def _examine_on(data: Data, case: Case, dev: "Device", library: Library | None, 
             arena.fill(inputs, poison)
             work = case.work(dev, library, arena.arrays) if case.stateful else work
         run(dev, work)
-        outcome.shaders |= {shader.label for shader in work.shaders}
+        ran.update(shader.label for shader in work.shaders)
         outputs, faults = arena.read(list(expected))
         for name, values in outputs.items():
             if first and case.repeatable:
@@ -94,8 +93,7 @@ def _examine_on(data: Data, case: Case, dev: "Device", library: Library | None, 
         if faults:
             raise WrongResultError(f"On {data.kind} data, in {mode}: {' '.join(faults)}")
         first = first or outputs
-    if data.kind == "random":
-        outcome.message = " ".join(filter(None, (_doubt(*output) for output in expected.items())))
+    return " ".join(filter(None, (_doubt(*output) for output in expected.items())))
 
 
 def _bytes(values: NDArray[Any]) -> NDArray[np.uint8]:

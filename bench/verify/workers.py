@@ -5,6 +5,7 @@ import signal
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing import get_context
 from multiprocessing.connection import Connection, wait
@@ -23,18 +24,20 @@ class Job:
 
 
 def _serve(job: Job, pipe: Connection) -> None:
-    """Examine each case whose index arrives, until the pipe closes."""
+    """Examine each case whose index arrives, until the pipe closes. Say too if the device still works."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     try:
         library = job.selection.opened()
         entries = job.selection.entries(library)
         with vkiln.Device(validate=job.validate) as dev:
             while True:
-                pipe.send(examine(entries[pipe.recv()].case, dev, library, job.seed))
+                outcome = examine(entries[pipe.recv()].case, dev, library, job.seed)
+                pipe.send((outcome, dev.engine.context.is_usable))
     except (EOFError, ConnectionError):
         pass
     except Error as error:
-        pipe.send(Outcome("error", str(error)))
+        with suppress(ConnectionError):
+            pipe.send((Outcome("error", str(error)), False))
 
 
 class _Worker:
@@ -44,10 +47,10 @@ class _Worker:
         self.process = context.Process(target=_serve, args=(job, theirs), daemon=True)
         self.process.start()
         theirs.close()
-        self.index, self.started = -1, 0.0
+        self.index, self.started, self.usable = -1, 0.0, False
 
     def begin(self, index: int) -> None:
-        self.index, self.started = index, time.monotonic()
+        self.index, self.started, self.usable = index, time.monotonic(), False
         self.pipe.send(index)
 
     def outcome(self, timeout: float) -> Outcome | None:
@@ -55,7 +58,8 @@ class _Worker:
         seconds = time.monotonic() - self.started
         try:
             if self.pipe.poll():
-                outcome: Outcome = self.pipe.recv()
+                outcome: Outcome
+                outcome, self.usable = self.pipe.recv()
                 return outcome
         except (EOFError, ConnectionError):
             self.process.join()
@@ -95,9 +99,9 @@ class Workers:
             for worker in list(self._busy):
                 if outcome := worker.outcome(self._timeout):
                     self._busy.remove(worker)
-                    if outcome.status in ("passed", "skipped"):
+                    if worker.usable:
                         self._idle.append(worker)
-                    else:  # It may have lost its device, or scribbled on it.
+                    else:
                         worker.stop(patience=5)
                     yield worker.index, outcome
 
