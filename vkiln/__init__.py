@@ -12,6 +12,13 @@ _NAMES_BY_MODULE = {
     "runtime.device": ["Device"],
     "build_tools.tool": ["scons_tool"],
     "kernels.conv.host": ["Conv2d"],
+    "kernels.postops.host": ["PostOps"],
+    "kernels.postops.chain": ["Chain"],
+    "kernels.convert.host": ["Convert"],
+    "kernels.pool.host": ["Pool2d"],
+    "kernels.reduce.host": ["Reduce"],
+    "bench.case": ["Case"],
+    "bench.verify.interval": ["Interval"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 __all__ = list(_MODULE_OF)

@@ -1,0 +1,55 @@
+// The output of a built-in kernel that reads DTYPE: four results at a time, through the chain, into any type.
+#ifndef OUTPUT_GLSL
+#define OUTPUT_GLSL
+
+#include <vkiln/postops.glsl>
+
+layout(constant_id = 900) const uint OUT_TYPE = id_f32;
+layout(constant_id = 901) const bool ALIGNED = false; // every quad is four neighbours from a multiple of 4
+const uint OUT_SIZE = 1u << (OUT_TYPE & 3u);
+
+layout(binding = 1) buffer Y { uint y[]; };
+layout(binding = 1) buffer Y2 { uvec2 y_pairs[]; };
+layout(binding = 1) buffer Y4 { uvec4 y_quads[]; };
+layout(binding = 1) buffer YNarrow { BITS(DTYPE) y_narrow[]; };
+
+// The flat indices of `count` results that lie `step` apart. The spare lanes repeat the last.
+uvec4 quad_indices(uint first, uint step, uint count) {
+    const uvec4 LANES = uvec4(0, 1, 2, 3);
+    return first + (ALIGNED ? LANES : min(LANES, count - 1) * step);
+}
+
+uvec4 encode_results(vec4 v, uvec4 at) {
+    v = post_ops(v, at);
+    uvec4 bits;
+    EACH (i, 4) bits[i] = encode(v[i], OUT_TYPE);
+    return bits;
+}
+
+// Integers that need no arithmetic skip f32, which holds only 24 of their bits.
+uvec4 encode_results(ivec4 v, uvec4 at) {
+    return STAGES == 0 && OUT_TYPE == id_s32 ? uvec4(v) : encode_results(vec4(v), at);
+}
+
+void store_one(uint at, uint bits) {
+    if (OUT_SIZE == 4) y[at] = bits;
+    else if (OUT_SIZE == SIZE_OF(DTYPE)) y_narrow[at] = BITS(DTYPE)(bits);
+    else {
+        // Atomics spare the device a storage feature that the input does not need.
+        uint word = at / (4 / OUT_SIZE), shift = at * OUT_SIZE % 4 * 8;
+        atomicAnd(y[word], ~((OUT_SIZE == 2 ? 0xFFFFu : 0xFFu) << shift));
+        atomicOr(y[word], bits << shift);
+    }
+}
+
+void store_quad(uvec4 at, uint count, uvec4 bits) {
+    if (!ALIGNED) {
+        EACH (i, 4) if (i < count) store_one(at[i], bits[i]);
+    } else if (count > 0) {
+        if (OUT_SIZE == 4) y_quads[at.x / 4] = bits;
+        else if (OUT_SIZE == 2) y_pairs[at.x / 4] = bits.xz | bits.yw << 16;
+        else y[at.x / 4] = bits.x | bits.y << 8 | bits.z << 16 | bits.w << 24;
+    }
+}
+
+#endif

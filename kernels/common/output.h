@@ -1,0 +1,51 @@
+// The output of a built-in kernel that reads DTYPE: four results at a time, through the chain, into any type.
+#ifndef OUTPUT_H
+#define OUTPUT_H
+
+#include <vkiln/postops.h>
+
+// y and y_narrow are the same memory. `aligned` says that every quad is four neighbours from a multiple of 4.
+#define OUTPUT_PARAMETERS global uint *y, global BITS(DTYPE) *y_narrow, uint out_type, uint aligned, POST_OPS_PARAMETERS
+#define OUTPUT_ARGUMENTS y, y_narrow, out_type, aligned, POST_OPS_ARGUMENTS
+
+// The flat indices of `count` results that lie `step` apart. The spare lanes repeat the last.
+uint4 quad_indices(uint first, uint step, uint count) { return first + min((uint4)(0, 1, 2, 3), count - 1) * step; }
+
+__attribute__((overloadable)) uint4 encode_results(float4 v, uint4 at, OUTPUT_PARAMETERS) {
+    v = post_ops(v, at);
+    uint4 bits = as_uint4(v);
+    if (out_type != id_f32) {
+#pragma nounroll
+        for (uint i = 0; i < 4; i++) bits = (uint4)(bits.yzw, encode(as_float(bits.x), out_type));
+    }
+    return bits;
+}
+
+// Integers that need no arithmetic skip f32, which holds only 24 of their bits.
+__attribute__((overloadable)) uint4 encode_results(int4 v, uint4 at, OUTPUT_PARAMETERS) {
+    if (STAGES == 0 && out_type == id_s32) return as_uint4(v);
+    return encode_results(convert_float4(v), at, OUTPUT_ARGUMENTS);
+}
+
+void store_one(uint at, uint bits, uint size, global uint *y, global BITS(DTYPE) *y_narrow) {
+    if (size == 4) y[at] = bits;
+    else if (SIZE_OF(DTYPE) < 4 && size == SIZE_OF(DTYPE)) y_narrow[at] = bits;
+    else {
+        // Atomics spare the device a storage feature that the input does not need.
+        uint word = at * size / 4, shift = at * size % 4 * 8;
+        atomic_and(y + word, ~((size == 2 ? 0xFFFFu : 0xFFu) << shift));
+        atomic_or(y + word, bits << shift);
+    }
+}
+
+void store_quad(uint4 at, uint count, uint4 bits, OUTPUT_PARAMETERS) {
+    uint size = size_of(out_type);
+    if (!aligned) {
+#pragma nounroll
+        for (uint i = 0; i < count; i++, at = at.yzwx, bits = bits.yzwx) store_one(at.x, bits.x, size, y, y_narrow);
+    } else if (size == 4) vstore4(bits, at.x / 4, y);
+    else if (size == 2) vstore2(bits.xz | bits.yw << 16, at.x / 4, y);
+    else y[at.x / 4] = bits.x | bits.y << 8 | bits.z << 16 | bits.w << 24;
+}
+
+#endif

@@ -1,0 +1,78 @@
+// A chain of up to STAGES post-ops for any GLSL kernel: call post_ops on each result before storing it.
+// The chain takes two bindings of descriptor set POST_OPS_SET, and constant ids 1000 to 1031.
+// `vkiln.Chain` supplies both. See docs/post-ops.md.
+#ifndef VKILN_POSTOPS_GLSL
+#define VKILN_POSTOPS_GLSL
+
+#include <vkiln/prelude.glsl>
+
+#if STAGES == 0
+vec4 post_ops(vec4 v, uvec4 at) { return v; }
+#else
+
+#include <vkiln/stages.h>
+
+#ifndef POST_OPS_SET
+#define POST_OPS_SET 1
+#endif
+
+// The codes are constants so that the driver keeps only each stage's own operation and loads.
+#define DECLARE_CODE(name, i) layout(constant_id = 1000 + i) const uint name = 0;
+#define LIST_CODE(name, i) name,
+EACH_STAGE(DECLARE_CODE, STAGE_CODE_)
+
+layout(set = POST_OPS_SET, binding = 0) uniform StageParameters { uvec4 stage_parameters[STAGE_ENTRIES * STAGES]; };
+
+layout(set = POST_OPS_SET, binding = 1) readonly buffer Operand { uint at[]; } operands[STAGES];
+layout(set = POST_OPS_SET, binding = 1) readonly buffer Operand2 { uvec2 at[]; } operand_pairs[STAGES];
+layout(set = POST_OPS_SET, binding = 1) readonly buffer Operand4 { uvec4 at[]; } operand_quads[STAGES];
+
+// Which element of a stage's operand goes with this element of the output.
+uint operand_index(uint stage, uint runs, uint at) {
+    if (runs == RUNS_ALL) return at;
+    uint index = 0;
+    EACH (run, MAX_RUNS) if (run < runs) {
+        uint entry = STAGE_ENTRIES * stage + 2 * run + 1;
+        index += modulo(quotient(at, stage_parameters[entry]), stage_parameters[entry + 1]) * stage_parameters[entry].w;
+    }
+    return index;
+}
+
+uint operand_bits(uint stage, uint index, uint size) {
+    uint per_word = 4 / size;
+    return operands[stage].at[index / per_word] >> (index % per_word * size * 8);
+}
+
+uvec4 wide_operand_bits(uint stage, uint index, uint size) {
+    if (size == 4) return operand_quads[stage].at[index / 4];
+    if (size == 2) return operand_pairs[stage].at[index / 4].xxyy >> uvec4(0, 16, 0, 16);
+    return uvec4(operands[stage].at[index / 4]) >> uvec4(0, 8, 16, 24);
+}
+
+uvec4 load_operand(uint stage, uint code, uvec4 at) {
+    uint size = size_of(OPERAND_TYPE(code)), first = operand_index(stage, RUNS(code), at.x);
+    if (ACCESS(code) == ACCESS_NONE) return uvec4(0);
+    if (ACCESS(code) == ACCESS_WIDE) return wide_operand_bits(stage, first, size);
+    if (ACCESS(code) == ACCESS_SAME) return uvec4(operand_bits(stage, first, size));
+    uvec4 bits;
+    EACH (i, 4) bits[i] = operand_bits(stage, operand_index(stage, RUNS(code), at[i]), size);
+    return bits;
+}
+
+// The chain applied to four results, given their flat indices in the output, all of which must exist.
+vec4 post_ops(vec4 v, uvec4 at) {
+    uint codes[] = {EACH_STAGE(LIST_CODE, STAGE_CODE_)};
+    EACH (stage, STAGES) {
+        uint code = codes[stage];
+        if (code == 0) continue;
+        vec3 p = float_of(stage_parameters[STAGE_ENTRIES * stage].xyz);
+        uvec4 bits = load_operand(stage, code, at);
+        EACH (i, 4) v[i] = p.z * apply_operation(OPERATION(code), v[i], decode(bits[i], OPERAND_TYPE(code)), p.x, p.y);
+    }
+    return v;
+}
+#endif
+
+float post_ops(float v, uint at) { return post_ops(vec4(v), uvec4(at)).x; }
+
+#endif

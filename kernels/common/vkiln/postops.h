@@ -1,0 +1,67 @@
+// A chain of up to STAGES post-ops for any OpenCL C kernel: end its parameters with POST_OPS_PARAMETERS
+// and call post_ops on each result before storing it. `vkiln.Chain` supplies the arguments.
+// clspv inlines every call, so call it from one rolled loop. See docs/post-ops.md.
+#ifndef VKILN_POSTOPS_H
+#define VKILN_POSTOPS_H
+
+#include <vkiln/prelude.h>
+#include <vkiln/stages.h>
+
+// All 32 operands are declared. clspv drops those from STAGES on, which nothing reads.
+#define DECLARE_OPERAND(name, i) , global const uint *name
+#define PASS_OPERAND(name, i) , name
+#define POST_OPS_PARAMETERS global const uint4 *stage_parameters EACH_STAGE(DECLARE_OPERAND, operand_)
+#define POST_OPS_ARGUMENTS stage_parameters EACH_STAGE(PASS_OPERAND, operand_)
+
+// Which element of an operand goes with this element of the output.
+uint operand_index(global const uint4 *run, uint runs, uint at) {
+    if (runs == RUNS_ALL) return at;
+    uint index = 0;
+    for (uint i = 0; i < runs; i++, run += 2) index += modulo(quotient(at, run[0]), run[1]) * run[0].w;
+    return index;
+}
+
+uint4 operand_indices(global const uint4 *run, uint code, uint4 at) {
+    uint4 index = operand_index(run, RUNS(code), at.x);
+    if (ACCESS(code) == ACCESS_WIDE) index += (uint4)(0, 1, 2, 3);
+    if (ACCESS(code) == ACCESS_GATHER) EACH (i, 3) index[i + 1] = operand_index(run, RUNS(code), at[i + 1]);
+    return index;
+}
+
+uint4 load_words(global const uint *words, uint4 at, bool wide) {
+    return wide ? vload4(at.x / 4, words) : (uint4)(words[at.x], words[at.y], words[at.z], words[at.w]);
+}
+
+uint4 load_operand(uint stage, uint code, uint4 at, POST_OPS_PARAMETERS) {
+    uint size = size_of(OPERAND_TYPE(code));
+    uint4 byte = operand_indices(stage_parameters + STAGE_ENTRIES * stage + 1, code, at) * size, words = 0;
+    bool wide = ACCESS(code) == ACCESS_WIDE && size == 4;
+#define LOAD_IF_CURRENT(name, i) if (i < STAGES && stage == i) words = load_words(name, byte / 4, wide);
+    EACH_STAGE(LOAD_IF_CURRENT, operand_)
+    return words >> (byte % 4 * 8);
+}
+
+__attribute__((overloadable)) float4 apply_chain(float4 v, uint4 at, POST_OPS_PARAMETERS) {
+#pragma nounroll
+    for (uint stage = 0; stage < STAGES; stage++) {
+        uint4 entry = stage_parameters[STAGE_ENTRIES * stage], bits = 0;
+        uint code = entry.w;
+        float4 p = as_float4(entry);
+        if (code == 0) break;
+        if (ACCESS(code) != ACCESS_NONE) bits = load_operand(stage, code, at, POST_OPS_ARGUMENTS);
+        // Rotating the lanes keeps this loop rolled without indexing them.
+#pragma nounroll
+        for (uint i = 0; i < 4; i++, bits = bits.yzwx)
+            v = (float4)(v.yzw, p.z * apply_operation(OPERATION(code), v.x, decode(bits.x, OPERAND_TYPE(code)), p.x, p.y));
+    }
+    return v;
+}
+
+__attribute__((overloadable)) float apply_chain(float v, uint at, POST_OPS_PARAMETERS) {
+    return apply_chain((float4)v, (uint4)at, POST_OPS_ARGUMENTS).x;
+}
+
+// The chain applied to one result or to four, given their flat indices in the output, all of which must exist.
+#define post_ops(v, at) apply_chain(v, at, POST_OPS_ARGUMENTS)
+
+#endif

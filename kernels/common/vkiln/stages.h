@@ -1,0 +1,110 @@
+// What a post-op stage computes, for both languages. Kernels include postops.glsl or postops.h instead.
+#ifndef VKILN_STAGES_H
+#define VKILN_STAGES_H
+
+#include <vkiln/functions.h>
+
+// The host reads these numbers from this file. Zero pads a chain to a built length.
+#define OP_SUM 1
+#define OP_ADD 2
+#define OP_SUB 3
+#define OP_MUL 4
+#define OP_DIV 5
+#define OP_MIN 6
+#define OP_MAX 7
+#define OP_GE 8
+#define OP_GT 9
+#define OP_LE 10
+#define OP_LT 11
+#define OP_EQ 12
+#define OP_NE 13
+#define OP_PRELU 14
+#define OP_RELU 15
+#define OP_LEAKY_RELU 16
+#define OP_ELU 17
+#define OP_LINEAR 18
+#define OP_CLIP 19
+#define OP_POW 20
+#define OP_GELU_ERF 21
+#define OP_GELU_TANH 22
+#define OP_SWISH 23
+#define OP_SOFT_RELU 24
+#define OP_MISH 25
+#define OP_HARDSIGMOID 26
+#define OP_HARDSWISH 27
+#define OP_ABS 28
+#define OP_EXP 29
+#define OP_LOG 30
+#define OP_SQRT 31
+#define OP_SQUARE 32
+#define OP_TANH 33
+#define OP_LOGISTIC 34
+#define OP_ROUND 35
+
+// A stage's code has a byte each for its operation, its operand's type, how four elements of that are
+// read, and how many runs of neighbouring axes it varies along.
+#define OPERATION(code) ((code) & 0xFFu)
+#define OPERAND_TYPE(code) ((code) >> 8 & 0xFFu)
+#define ACCESS(code) ((code) >> 16 & 0xFFu)
+#define RUNS(code) ((code) >> 24)
+
+#define ACCESS_NONE 0
+#define ACCESS_WIDE 1   // four neighbours
+#define ACCESS_SAME 2   // one element serves all four
+#define ACCESS_GATHER 3 // each on its own
+#define RUNS_ALL 4      // the operand lies exactly as the output does
+
+// A stage's parameters are four words each of (a, b, scale, code), then for each run the divisors of its
+// step in the output and of its length. The step's last word is the run's step in the operand.
+#define MAX_RUNS 3
+#define STAGE_ENTRIES 7
+
+// F(name, i) for every i below 32, each with a name of its own: each level doubles the one before.
+#define TWICE_1(F, name, i) F(name##0, 2 * (i)) F(name##1, 2 * (i) + 1)
+#define TWICE_2(F, name, i) TWICE_1(F, name##0, 2 * (i)) TWICE_1(F, name##1, 2 * (i) + 1)
+#define TWICE_3(F, name, i) TWICE_2(F, name##0, 2 * (i)) TWICE_2(F, name##1, 2 * (i) + 1)
+#define TWICE_4(F, name, i) TWICE_3(F, name##0, 2 * (i)) TWICE_3(F, name##1, 2 * (i) + 1)
+#define EACH_STAGE(F, name) TWICE_4(F, name##0, 0) TWICE_4(F, name##1, 1)
+
+float apply_operation(uint operation, float v, float operand, float a, float b) {
+    switch (operation) {
+    case OP_SUM: return v + a * (operand - b);
+    case OP_ADD: return v + operand;
+    case OP_SUB: return v - operand;
+    case OP_MUL: return v * operand;
+    case OP_DIV: return v / operand;
+    case OP_MIN: return least(v, operand);
+    case OP_MAX: return greatest(v, operand);
+    case OP_GE: return v >= operand ? 1.0f : 0.0f;
+    case OP_GT: return v > operand ? 1.0f : 0.0f;
+    case OP_LE: return v <= operand ? 1.0f : 0.0f;
+    case OP_LT: return v < operand ? 1.0f : 0.0f;
+    case OP_EQ: return v == operand ? 1.0f : 0.0f;
+    case OP_NE: return v == operand ? 0.0f : 1.0f;
+    case OP_PRELU: return v > 0.0f ? v : v * operand;
+    case OP_RELU: return greatest(v, 0.0f);
+    case OP_LEAKY_RELU: return v > 0.0f ? v : a * v;
+    case OP_ELU: return v > 0.0f ? v : a * exp_minus_one(v);
+    case OP_LINEAR: return a * v + b;
+    case OP_CLIP: return clip(v, a, b);
+    case OP_POW: return a * power(v, b);
+    case OP_GELU_ERF: return v * normal_cdf(v);
+    case OP_GELU_TANH: return v * logistic(1.59576912f * (v + 0.044715f * v * v * v));
+    case OP_SWISH: return v * logistic(a * v);
+    case OP_SOFT_RELU: return softplus(a * v) / a;
+    case OP_MISH: return v * hyperbolic_tangent(softplus(v));
+    case OP_HARDSIGMOID: return clip(a * v + b, 0.0f, 1.0f);
+    case OP_HARDSWISH: return v * clip(a * v + b, 0.0f, 1.0f);
+    case OP_ABS: return magnitude(v);
+    case OP_EXP: return NATIVE(exp)(v);
+    case OP_LOG: return logarithm(v);
+    case OP_SQRT: return square_root(v);
+    case OP_SQUARE: return v * v;
+    case OP_TANH: return hyperbolic_tangent(v);
+    case OP_LOGISTIC: return logistic(v);
+    case OP_ROUND: return round_even(v);
+    }
+    return v;
+}
+
+#endif

@@ -1,0 +1,128 @@
+// Element types, for both languages. `type` is one of f32 f16 bf16 s8 u8 s32 f64, or a macro for one.
+#ifndef VKILN_TYPES_H
+#define VKILN_TYPES_H
+
+#define PASTE_(a, b) a##b
+#define PASTE(a, b) PASTE_(a, b)
+
+// An element in a buffer, and what it widens to for arithmetic; then four of each.
+#define STORAGE(type) PASTE(storage_, type)
+#define VALUE(type) PASTE(value_, type)
+#define STORAGE4(type) PASTE(storage4_, type)
+#define VALUE4(type) PASTE(VECTOR4_, VALUE(type))
+
+// The unsigned integer of an element's size (f64 has none).
+#define BITS(type) PASTE(bits_, type)
+
+// LOAD widens exactly. STORE rounds a float to nearest even and saturates; s32 and f64 also take their VALUE.
+#define LOAD(type, stored) PASTE(load_, type)(stored)
+#define LOAD4(type, stored) PASTE(load4_, type)(stored)
+#define STORE(type, value) PASTE(store_, type)(value)
+
+// Constants of type VALUE(type). LOWEST and HIGHEST are finite.
+#define ZERO(type) CAST(VALUE(type), 0)
+#define ONE(type) CAST(VALUE(type), 1)
+#define LOWEST(type) PASTE(lowest_, type)
+#define HIGHEST(type) PASTE(highest_, type)
+
+// For constant expressions, and for types known only at run time.
+#define TYPE_ID(type) PASTE(id_, type)
+#define IS_INTEGER(type) (TYPE_ID(type) >= id_s8)
+#define SIZE_OF(type) (1u << (TYPE_ID(type) & 3))
+
+// The low two bits of an id are the logarithm of the size in bytes.
+#define id_f16 0x01
+#define id_f32 0x02
+#define id_f64 0x03
+#define id_bf16 0x05
+#define id_s8 0x08
+#define id_s32 0x0A
+#define id_u8 0x0C
+
+#define value_f16 float
+#define value_f32 float
+#define value_f64 double
+#define value_bf16 float
+#define value_s8 int
+#define value_s32 int
+#define value_u8 int
+
+#define bits_f16 storage_bf16
+#define bits_f32 uint
+#define bits_bf16 storage_bf16
+#define bits_s8 storage_u8
+#define bits_s32 uint
+#define bits_u8 storage_u8
+
+#define highest_f16 65504.0f
+#define highest_f32 float_of(0x7F7FFFFFu)
+#define highest_bf16 float_of(0x7F7F0000u)
+#define highest_s8 127
+#define highest_s32 2147483647
+#define highest_u8 255
+
+#define lowest_f16 (-highest_f16)
+#define lowest_f32 (-highest_f32)
+#define lowest_f64 (-highest_f64)
+#define lowest_bf16 (-highest_bf16)
+#define lowest_s8 (-128)
+#define lowest_s32 (-2147483647 - 1)
+#define lowest_u8 0
+
+#define POSITIVE_INFINITY float_of(0x7F800000u)
+#define NOT_A_NUMBER float_of(0x7FC00000u)
+
+// By its bits, which no compiler's fast arithmetic can fold away.
+bool is_nan(float v) { return (bits_of(v) & 0x7FFFFFFFu) > 0x7F800000u; }
+
+// The nearest value that f16 holds. Vulkan lets a device's own conversion truncate, so it gets only these.
+float round_to_f16(float v) {
+#ifdef ENABLE_F16_ROUNDING
+    return v;
+#else
+    uint exponent = clamp(bits_of(v) & 0x7F800000u, (127u - 14u) << 23, (127u + 15u) << 23);
+    float spacing = float_of(exponent - (10u << 23)), per_spacing = float_of((264u << 23) - exponent);
+    float rounded = round_even(v * per_spacing) * spacing;
+    return magnitude(rounded) > highest_f16 ? rounded * POSITIVE_INFINITY : rounded;
+#endif
+}
+
+uint bf16_bits(float v) {
+    uint bits = bits_of(v);
+    return is_nan(v) ? bits >> 16 | 0x40u : (bits + 0x7FFFu + (bits >> 16 & 1u)) >> 16;
+}
+
+// The nearest integer from `lowest` to `highest`, and 0 for NaN.
+int saturate_to(float v, int lowest, int highest) {
+    if (v >= CAST(float, highest)) return highest;
+    if (v <= CAST(float, lowest)) return lowest;
+    return is_nan(v) ? 0 : CAST(int, round_even(v));
+}
+
+uint size_of(uint type_id) { return 1u << (type_id & 3u); }
+
+// The element in the low bits of `bits`, whatever the higher ones hold.
+float decode(uint bits, uint type_id) {
+    switch (type_id) {
+    case id_f16: return f16_value(bits);
+    case id_bf16: return float_of(bits << 16);
+    case id_s8: return CAST(float, CAST(int, bits << 24) >> 24);
+    case id_u8: return CAST(float, bits & 0xFFu);
+    case id_s32: return CAST(float, CAST(int, bits));
+    }
+    return float_of(bits);
+}
+
+// As STORE, into the low bits of a word whose higher ones are zero.
+uint encode(float v, uint type_id) {
+    switch (type_id) {
+    case id_f16: return f16_bits(round_to_f16(v));
+    case id_bf16: return bf16_bits(v);
+    case id_s8: return CAST(uint, saturate_to(v, lowest_s8, highest_s8)) & 0xFFu;
+    case id_u8: return CAST(uint, saturate_to(v, lowest_u8, highest_u8));
+    case id_s32: return CAST(uint, saturate_to(v, lowest_s32, highest_s32));
+    }
+    return bits_of(v);
+}
+
+#endif

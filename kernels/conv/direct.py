@@ -1,0 +1,112 @@
+"""The host side of direct.comp and direct.cl."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vkiln.kernels.conv.cost import Workgroup, predict
+from vkiln.kernels.conv.method import Launch, StripMethod, pad_axis
+from vkiln.kernels.conv.problem import Extent
+from vkiln.kernels.conv.tile import Tile, divisors
+from vkiln.kernels.launch import ceil_div, divisor
+
+_QUAD_BYTES = 16
+_LOCAL_STEP = 24 * 1024
+
+
+class Direct(StripMethod):
+    typical = Tile(8, 2, 16, 8, 1)
+
+    @property
+    def channel_fours(self) -> int:
+        return ceil_div(self.problem.channels, 4)
+
+    def tile_size(self, tile: Tile) -> tuple[int, int]:
+        return tile.rows * tile.across_pixels, 4 * tile.columns * tile.across_filters
+
+    def staged_quads(self, tile: Tile, taps: int) -> tuple[int, int]:
+        """The sizes of the strip and of the taps in shared memory."""
+        pixels, filters = self.tile_size(tile)
+        return self.problem.slots(pixels, taps) * (tile.depth | 1), tile.depth * taps * filters
+
+    def shared_bytes(self, tile: Tile, taps: int) -> int:
+        return _QUAD_BYTES * sum(self.staged_quads(tile, taps))
+
+    def pack(self, weights: NDArray[Any]) -> NDArray[Any]:
+        padded = pad_axis(pad_axis(weights.astype(self.sum_type), 1, 4), 2, 4)
+        return padded.reshape(*padded.shape[:4], -1, self.taps).transpose(0, 3, 4, 2, 5, 1)
+
+    def cost(self, tile: Tile, extent: Extent) -> float:
+        p, warps = self.problem, ceil_div(tile.workers, 32)
+        steps = self.channel_fours // tile.depth * p.y.taps * p.x.taps // self.taps
+        staged = sum(self.staged_quads(tile, self.taps)) / tile.workers
+        fours = self.taps * tile.depth
+        issued = fours * (16 * tile.rows * tile.columns + tile.rows + 4 * tile.columns) + 20 * staged
+        loaded = fours * (3 * tile.rows + 8 * tile.columns) + 8 * staged
+        finishing = 100 * tile.rows * tile.columns
+        busy = warps * (steps * max(issued / 4, loaded) + finishing / 4)
+        alone = max(busy, 1.5 * steps * issued + 5 * finishing) + 900 * steps
+        registers = 4 * tile.rows * tile.columns + 4 * tile.rows + 40
+        each = Workgroup(tile.workers, registers, self.shared_bytes(tile, self.taps), busy, alone)
+        return predict(self.device, self.workgroups(tile, extent), each)
+
+
+class DirectGlsl(Direct):
+    impl, kernel = "glsl", "conv_glsl"
+
+    def candidates(self) -> Iterator[Tile]:
+        quads = ceil_div(self.problem.filters, 4)
+        for (rows, columns), threads, across, depth in product(
+            [(2, 1), (4, 1), (4, 2), (8, 1), (8, 2), (4, 4), (8, 3), (8, 4)],
+            [64, 128, 256],
+            [1, 2, 4, 8, 16],
+            divisors(self.channel_fours, 8),
+        ):
+            tile = Tile(rows, columns, threads // across, across, depth)
+            if columns * across < 2 * quads and self.fits(tile, threads):
+                yield tile
+
+    def launch(self, tile: Tile, extent: Extent, float_bias: bool) -> Launch:
+        pitch = self.problem.pitch(extent, self.taps)
+        constants = tile.constants() | {"TAPS": self.taps, "THREADS": tile.workers}
+        return self._glsl_launch(self.workgroups(tile, extent), extent, pitch, float_bias, **constants)
+
+
+class DirectOpencl(Direct):
+    impl, kernel = "opencl", "conv_opencl"
+
+    def candidates(self) -> Iterator[Tile]:
+        # direct.cl fixes the register tile and the 128 work-items, and takes the rest as powers of two.
+        for across, depth in product([1, 2, 4, 8, 16, 32], [1, 2, 4, 8]):
+            tile = Tile(8, 2, 128 // across, across, depth)
+            if self.channel_fours % depth == 0 and self.fits(tile, tile.workers):
+                yield tile
+
+    def launch(self, tile: Tile, extent: Extent, float_bias: bool) -> Launch:
+        p, (pixels, filters) = self.problem, self.tile_size(tile)
+        phases, slots = p.phases(self.taps), p.slots(pixels, self.taps)
+        divided_by = (
+            p.pitch(extent, self.taps),
+            extent.out_height,
+            phases,
+            slots,
+            ceil_div(p.filters, filters),
+            p.groups,
+        )
+        fields = [
+            *(word for d in divided_by for word in divisor(d)),
+            *(extent.out_width, extent.out_rows, extent.height, extent.width, p.y.before, p.x.before),
+            *(p.y.stride, p.x.stride, p.y.dilation, p.x.dilation, p.channels, p.filters),
+            *(p.y.taps, p.x.taps, self.taps, slots // phases),
+            *(tile.depth.bit_length() - 1, tile.across_filters.bit_length() - 1, float_bias, 0),
+        ]
+        # Each size of local memory is a pipeline of its own, so there are only a few.
+        room = ceil_div(self.shared_bytes(tile, self.taps), _LOCAL_STEP) * _LOCAL_STEP
+        arguments = {
+            "problem": self.device.array(np.array(fields).astype(np.uint32)),
+            "staged": min(room, self.limits.max_compute_shared_memory_size) // _QUAD_BYTES,
+        }
+        return Launch(self.workgroups(tile, extent), {}, arguments)

@@ -1,0 +1,164 @@
+"""Conv2d: checks the caller's arguments, picks a method and a tile, and binds the call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from vkiln.kernels.conv.depthwise import Depthwise
+from vkiln.kernels.conv.direct import DirectGlsl, DirectOpencl
+from vkiln.kernels.conv.matrix import Matrix
+from vkiln.kernels.conv.method import Method, pad_axis
+from vkiln.kernels.conv.problem import Extent, Problem
+from vkiln.kernels.conv.tile import Tile
+from vkiln.kernels.launch import LibrarySource, spread
+from vkiln.kernels.postops.fused import FusedOperation
+from vkiln.kernels.tensors import Shape, Sizes, element_type, one_of, reorder
+from vkiln.runtime.array import Array
+from vkiln.runtime.device import Device
+from vkiln.runtime.errors import ArgumentError, UnsupportedError
+from vkiln.runtime.library import Shader, VariantError
+from vkiln.runtime.work import Work
+
+_METHODS: tuple[type[Method], ...] = (Depthwise, Matrix, DirectGlsl, DirectOpencl)  # fastest first
+
+
+class Conv2d(FusedOperation):
+    """A convolution with fixed weights, of the shape (out, in / groups, kh, kw), for inputs of any size."""
+
+    def __init__(
+        self,
+        dev: Device,
+        weights: NDArray[Any],
+        bias: NDArray[Any] | None = None,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        layout: str = "nchw",
+        post_ops: str = "",
+        out_dtype: DTypeLike | None = None,
+        impl: str | None = None,
+        tile: str | None = None,
+        library: LibrarySource = None,
+    ) -> None:
+        super().__init__(dev, post_ops, layout, out_dtype, library)
+        weights = np.asarray(weights)
+        self._weight_type = element_type(weights.dtype, "weights", ("f32", "f16", "bf16", "s8"))
+        self.problem = Problem.of(weights.shape, stride, padding, dilation, groups, self.layout)
+        self._bias = _checked_bias(bias, weights)
+        self._method = self._choose_method(impl, weights.dtype)
+        self.impl = self._method.impl
+        self._tile = None if tile is None else self._checked_tile(tile)
+        self._best_tiles: dict[Extent, Tile] = {}
+        self._biases: dict[int, Array] = {}
+        self._weight_sums = weights.sum((1, 2, 3), np.int32) if self._weight_type == "s8" else 0
+        grouped = weights.reshape(self.problem.groups, -1, *weights.shape[1:])
+        self._weights = dev.array(self._method.pack(grouped))
+
+    def output_shape(self, x_shape: Shape) -> Shape:
+        extent, filters = self._extent(x_shape), self.problem.groups * self.problem.filters
+        return reorder((extent.batch, filters, extent.out_height, extent.out_width), "nchw", self.layout)
+
+    def tiles(self, x_shape: Shape) -> list[str]:
+        """The values that `tile=` can take, the most promising for this input first."""
+        extent = self._extent(x_shape)
+        return [
+            str(tile) for tile in sorted(self._method.candidates(), key=lambda tile: self._rank(tile, extent))
+        ]
+
+    def _bind(self, x: Array, operands: Sequence[Array], out: Array) -> Work:
+        accepted = ("s8", "u8") if self._weight_type == "s8" else (self._weight_type,)
+        shader = self._shader(
+            self._method, element_type(x.dtype, f"With {self._weight_type} weights, x", accepted)
+        )
+        if x.overlaps(out):
+            raise ArgumentError("out overlaps x, so results would overwrite it before it is read.")
+        extent = self._extent(x.shape)
+        launch = self._method.launch(
+            self._tile or self._best_tile(extent), extent, self._bias.dtype.kind == "f"
+        )
+        fusion = self._fuse(shader, x, operands, out, self._method.aligned())
+        kernel = self.device.kernel(shader, constants=launch.constants | fusion.constants)
+        bias = self._packed_bias(self._method.input_offset(x.dtype))
+        return kernel.bind(
+            launch.arguments | fusion.arguments,
+            weights=self._weights,
+            bias=bias,
+            groups=spread(launch.groups),
+        )
+
+    def _extent(self, x_shape: Shape) -> Extent:
+        if len(x_shape) != 4:
+            raise ArgumentError(f"x must have the 4 axes {self.layout.upper()}, but has the shape {x_shape}.")
+        return self.problem.extent(*reorder(x_shape, self.layout, "nchw"))
+
+    def _choose_method(self, impl: str | None, dtype: np.dtype[Any]) -> Method:
+        wanted = None if impl is None else one_of(impl, ("opencl", "glsl", "matrix"), "impl")
+        refusals = []
+        for kind in _METHODS:
+            if wanted not in (None, kind.impl) or not kind.suits(
+                self.device, self.problem, named=wanted is not None
+            ):
+                continue
+            try:
+                method = kind(self.device, self.problem, dtype)
+                if missing := self.device.missing(self._shader(method, self._weight_type)):
+                    raise UnsupportedError(f"{self.device.info.name} lacks {', '.join(missing)}.")
+            except (UnsupportedError, VariantError) as error:
+                refusals.append(f"impl={kind.impl!r} cannot run this convolution: {error}")
+            else:
+                return method
+        raise UnsupportedError("\n".join(refusals))
+
+    def _shader(self, method: Method, dtype: str) -> Shader:
+        axes = {"dtype": dtype, "layout": self.layout}
+        try:
+            return self.chain.variant(self.library, method.kernel, **axes, stride=self.problem.stride_variant)
+        except VariantError:
+            return self.chain.variant(self.library, method.kernel, **axes)  # the one for any stride
+
+    def _checked_tile(self, text: str) -> Tile:
+        if (tile := Tile.parse(text)) not in self._method.candidates():
+            raise ArgumentError(
+                f"The tile {tile} does not suit these weights with impl={self.impl!r} on this device. "
+                "conv.tiles(x.shape) lists those that do."
+            )
+        return tile
+
+    def _rank(self, tile: Tile, extent: Extent) -> tuple[bool, float]:
+        # A software device spends longer compiling a large register tile than that saves.
+        slow_to_compile = self.device.info.is_software and (tile.rows * tile.columns > 4 or tile.depth > 2)
+        return slow_to_compile, self._method.cost(tile, extent)
+
+    def _best_tile(self, extent: Extent) -> Tile:
+        if extent not in self._best_tiles:
+            self._best_tiles[extent] = min(
+                self._method.candidates(), key=lambda tile: self._rank(tile, extent)
+            )
+        return self._best_tiles[extent]
+
+    def _packed_bias(self, input_offset: int) -> Array:
+        """For each quad, what to add to the sums in their own type, and then what to add in f32."""
+        if input_offset not in self._biases:
+            parts = np.zeros((2, len(self._bias)), np.int32)
+            parts[int(self._bias.dtype.kind == "f")] = self._bias.view(np.int32)
+            parts[0] += input_offset * self._weight_sums
+            quads = pad_axis(parts.reshape(2, self._method.problem.groups, -1), 2, 4).reshape(2, -1, 4)
+            self._biases[input_offset] = self.device.array(quads.transpose(1, 0, 2).view(np.uint32))
+        return self._biases[input_offset]
+
+
+def _checked_bias(bias: NDArray[Any] | None, weights: NDArray[Any]) -> NDArray[Any]:
+    """The bias as s32 if it can be added exactly, and else as f32."""
+    integers = weights.dtype.kind == "i"
+    values = (
+        np.zeros(len(weights), np.int32 if integers else np.float32) if bias is None else np.asarray(bias)
+    )
+    dtype = element_type(values.dtype, "bias", ("f32", "s32") if integers else ("f32", "f16", "bf16"))
+    if values.shape != (len(weights),):
+        raise ArgumentError(
+            f"bias must have the shape ({len(weights)},), one per output channel, not {values.shape}."
+        )
+    return values.astype(np.int32 if dtype == "s32" else np.float32)

@@ -1,0 +1,180 @@
+#version 460
+// Convolution on cooperative matrices: positions are rows, filters are columns, and channels are summed over.
+// A subgroup owns ROWS x COLUMNS fragments of sums. With SLICES above 1, that many share those, and split
+// the channels. The next step's operands load into registers while this step multiplies.
+#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+#extension GL_KHR_shader_subgroup_basic : require
+#extension GL_EXT_shader_explicit_arithmetic_types_int8 : require
+#extension GL_EXT_bfloat16 : require
+#define ENABLE_F16_ROUNDING
+#include "problem.glsl"
+
+layout(local_size_x_id = 0) in;
+layout(constant_id = 0) const uint THREADS = 1;
+layout(constant_id = 20) const uint ROWS = 1;
+layout(constant_id = 21) const uint COLUMNS = 1;
+layout(constant_id = 22) const uint ACROSS_PIXELS = 1;
+layout(constant_id = 23) const uint ACROSS_FILTERS = 1;
+layout(constant_id = 24) const uint DEPTH = 1; // fragments of channels in a step
+layout(constant_id = 25) const uint SLICES = 1;
+layout(constant_id = 26) const uint FOLD = 1; // taps that pose as further channels, when channels are few
+layout(constant_id = 27) const uint LANES = 32;
+layout(constant_id = 28) const uint M = 16;
+layout(constant_id = 29) const uint N = 16;
+layout(constant_id = 30) const uint K = 16;
+layout(constant_id = 31) const uint BUFFERS = 1;
+layout(constant_id = 32) const uint AT_ONCE = 1; // quads that an invocation finishes together
+const uint SUBGROUPS = THREADS / LANES;
+const uint TILE_PIXELS = ACROSS_PIXELS * ROWS * M, TILE_FILTERS = ACROSS_FILTERS * COLUMNS * N;
+
+#include "strip.glsl"
+
+// Operands move in pieces of 16 bytes. Rows of an odd number of pieces load without bank conflicts.
+const uint PIECE = K < 16 / SIZE_OF(DTYPE) ? K : 16 / SIZE_OF(DTYPE), K_PIECES = K / PIECE;
+const uint SLOT_PIECES = DEPTH * K_PIECES, SLOT_SIZE = SLOT_PIECES | 1, FILTER_SIZE = TAPS * K_PIECES | 1;
+const uint STRIP_PIECES = SLOTS * SLOT_PIECES, TAP_PIECES = DEPTH * TILE_FILTERS * FILTER_SIZE;
+const uint TAPS_START = SLOTS * SLOT_SIZE, STAGED_SIZE = TAPS_START + TAP_PIECES;
+const uint STRIP_TURNS = (STRIP_PIECES + THREADS - 1) / THREADS, TAP_TURNS = (TAP_PIECES + THREADS - 1) / THREADS;
+
+const uint FRAGMENTS = (FOLD * CHANNELS + K - 1) / K;
+const uint RUNS_OF_TAPS = FILTER_WIDTH / (TAPS * FOLD), STRIPS = FILTER_HEIGHT * RUNS_OF_TAPS;
+const uint STEPS = FRAGMENTS / DEPTH * STRIPS;
+const uint ROW_QUADS = COLUMNS * N / 4, ROW_SIZE = ROW_QUADS | 1, SUMS_SIZE = SUBGROUPS * M * ROW_SIZE;
+
+layout(binding = 0) readonly buffer XBits { BITS(DTYPE) x_bits[]; };
+layout(binding = 0) readonly buffer XPieces { uvec4 x_pieces[]; };
+// [group][filter row][run of taps][fragment of channels][filter][FILTER_SIZE], then a tile's worth of slack
+layout(binding = 2) readonly buffer Weights { uvec4 weights[]; };
+
+// The strip and the taps while multiplying; one row of fragments of each subgroup's sums afterwards.
+shared uvec4 staged[BUFFERS * STAGED_SIZE > SUMS_SIZE ? BUFFERS * STAGED_SIZE : SUMS_SIZE];
+
+#define Pixels coopmat<OPERAND, gl_ScopeSubgroup, M, K, gl_MatrixUseA>
+#define Filters coopmat<OPERAND, gl_ScopeSubgroup, K, N, gl_MatrixUseB>
+#define Sums coopmat<SUM, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>
+
+Tile tile;
+uint own_pixel, own_filter, own_slice;
+Corner corners[STRIP_TURNS];
+uvec4 next_pieces[STRIP_TURNS], next_taps[TAP_TURNS];
+uint next_elements[STRIP_TURNS * PIECE];
+Sums sums[ROWS * COLUMNS];
+
+bool whole_pieces() { return NHWC && FOLD == 1 && CHANNELS % PIECE == 0 && PIECE * SIZE_OF(DTYPE) == 16; }
+uint item_at(uint turn) { return turn * THREADS + gl_LocalInvocationIndex; }
+bool has_item(uint turn, uint count) { return (turn + 1) * THREADS <= count || item_at(turn) < count; }
+uint column_at(uint turn) { return NHWC ? item_at(turn) / SLOT_PIECES : item_at(turn) % SLOTS; }
+uint piece_at(uint turn) { return NHWC ? item_at(turn) % SLOT_PIECES : item_at(turn) / SLOTS; }
+
+void fetch_piece(uint turn, Corner pixel, uint channel) {
+    if (whole_pieces()) {
+        next_pieces[turn] = uvec4(0);
+        if (inside(pixel) && (CHANNELS % K == 0 || channel < CHANNELS))
+            next_pieces[turn] = x_pieces[(pixel.index + channel) / PIECE];
+    } else EACH (i, PIECE) {
+        uint k = channel + i, element = 0;
+        Corner from = moved(pixel, 0, FOLD > 1 ? k / CHANNELS * DILATION_X : 0);
+        if (inside(from) && (FOLD * CHANNELS % K == 0 || k < FOLD * CHANNELS))
+            element = uint(x_bits[from.index + (FOLD > 1 ? k % CHANNELS : k) * channel_step()]);
+        next_elements[turn * PIECE + i] = element;
+    }
+}
+
+void fetch(uint step) {
+    uint fragment = step / STRIPS * DEPTH, which = step % STRIPS;
+    uint down = which / RUNS_OF_TAPS * DILATION_Y, right = which % RUNS_OF_TAPS * TAPS * DILATION_X;
+    EACH (turn, STRIP_TURNS) if (has_item(turn, STRIP_PIECES))
+        fetch_piece(turn, moved(corners[turn], down, right), fragment * K + piece_at(turn) * PIECE);
+
+    uint first = (((tile.group * STRIPS + which) * FRAGMENTS + fragment) * FILTERS + tile.first_filter) * FILTER_SIZE;
+    EACH (turn, TAP_TURNS) if (has_item(turn, TAP_PIECES)) {
+        uint deep = DEPTH > 1 ? item_at(turn) / (TILE_FILTERS * FILTER_SIZE) : 0;
+        next_taps[turn] = weights[first + item_at(turn) + deep * (FILTERS - TILE_FILTERS) * FILTER_SIZE];
+    }
+}
+
+uvec4 fetched_piece(uint turn) {
+    const uint PER_WORD = 4 / SIZE_OF(DTYPE);
+    uvec4 piece = whole_pieces() ? next_pieces[turn] : uvec4(0);
+    if (!whole_pieces())
+        EACH (i, PIECE) piece[i / PER_WORD] |= next_elements[turn * PIECE + i] << (i % PER_WORD * 32 / PER_WORD);
+    // Devices multiply s8 only by s8. The host's bias makes up for the 128 that this takes off.
+    return TYPE_ID(DTYPE) == id_u8 ? piece ^ 0x80808080u : piece;
+}
+
+void stage(uint start) {
+    EACH (turn, STRIP_TURNS) if (has_item(turn, STRIP_PIECES))
+        staged[start + slot_of(column_at(turn)) * SLOT_SIZE + piece_at(turn)] = fetched_piece(turn);
+    EACH (turn, TAP_TURNS) if (has_item(turn, TAP_PIECES)) staged[start + TAPS_START + item_at(turn)] = next_taps[turn];
+}
+
+void multiply(uint start) {
+    EACH (turn, DEPTH / SLICES) EACH (tap, TAPS) {
+        uint deep = turn * SLICES + own_slice;
+        uint first_filter = start + TAPS_START + (deep * TILE_FILTERS + own_filter) * FILTER_SIZE + tap * K_PIECES;
+        uint first_pixel = start + (first_slot(tap) + own_pixel) * SLOT_SIZE + deep * K_PIECES;
+        Filters filters[COLUMNS];
+        EACH (j, COLUMNS)
+            coopMatLoad(filters[j], staged, first_filter + j * N * FILTER_SIZE, FILTER_SIZE, gl_CooperativeMatrixLayoutColumnMajor);
+        EACH (i, ROWS) {
+            Pixels pixels;
+            coopMatLoad(pixels, staged, first_pixel + i * M * SLOT_SIZE, SLOT_SIZE, gl_CooperativeMatrixLayoutRowMajor);
+            EACH (j, COLUMNS) sums[i * COLUMNS + j] = coopMatMulAdd(pixels, filters[j], sums[i * COLUMNS + j]);
+        }
+    }
+}
+
+// Which invocation holds which sum is the device's secret, so they pass through shared memory.
+void spill_row(uint row) {
+    EACH (i, ROWS) if (i == row) EACH (j, COLUMNS)
+        coopMatStore(sums[i * COLUMNS + j], staged, gl_SubgroupID * M * ROW_SIZE + j * N / 4, ROW_SIZE, gl_CooperativeMatrixLayoutRowMajor);
+}
+
+void finish_row(uint row) {
+    const uint SHARERS = SLICES * LANES, QUADS = M * ROW_QUADS;
+    [[dont_unroll]] for (uint first = own_slice * LANES + gl_SubgroupInvocationID; first < QUADS; first += AT_ONCE * SHARERS) {
+        Result results[AT_ONCE];
+        EACH (turn, AT_ONCE) {
+            uint i = first + turn * SHARERS, pixel = NHWC ? i / ROW_QUADS : i % M, quad = NHWC ? i % ROW_QUADS : i / M;
+            uint spilled = ((gl_SubgroupID - own_slice) * M + pixel) * ROW_SIZE + quad;
+            SUM4 total = as_sums(staged[spilled], SUM4(0));
+            EACH (slice, SLICES - 1) total += as_sums(staged[spilled + (slice + 1) * M * ROW_SIZE], total);
+            results[turn] = finish(total, tile.position + own_pixel + row * M + pixel, tile.group,
+                                   (tile.first_filter + own_filter) / 4 + quad);
+        }
+        EACH (turn, AT_ONCE) store(results[turn]);
+    }
+}
+
+void meet_sharers() {
+    if (SLICES > 1) barrier();
+    else subgroupBarrier();
+}
+
+void main() {
+    tile = own_tile();
+    own_slice = gl_SubgroupID % SLICES;
+    own_filter = gl_SubgroupID / SLICES % ACROSS_FILTERS * COLUMNS * N;
+    own_pixel = gl_SubgroupID / SLICES / ACROSS_FILTERS * ROWS * M;
+    EACH (turn, STRIP_TURNS) corners[turn] = corner_of_column(tile, column_at(turn));
+    EACH (i, ROWS * COLUMNS) sums[i] = Sums(0);
+
+    fetch(0);
+    [[dont_unroll]] for (uint step = 0; step < STEPS; step++) {
+        uint start = step % BUFFERS * STAGED_SIZE;
+        if (BUFFERS == 1) barrier();
+        stage(start);
+        barrier();
+        if (step + 1 < STEPS) fetch(step + 1);
+        multiply(start);
+    }
+
+    barrier();
+    [[dont_unroll]] for (uint row = 0; row < ROWS; row++) {
+        spill_row(row);
+        meet_sharers();
+        finish_row(row);
+        meet_sharers();
+    }
+}

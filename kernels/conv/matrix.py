@@ -1,0 +1,145 @@
+"""The host side of matrix.comp."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vkiln.kernels.conv.cost import Workgroup, predict
+from vkiln.kernels.conv.method import Launch, StripMethod, pad_axis
+from vkiln.kernels.conv.problem import Extent, Problem
+from vkiln.kernels.conv.tile import Tile, divisors
+from vkiln.kernels.launch import ceil_div
+from vkiln.runtime.device import Device
+from vkiln.runtime.dtypes import dtype_name
+from vkiln.runtime.errors import UnsupportedError
+
+_PIECE_BYTES = 16
+_MOST_FILTERS = 256  # in a tile
+_MOST_REGISTERS = 255
+
+
+class Matrix(StripMethod):
+    impl, kernel = "matrix", "conv_matrix"
+    typical = Tile(2, 4, 4, 1, 1)
+
+    def __init__(self, dev: Device, problem: Problem, dtype: np.dtype[Any]) -> None:
+        super().__init__(dev, problem, dtype)
+        operand, sums = dtype_name(dtype), dtype_name(self.sum_type)
+        shapes = [
+            s for s in dev.info.matrix_shapes if (s.a, s.b, s.c, s.result) == (operand, operand, sums, sums)
+        ]
+        if not shapes:
+            raise UnsupportedError(
+                f"{dev.info.name} has no cooperative matrices of {operand} with {sums} sums."
+            )
+        self.m, self.n, self.k = max((shape.m, shape.n, shape.k) for shape in shapes)
+        self.lanes = dev.info.subgroup_size
+        self.piece = min(self.k, _PIECE_BYTES // dtype.itemsize)
+        self.k_pieces = self.k // self.piece
+        # Channels that fill under half a fragment are joined by the other taps of their filter row.
+        self.fold = problem.x.taps if 2 * problem.channels < self.k else 1
+        self.fragments = ceil_div(self.fold * problem.channels, self.k)
+        self.whole_pieces = problem.layout == "nhwc" and self.fold == 1 and problem.channels % self.piece == 0
+
+    @classmethod
+    def suits(cls, dev: Device, problem: Problem, named: bool) -> bool:
+        # A software device only imitates matrix units, and a narrow group leaves most of a fragment empty.
+        return named or not (dev.info.is_software or (problem.groups > 1 and problem.filters < 4))
+
+    @cached_property
+    def taps(self) -> int:
+        return 1 if self.fold > 1 else super().taps
+
+    def input_offset(self, dtype: np.dtype[Any]) -> int:
+        return 128 if dtype == np.uint8 else 0
+
+    def tile_size(self, tile: Tile) -> tuple[int, int]:
+        return tile.rows * tile.across_pixels * self.m, tile.columns * tile.across_filters * self.n
+
+    def _staged_pieces(self, tile: Tile, taps: int) -> tuple[int, int]:
+        """The slots of the strip, and the pieces of the taps."""
+        pixels, filters = self.tile_size(tile)
+        return self.problem.slots(pixels, taps), tile.depth * filters * (taps * self.k_pieces | 1)
+
+    def shared_bytes(self, tile: Tile, taps: int) -> int:
+        slots, tap_pieces = self._staged_pieces(tile, taps)
+        staged = tile.buffers * (slots * (tile.depth * self.k_pieces | 1) + tap_pieces)
+        return _PIECE_BYTES * max(staged, tile.workers * self.m * (tile.columns * self.n // 4 | 1))
+
+    def _registers(self, tile: Tile) -> float:
+        slots, tap_pieces = self._staged_pieces(tile, self.taps)
+        threads = tile.workers * self.lanes
+        strip = ceil_div(slots * tile.depth * self.k_pieces, threads) * (
+            3 + (4 if self.whole_pieces else self.piece)
+        )
+        fragments = (
+            tile.rows * tile.columns * self.m * self.n + (tile.columns + 2) * self.m * self.k_pieces * 4
+        )
+        return fragments / self.lanes + strip + 4 * ceil_div(tap_pieces, threads) + 24
+
+    def pack(self, weights: NDArray[Any]) -> NDArray[Any]:
+        groups, filters, _, rows, _ = weights.shape
+        # Folded taps become the outer part of the channel axis.
+        folded = weights.transpose(0, 1, 3, 4, 2).reshape(
+            groups, filters, rows, -1, self.fold * self.problem.channels
+        )
+        padded = pad_axis(np.ascontiguousarray(folded).view(f"u{self.dtype.itemsize}"), 4, self.k)
+        split = padded.reshape(groups, filters, rows, -1, self.taps, self.fragments, self.k)
+        pieces = split.transpose(0, 2, 3, 5, 1, 4, 6).reshape(-1, self.taps * self.k_pieces, self.piece)
+        packed = np.zeros(
+            (len(pieces) + _MOST_FILTERS, pieces.shape[1] | 1, _PIECE_BYTES // pieces.itemsize), pieces.dtype
+        )
+        packed[: len(pieces), : pieces.shape[1], : self.piece] = pieces
+        return packed.view(np.uint32)
+
+    def candidates(self) -> Iterator[Tile]:
+        most_filters = min(_MOST_FILTERS, max(self.n, 2 * self.problem.filters - 1))
+        crews = [(1, 1, 1), (2, 1, 1), (4, 1, 1), (8, 1, 1), (2, 2, 1), (1, 4, 1), (4, 2, 1), (2, 4, 1)]
+        crews += [(2, 1, 2), (1, 2, 2), (1, 1, 4), (4, 1, 2), (2, 2, 2), (2, 1, 4), (1, 2, 4), (1, 1, 8)]
+        for rows, columns, (pixels, filters, slices), depth, buffers in product(
+            [1, 2, 3, 4, 5, 6], [1, 2, 3, 4, 6], crews, divisors(self.fragments, 16), [1, 2]
+        ):
+            if depth % slices or columns * filters * self.n > most_filters:
+                continue
+            tile = Tile(rows, columns, pixels, filters, depth, slices, buffers)
+            if self.fits(tile, tile.workers * self.lanes) and self._registers(tile) <= _MOST_REGISTERS:
+                yield tile
+
+    def cost(self, tile: Tile, extent: Extent) -> float:
+        p = self.problem
+        steps = self.fragments // tile.depth * p.y.taps * p.x.taps // (self.taps * self.fold)
+        slots, tap_pieces = self._staged_pieces(tile, self.taps)
+        rounds = self.taps * tile.depth // tile.slices
+        multiplying = 12.4 * rounds * tile.rows * tile.columns
+        strip_pieces = slots * tile.depth * self.k_pieces
+        staging = (tap_pieces + strip_pieces * (1.5 if self.whole_pieces else 2.5)) / 4
+        loading = 4 * rounds * (tile.rows + tile.columns) * tile.workers + staging
+        finishing = 100 * tile.rows * tile.columns / tile.slices
+        step = ((multiplying * tile.workers / 4) ** 3 + loading**3) ** (1 / 3)
+        busy = steps * step + finishing * tile.workers / 4
+        alone = steps * (max(step, multiplying, 600) + 300) + 3 * finishing + 1000
+        each = Workgroup(
+            tile.workers * self.lanes, self._registers(tile), self.shared_bytes(tile, self.taps), busy, alone
+        )
+        return predict(self.device, self.workgroups(tile, extent), each)
+
+    def launch(self, tile: Tile, extent: Extent, float_bias: bool) -> Launch:
+        quads_each = self.m * tile.columns * self.n // 4 / (tile.slices * self.lanes)
+        constants = tile.constants() | {
+            "THREADS": tile.workers * self.lanes,
+            "SLICES": tile.slices,
+            "BUFFERS": tile.buffers,
+            "TAPS": self.taps,
+            "FOLD": self.fold,
+            "LANES": self.lanes,
+            "M": self.m,
+            "N": self.n,
+            "K": self.k,
+            "AT_ONCE": max(count for count in (1, 2, 3, 4) if count == 1 or quads_each % count == 0),
+        }
+        pitch = self.problem.pitch(extent, self.taps)
+        return self._glsl_launch(self.workgroups(tile, extent), extent, pitch, float_bias, **constants)

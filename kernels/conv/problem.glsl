@@ -1,0 +1,95 @@
+// What the GLSL convolutions share: the problem, the input, and the way from four sums to the output.
+// A quad is four neighbouring filters at one pixel. STRIDE is 0 in the variant for any stride.
+#include "output.glsl"
+
+#define SUM VALUE(DTYPE)
+#define SUM4 VALUE4(DTYPE)
+
+layout(constant_id = 1) const uint GROUPS = 1;
+layout(constant_id = 2) const uint CHANNELS = 1; // of a group
+layout(constant_id = 3) const uint FILTERS = 1;  // of a group
+layout(constant_id = 4) const uint FILTER_HEIGHT = 1;
+layout(constant_id = 5) const uint FILTER_WIDTH = 1;
+layout(constant_id = 6) const uint DILATION_Y = 1;
+layout(constant_id = 7) const uint DILATION_X = 1;
+layout(constant_id = 8) const uint ANY_STRIDE_Y = 1;
+layout(constant_id = 9) const uint ANY_STRIDE_X = 1;
+layout(constant_id = 10) const bool FLOAT_BIAS = true; // else it has the sums' type
+const uint STRIDE_Y = STRIDE > 0 ? STRIDE : ANY_STRIDE_Y, STRIDE_X = STRIDE > 0 ? STRIDE : ANY_STRIDE_X;
+const uint FILTER_QUADS = (FILTERS + 3) / 4;
+
+layout(push_constant) uniform Sizes {
+    uvec4 pitch;      // divisor: positions from one output row to the next, at least out_width
+    uvec4 out_height; // divisor
+    uint out_width, out_rows; // rows are counted over the whole batch
+    uint height, width;
+    int pad_top, pad_left;
+};
+
+layout(binding = 0) readonly buffer X { STORAGE(DTYPE) x[]; };
+layout(binding = 0) readonly buffer X4 { STORAGE4(DTYPE) x_quads[]; };
+layout(binding = 3) readonly buffer Bias { uvec4 bias[]; }; // for each quad: one in the sums' type, one in f32
+
+uint pixel_step() { return NHWC ? GROUPS * CHANNELS : 1; }
+uint channel_step() { return NHWC ? 1 : height * width; }
+
+// The input pixel under a filter's first tap. All three wrap around in the padding.
+struct Corner {
+    uint index, y, x;
+};
+
+Corner corner_of(uint position, uint group) {
+    uint row = quotient(position, pitch), image = quotient(row, out_height);
+    uint y = (row - image * out_height.x) * STRIDE_Y - pad_top, x = (position - row * pitch.x) * STRIDE_X - pad_left;
+    uint index = image * GROUPS * CHANNELS * height * width + group * CHANNELS * channel_step();
+    return Corner(index + (y * width + x) * pixel_step(), row < out_rows ? y : height, x);
+}
+
+Corner moved(Corner from, uint down, uint right) {
+    return Corner(from.index + (down * width + right) * pixel_step(), from.y + down, from.x + right);
+}
+
+bool inside(Corner pixel) { return all(lessThan(uvec2(pixel.y, pixel.x), uvec2(height, width))); }
+
+// Four channels of a pixel; zero in the padding and past the group's last channel.
+SUM4 load_channels(Corner pixel, uint channel) {
+    SUM4 v = SUM4(0);
+    if (NHWC && CHANNELS % 4 == 0) {
+        if (inside(pixel)) v = LOAD4(DTYPE, x_quads[(pixel.index + channel) / 4]);
+    } else {
+        EACH (i, 4) if (inside(pixel) && channel + i < CHANNELS) v[i] = LOAD(DTYPE, x[pixel.index + (channel + i) * channel_step()]);
+    }
+    return v;
+}
+
+vec4 as_sums(uvec4 bits, vec4 like) { return uintBitsToFloat(bits); }
+ivec4 as_sums(uvec4 bits, ivec4 like) { return ivec4(bits); }
+
+// A quad ready to store. One that lies outside the output has a count of 0.
+struct Result {
+    uvec4 at, bits;
+    uint count;
+};
+
+// Never branches, so that the operands of several quads can load together.
+Result finish(SUM4 sums, uint position, uint group, uint quad) {
+    uint row = quotient(position, pitch), column = position - row * pitch.x, first, step;
+    bool exists = all(lessThan(uvec3(row, column, quad), uvec3(out_rows, out_width, FILTER_QUADS)));
+    quad = exists ? quad : 0;
+    uint channel = group * FILTERS + 4 * quad, pixel = row * out_width + column;
+    if (NHWC) {
+        step = 1;
+        first = pixel * GROUPS * FILTERS + channel;
+    } else {
+        step = out_height.x * out_width;
+        first = pixel + (quotient(row, out_height) * (GROUPS * FILTERS - 1) + channel) * step;
+    }
+    uint count = FILTERS % 4 == 0 ? 4 : min(FILTERS - 4 * quad, 4), entry = 2 * (group * FILTER_QUADS + quad);
+    uvec4 at = quad_indices(exists ? first : 0, step, count), bits;
+    if (IS_INTEGER(DTYPE)) sums += as_sums(bias[entry], sums);
+    if (IS_INTEGER(DTYPE) && STAGES == 0 && !FLOAT_BIAS && OUT_TYPE == id_s32) bits = uvec4(sums);
+    else bits = encode_results(vec4(sums) + uintBitsToFloat(bias[entry + 1]), at);
+    return Result(at, bits, exists ? count : 0);
+}
+
+void store(Result result) { store_quad(result.at, result.count, result.bits); }

@@ -1,0 +1,31 @@
+// The work of a tiled convolution, given TILE_PIXELS and TILE_FILTERS. See docs/convolution-design.md.
+//
+// Output rows are laid end to end, `pitch` positions each, and a workgroup owns TILE_PIXELS positions of
+// TILE_FILTERS filters. Each step stages one strip: the input that those positions see through one filter
+// row, for some channels. TAPS taps of that row then read the same strip, each shifted by a few slots.
+layout(constant_id = 11) const uint TAPS = 1; // divides the filter's width
+
+// With a stride, the columns are dealt into phases, so that neighbouring positions read neighbouring slots.
+const uint REACH = (TAPS - 1) * DILATION_X;
+const uint PHASES = STRIDE_X > REACH ? REACH + 1 : STRIDE_X;
+const uint PHASE_SLOTS = TILE_PIXELS + REACH / STRIDE_X, SLOTS = PHASES * PHASE_SLOTS;
+
+uint first_slot(uint tap) { return tap * DILATION_X % STRIDE_X * PHASE_SLOTS + tap * DILATION_X / STRIDE_X; }
+
+// Slots are filled in the order of their columns, which is the order of memory.
+uint slot_of(uint column) { return column % PHASES * PHASE_SLOTS + column / PHASES; }
+
+struct Tile {
+    uint position, group, first_filter;
+};
+
+// Filters vary fastest, so that workgroups which run together share their input in the cache.
+Tile own_tile() {
+    const uint FILTER_TILES = (FILTERS + TILE_FILTERS - 1) / TILE_FILTERS;
+    uint index = workgroup_index(), rest = index / FILTER_TILES;
+    return Tile(rest / GROUPS * TILE_PIXELS, rest % GROUPS, index % FILTER_TILES * TILE_FILTERS);
+}
+
+Corner corner_of_column(Tile tile, uint column) {
+    return moved(corner_of(tile.position + column / PHASES, tile.group), 0, column % PHASES);
+}

@@ -1,0 +1,44 @@
+"""How a workgroup's share of a convolution is cut up."""
+
+import re
+from typing import NamedTuple
+
+from vkiln.runtime.errors import ArgumentError
+
+
+class Tile(NamedTuple):
+    """A worker is an invocation in the direct kernels and a subgroup in the matrix kernel."""
+
+    rows: int  # positions, or fragments of them, that a worker owns
+    columns: int  # quads, or fragments, of filters that a worker owns
+    across_pixels: int  # workers side by side along the positions
+    across_filters: int  # and along the filters
+    depth: int  # fours, or fragments, of channels in one step
+    slices: int = 1  # workers that share the same sums and split the channels
+    buffers: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "Tile":
+        count = r"([1-9][0-9]{0,3})"
+        pattern = rf"{count}x{count}w{count}x{count}d{count}(?:s{count})?(?:b{count})?"
+        if not (found := re.fullmatch(pattern, str(text).strip().lower())):
+            raise ArgumentError(
+                f"tile must look like '4x4w4x1d1', not {text!r}. conv.tiles(x.shape) lists them."
+            )
+        return cls(*(int(field or 1) for field in found.groups()))
+
+    def __str__(self) -> str:
+        text = f"{self.rows}x{self.columns}w{self.across_pixels}x{self.across_filters}d{self.depth}"
+        return text + f"s{self.slices}" * (self.slices > 1) + f"b{self.buffers}" * (self.buffers > 1)
+
+    @property
+    def workers(self) -> int:
+        return self.across_pixels * self.across_filters * self.slices
+
+    def constants(self) -> dict[str, int]:
+        names = ("ROWS", "COLUMNS", "ACROSS_PIXELS", "ACROSS_FILTERS", "DEPTH")
+        return dict(zip(names, self, strict=False))
+
+
+def divisors(n: int, most: int) -> list[int]:
+    return [d for d in range(1, min(n, most) + 1) if n % d == 0]

@@ -1,0 +1,153 @@
+"""The host side of postops.glsl and postops.h, for built-in kernels and users' own alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vkiln.kernels.headers import DEFINES
+from vkiln.kernels.launch import divisor
+from vkiln.kernels.postops.broadcast import Run, find_runs
+from vkiln.kernels.postops.notation import MAX_STAGES, Stage, parse_chain
+from vkiln.kernels.tensors import LAYOUTS, check_tensor, element_type, one_of, same_elements
+from vkiln.runtime.array import Array
+from vkiln.runtime.errors import ArgumentError, UnsupportedError
+from vkiln.runtime.library import Library, Shader
+
+_FIRST_CONSTANT_ID = 1000
+_KERNEL_BINDINGS = 6  # the most that a built-in kernel has of its own
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """What a chain adds to `dev.kernel(shader, constants=...)` and to `kernel.bind(...)`."""
+
+    constants: dict[int | str, Any]
+    arguments: dict[str, Any]
+
+
+class Chain:
+    """Post-ops in oneDNN's notation, for an output whose axes are in the order `layout`."""
+
+    def __init__(self, text: str, layout: str = "nchw") -> None:
+        self.stages = parse_chain(text)
+        self.layout = one_of(layout, LAYOUTS, "layout")
+
+    def __len__(self) -> int:
+        return len(self.stages)
+
+    def __str__(self) -> str:
+        return "+".join(stage.text for stage in self.stages)
+
+    @property
+    def reads_output(self) -> bool:
+        return any(stage.operation == "sum" for stage in self.stages)
+
+    def variant(self, library: Library, name: str, /, **axes: object) -> Shader:
+        """The variant of a kernel with the fewest STAGES that hold this chain."""
+        for length in sorted(int(value) for value in library.axes(name).get("STAGES", [])):
+            if length >= len(self):
+                try:
+                    return library.get(name, **axes, STAGES=length)
+                except LookupError:
+                    continue
+        return library.get(name, **axes, STAGES=len(self))  # raises, and says what was built
+
+    def fuse(
+        self, shader: Shader, out: Array, operands: Sequence[Array] = (), *, aligned: bool = False
+    ) -> Fusion:
+        """Check the operands against `out`, and put the stages' parameters on its device.
+
+        `aligned` allows wide loads. It promises that the kernel passes `post_ops` only
+        indices i, i+1, i+2, i+3 with i a multiple of 4.
+        """
+        check_tensor(out, "out", self.layout)
+        sources = self._sources(out, operands)
+        length = self._room_in(shader, out)
+        if not length:
+            return Fusion({}, {})
+        entries = np.zeros((length, DEFINES["STAGE_ENTRIES"], 4), np.uint32)
+        for entry, stage, source in zip(entries, self.stages, sources, strict=False):
+            code = DEFINES[f"OP_{stage.operation.upper()}"]
+            if source is not None:
+                runs = find_runs(stage, source.shape, out.shape, self.layout)
+                code |= _operand_code(source, runs, out, aligned)
+                for i, run in enumerate(runs if out.size else []):
+                    entry[2 * i + 1 : 2 * i + 3] = (
+                        (*divisor(run.step)[:3], run.operand_step),
+                        divisor(run.length),
+                    )
+            entry[0] = *np.array([stage.a, stage.b, stage.scale], np.float32).view(np.uint32), code
+
+        parameters = out.device.array(entries)
+        # Every binding needs a buffer, also those that no stage reads.
+        buffers = [parameters if source is None else source.words() for source in sources]
+        buffers += [parameters] * (length - len(self))
+        if is_opencl(shader):
+            named = {f"operand_{i:05b}": buffer for i, buffer in enumerate(buffers)}
+            return Fusion({}, {"stage_parameters": parameters, **named})
+        codes: dict[int | str, Any] = dict(enumerate(entries[:, 0, 3].tolist(), _FIRST_CONSTANT_ID))
+        return Fusion(codes, {"stage_parameters": parameters, "operands": buffers})
+
+    def _room_in(self, shader: Shader, out: Array) -> int:
+        length = int(shader.variant.get("STAGES", 0))
+        if not len(self) <= length <= MAX_STAGES:
+            raise ArgumentError(
+                f"{shader.label} needs an axis STAGES, from {len(self)} to {MAX_STAGES}, for {self}."
+            )
+        limit = out.device.info.limits.max_per_stage_descriptor_storage_buffers
+        if length + _KERNEL_BINDINGS > limit and length:
+            raise UnsupportedError(
+                f"The chain {self} takes {length} bindings beside the kernel's own, but the device's "
+                f"maxPerStageDescriptorStorageBuffers is {limit}. Split the chain, or build its exact length."
+            )
+        return length
+
+    def _sources(self, out: Array, operands: Sequence[Array]) -> list[Array | None]:
+        """What each stage reads: an operand, the old output or nothing."""
+        if not isinstance(operands, Sequence):
+            raise ArgumentError(f"operands must be a list of device arrays, not {type(operands).__name__}.")
+        takers = [stage.text for stage in self.stages if stage.takes_operand]
+        if len(operands) != len(takers):
+            named = f" (for {', '.join(takers)})" if takers else ""
+            raise ArgumentError(
+                f"The chain {str(self)!r} takes {len(takers)} operands{named}, not {len(operands)}."
+            )
+        given = iter(operands)
+        return [
+            self._checked(stage, next(given), out)
+            if stage.takes_operand
+            else out
+            if stage.operation == "sum"
+            else None
+            for stage in self.stages
+        ]
+
+    def _checked(self, stage: Stage, operand: Array, out: Array) -> Array:
+        what = f"The operand of {stage.text!r}"
+        check_tensor(operand, what, self.layout)
+        if stage.dtype not in (None, dtype := element_type(operand.dtype, what)):
+            raise ArgumentError(f"{what} has the type {dtype}, not {stage.dtype}.")
+        in_place = same_elements(operand, out) and stage.layout in (None, self.layout)
+        if operand.overlaps(out) and not in_place:
+            raise ArgumentError(f"{what} overlaps out, so results would overwrite it before it is read.")
+        return operand
+
+
+def is_opencl(shader: Shader) -> bool:
+    return b"NonSemantic.ClspvReflection" in shader.spirv
+
+
+def _operand_code(operand: Array, runs: list[Run], out: Array, aligned: bool) -> int:
+    whole = runs == [Run(1, out.size, 1)]
+    if not runs or (aligned and runs[0].step % 4 == 0):
+        access = "SAME"
+    elif aligned and runs[0].step == runs[0].operand_step == 1 and runs[0].length % 4 == 0:
+        access = "WIDE"
+    else:
+        access = "GATHER"
+    dtype = DEFINES[f"id_{element_type(operand.dtype, 'An operand')}"]
+    return (
+        dtype << 8 | DEFINES[f"ACCESS_{access}"] << 16 | (DEFINES["RUNS_ALL"] if whole else len(runs)) << 24
+    )

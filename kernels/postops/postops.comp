@@ -1,0 +1,31 @@
+#version 460
+// The chain on its own. A workgroup owns a run of THREADS * QUADS quads, which its invocations take in turns.
+#include "output.glsl"
+
+const uint THREADS = 256;
+layout(local_size_x = THREADS) in;
+layout(constant_id = 0) const uint QUADS = 1;
+
+layout(binding = 0) readonly buffer X { STORAGE(DTYPE) x[]; };
+layout(binding = 0) readonly buffer X4 { STORAGE4(DTYPE) x_quads[]; };
+layout(push_constant) uniform Sizes { uint size; };
+
+VALUE4(DTYPE) load_quad(uvec4 at) {
+    if (ALIGNED) return LOAD4(DTYPE, x_quads[at.x / 4]);
+    VALUE4(DTYPE) v;
+    EACH (i, 4) v[i] = LOAD(DTYPE, x[at[i]]);
+    return v;
+}
+
+void main() {
+    uvec4 at[QUADS], bits[QUADS];
+    uint count[QUADS];
+    // No load sits behind a branch or a store, so all of them are in flight together.
+    EACH (q, QUADS) {
+        uint first = 4 * ((workgroup_index() * QUADS + q) * THREADS + gl_LocalInvocationIndex);
+        count[q] = first < size ? size - first : 0;
+        at[q] = first < size ? quad_indices(first, 1, count[q]) : quad_indices(0, 0, 1);
+        bits[q] = encode_results(load_quad(at[q]), at[q]);
+    }
+    EACH (q, QUADS) store_quad(at[q], count[q], bits[q]);
+}
