@@ -14,7 +14,7 @@ from vkiln.runtime.driver.memory import Region
 from vkiln.runtime.driver.queue import Lane
 from vkiln.runtime.driver.timeline import deadline_after
 from vkiln.runtime.dtypes import as_dtype, convert, dtype_name
-from vkiln.runtime.errors import ArgumentError
+from vkiln.runtime.errors import ArgumentError, UnsupportedError
 
 if TYPE_CHECKING:
     from vkiln.runtime.device import Device
@@ -29,7 +29,7 @@ class SliceError(ArgumentError, IndexError):
 
 def as_shape(shape: Shape) -> tuple[int, ...]:
     try:
-        sizes = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))  # type: ignore[arg-type]
+        sizes = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
     except TypeError:
         raise ArgumentError(f"A shape is an integer or a sequence of them, not {shape!r}.") from None
     if min(sizes, default=0) < 0:
@@ -54,7 +54,8 @@ class Array:
     def __init__(
         self, device: "Device", region: Region, shape: tuple[int, ...], dtype: np.dtype[Any]
     ) -> None:
-        self.device, self.region, self.shape, self.dtype = device, region, shape, dtype
+        self.device: Device = device
+        self.region, self.shape, self.dtype = region, shape, dtype
 
     def __repr__(self) -> str:
         return f"<Array {dtype_name(self.dtype)}{list(self.shape)}>"
@@ -98,6 +99,12 @@ class Array:
 
     def words(self) -> "Array":
         """Return the same memory as flat uint32, rounded up to a whole word."""
+        if self.region.offset % 4:
+            alignment = self.device.info.limits.min_storage_buffer_offset_alignment
+            raise UnsupportedError(
+                f"The view {self!r} starts inside a word. For kernels, views start at a multiple of "
+                f"{alignment} bytes, the device's minStorageBufferOffsetAlignment."
+            )
         count = -(-self.nbytes // 4)
         return Array(self.device, self.region.part(0, 4 * count), (count,), np.dtype(np.uint32))
 
@@ -118,6 +125,12 @@ class Array:
         region = self.region.part(first * self.dtype.itemsize, part.size * self.dtype.itemsize)
         return Array(self.device, region, part.shape, self.dtype)
 
+    def __setitem__(self, key: Any, data: ArrayLike) -> None:
+        if np.ndim(data):
+            self[key].write(data)
+        else:
+            self[key].fill(data)
+
     def _outline(self) -> NDArray[np.uint8]:
         """A stand-in with one byte for each item, never read, on which NumPy does the index arithmetic."""
         strides = [prod(self.shape[axis + 1 :]) for axis in range(self.ndim)]
@@ -137,7 +150,7 @@ class Array:
             as_bytes(out)[:] = self.region.host
         else:
             engine.staging.download(self.region, as_bytes(out), lane := Lane(_PIECES_IN_FLIGHT, 1))
-            engine.queue.wait(engine.queue.latest(lane))
+            engine.queue.wait(lane.last)
         return out
 
     def write(self, data: ArrayLike) -> None:
@@ -148,7 +161,7 @@ class Array:
                 view[...] = data
         else:
             engine.staging.upload(as_bytes(data), self.region, lane := Lane(_PIECES_IN_FLIGHT, 1))
-            engine.queue.wait(engine.queue.latest(lane))
+            engine.queue.wait(lane.last)
 
     def fill(self, value: ArrayLike) -> None:
         self.device.run(self.device.bind_fill(self, value))

@@ -146,9 +146,9 @@ class Device:
 
     def time(self, work: Work, timeout: float | None = None) -> float:
         """Run work once, and return the seconds between GPU timestamps before and after it."""
-        commands, stop = self.engine.timers.around(commands_for(self, work))
+        commands, seconds = self.engine.timers.around(commands_for(self, work))
         self.engine.queue.run(commands, deadline_after(timeout))
-        return stop.seconds()
+        return seconds[0]
 
     def wait(self, timeout: float | None = None) -> None:
         """Wait for all the work queued so far, on every stream."""

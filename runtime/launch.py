@@ -16,7 +16,7 @@ _CHOSEN_INVOCATIONS = 128  # at most, in a workgroup whose size is left to the r
 def as_extent(value: Extent, name: str, least: int = 0) -> tuple[int, ...]:
     """Return one to three sizes as three."""
     try:
-        sizes = tuple(map(operator.index, value if np.iterable(value) else [value]))  # type: ignore[arg-type]
+        sizes = tuple(map(operator.index, value if np.iterable(value) else [value]))
     except TypeError:
         sizes = ()
     if not 1 <= len(sizes) <= 3 or min(sizes) < least:

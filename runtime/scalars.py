@@ -72,9 +72,11 @@ def _parts(field: Field, value: object, name: str) -> list[object]:
         return [value[member] for member in names]
     if isinstance(value, Mapping) and field.type == "struct":
         raise ArgumentError(f"The module does not name the members of {name}. Pass a tuple, in their order.")
-    if isinstance(value, list | tuple | range | np.void) or (isinstance(value, np.ndarray) and value.ndim):
+    if isinstance(value, np.ndarray | np.void):
+        value = value.tolist()
+    if isinstance(value, list | tuple | range):
         if len(value) == len(names):
-            return [value[index] for index in range(len(names))]
+            return list(value)
         raise ArgumentError(f"{name} takes {len(names)} values, not {len(value)}.")
     raise ArgumentError(f"{name} takes a sequence of {len(names)} values, not {_described(value)}.")
 

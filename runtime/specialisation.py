@@ -76,22 +76,14 @@ def pipeline_source(
         count = sum(slot.length for slot in slots if slot.kind == kind)
         most = getattr(limits, f"max_per_stage_descriptor_{kind}_buffers")
         require(label, f"{kind} buffers", count, f"maxPerStageDescriptor{kind.title()}Buffers", most)
-    # clspv may declare the workgroup size as constants even where the source requires one.
-    fixed = {
-        i: size.to_bytes(4, "little") for i, size in zip(entry.local_size_ids, entry.local_size, strict=True)
-    }
-    constants = {
-        **constants,
-        **{i: size for i, size in fixed.items() if i is not None and _is_opencl(shader)},
-    }
-    full_subgroups = COOPERATIVE_MATRIX in module_of(shader).capabilities and _can_fill_subgroups(info, entry)
+    module = module_of(shader)
+    if module.language == "opencl":  # clspv may use constants even for a size that the source requires
+        sizes = zip(entry.local_size_ids, entry.local_size, strict=True)
+        constants = {**constants, **{i: size.to_bytes(4, "little") for i, size in sizes if i is not None}}
+    full_subgroups = COOPERATIVE_MATRIX in module.capabilities and _can_fill_subgroups(info, entry)
     return PipelineSource(
         label, shader.spirv, entry.name, constants, slots, push_end + -push_end % 4, full_subgroups
     )
-
-
-def _is_opencl(shader: Shader) -> bool:
-    return module_of(shader).language == "opencl"
 
 
 def _can_fill_subgroups(info: DeviceInfo, entry: EntryPoint) -> bool:

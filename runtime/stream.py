@@ -1,7 +1,6 @@
 """Streams: work that runs while the host carries on."""
 
 from collections.abc import Callable
-from functools import cache
 from numbers import Integral
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
@@ -27,13 +26,13 @@ class Pending(Generic[T]):
     """A result that is on its way from the device."""
 
     def __init__(self, queue: Queue, ticket: int, fetch: Callable[[], T]) -> None:
-        self._queue, self._ticket, self._fetch = queue, ticket, cache(fetch)
+        self._queue, self._ticket, self._fetch = queue, ticket, fetch
 
     def done(self) -> bool:
         return self._queue.retired >= self._ticket or self._queue.is_done(self._ticket)
 
     def result(self, timeout: float | None = None) -> T:
-        if self._queue.retired < self._ticket:
+        if self._queue.context.is_usable or self._queue.retired < self._ticket:
             self._queue.wait(self._ticket, deadline_after(timeout))
         return self._fetch()
 
@@ -47,9 +46,11 @@ class Stream:
         if not isinstance(batch, Integral) or batch < 1:
             raise ArgumentError(f"batch must be an integer of at least 1, not {batch!r}.")
         device.engine.context.lease()
-        self.device, self.depth, self.batch = device, depth, batch
-        self._queue, self._lane = device.engine.queue, Lane(int(depth), int(batch))
-        self._closed = False
+        self.device: Device = device
+        self.depth, self.batch = int(depth), int(batch)
+        self._queue: Queue = device.engine.queue
+        self._lane: Lane = Lane(self.depth, self.batch)
+        self._closed: bool = False
 
     def __enter__(self) -> Self:
         return self
@@ -87,22 +88,22 @@ class Stream:
         """Queue a read of the array as it will be at this point in the order of work."""
         landing = self._own(array).landing(out)
         self.device.engine.staging.download(array.region, as_bytes(landing), self._lane)
-        return Pending(self._queue, self._queue.latest(self._lane), lambda: landing)
+        return Pending(self._queue, self._lane.last, lambda: landing)
 
     def time(self, work: Work) -> Pending[float]:
         """Queue work between two GPU timestamps. The result is in seconds."""
         if self._closed:
             raise _closed()
-        commands, stop = self.device.engine.timers.around(commands_for(self.device, work))
+        commands, seconds = self.device.engine.timers.around(commands_for(self.device, work))
         self._queue.put(commands, self._lane)
-        return Pending(self._queue, self._queue.latest(self._lane), stop.seconds)
+        return Pending(self._queue, self._lane.last, lambda: seconds[0])
 
     def flush(self, timeout: float | None = None) -> None:
         """Submit what is held back for batching, without waiting for it to finish."""
         self._queue.flush(deadline_after(timeout))
 
     def wait(self, timeout: float | None = None) -> None:
-        self._queue.wait(self._queue.latest(self._lane), deadline_after(timeout))
+        self._queue.wait(self._lane.last, deadline_after(timeout))
 
     def _own(self, array: Array) -> Array:
         if self._closed:

@@ -33,7 +33,7 @@ class Context:
         self._releases: dict[weakref.ref[Any], Callable[[], object]] = {}
         self._garbage: deque[weakref.ref[Any]] = deque()
         self._permanent: list[tuple[str, Handle]] = []
-        self._lost: DeviceLostError | None = None
+        self._lost = ""  # the message, once the device is lost
         self._lease: Lease | None = Lease()
         self._destructor = weakref.finalize(self._lease, self._destroy)
         self._destructor.atexit = False
@@ -44,7 +44,7 @@ class Context:
         if lease is None:
             raise ClosedError("The device is closed.")
         if self._lost:
-            raise DeviceLostError(str(self._lost))
+            raise DeviceLostError(self._lost)
         return lease
 
     def check(self, result: int, doing: str) -> None:
@@ -57,13 +57,12 @@ class Context:
         check(result, doing)
 
     def lose(self, doing: str) -> NoReturn:
-        message = f"The device was lost while {doing}, and its arrays with it. Open a new Device."
-        self._lost = DeviceLostError(message)
-        raise DeviceLostError(message)
+        self._lost = f"The device was lost while {doing}, and its arrays with it. Open a new Device."
+        raise DeviceLostError(self._lost)
 
     @property
     def is_usable(self) -> bool:
-        return self._lease is not None and self._lost is None
+        return self._lease is not None and not self._lost
 
     def create(self, kind: str, info: Handle) -> Handle:
         """Make an object, such as a "Buffer", that the caller will destroy."""
@@ -92,13 +91,18 @@ class Context:
         while self._garbage:
             self._releases.pop(self._garbage.popleft())()
 
-    def close(self, *, abandon: bool = False) -> None:
-        """Refuse further use. Objects that work is still running on are abandoned to the end of the process."""
-        if abandon:
-            self._destructor.detach()
+    def close(self) -> None:
+        """Refuse further use. The caller has seen all work finish, or the device is lost."""
         self._lease = None
 
+    def abandon(self) -> None:
+        """Refuse further use, and leave to the end of the process what work may still be running on."""
+        if not self._lost:
+            self._destructor.detach()
+        self.close()
+
     def _destroy(self) -> None:
+        lib.vkDeviceWaitIdle(self.handle)  # a lost device may still be winding down
         while self._releases:
             self._releases.popitem()[1]()
         for kind, handle in reversed(self._permanent):

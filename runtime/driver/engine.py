@@ -56,14 +56,16 @@ class Engine:
         context, timeline = self.context, self.queue.timeline
         patient = patient and timeline.given_up <= timeline.completed
         deadline = deadline_after(None if patient else _PARTING_SECONDS)
-        idle = False
-        try:
-            with context.lock, suppress(WaitTimeoutError):
+        with context.lock:
+            try:
                 if context.is_usable:
                     with suppress(OSError):  # a read-only cache costs only time
                         self.compiler.cache.save()
                     self.queue.wait(self.queue.latest(), deadline)
-                    idle = True
+            except WaitTimeoutError:
+                pass
+            finally:
+                if timeline.completed == timeline.submitted:
                     context.close()
-        finally:
-            context.close(abandon=not idle)
+                else:
+                    context.abandon()

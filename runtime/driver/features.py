@@ -21,7 +21,8 @@ def _known(name: str) -> _Struct:
 
 
 _CORE = [_known("Features2"), _known("Vulkan11Features"), _known("Vulkan12Features")]
-_MATRIX2 = "WorkgroupScope FlexibleDimensions Reductions Conversions PerElementOperations TensorAddressing BlockLoads"
+_MATRIX2 = ["WorkgroupScope", "FlexibleDimensions", "Reductions", "Conversions", "PerElementOperations"]
+_MATRIX2 += ["TensorAddressing", "BlockLoads"]
 EXTENSIONS: dict[str, _Struct | None] = {
     "VK_EXT_shader_atomic_float": _known("ShaderAtomicFloatFeaturesEXT"),
     "VK_EXT_shader_atomic_float2": _known("ShaderAtomicFloat2FeaturesEXT"),
@@ -34,7 +35,7 @@ EXTENSIONS: dict[str, _Struct | None] = {
     "VK_KHR_shader_subgroup_uniform_control_flow": _known("ShaderSubgroupUniformControlFlowFeaturesKHR"),
     "VK_KHR_workgroup_memory_explicit_layout": _known("WorkgroupMemoryExplicitLayoutFeaturesKHR"),
     "VK_KHR_zero_initialize_workgroup_memory": _known("ZeroInitializeWorkgroupMemoryFeatures"),
-    "VK_NV_cooperative_matrix": _known("CooperativeMatrixFeaturesNV"),
+    "VK_NV_cooperative_matrix": _Struct(1000249000, ["cooperativeMatrixNV", "robustMatrixAccessNV"]),
     "VK_NV_shader_sm_builtins": _known("ShaderSMBuiltinsFeaturesNV"),
     "VK_EXT_shader_subgroup_ballot": None,
     "VK_EXT_shader_subgroup_vote": None,
@@ -53,9 +54,7 @@ EXTENSIONS: dict[str, _Struct | None] = {
     "VK_KHR_shader_subgroup_rotate": _Struct(
         1000416000, ["shaderSubgroupRotate", "shaderSubgroupRotateClustered"]
     ),
-    "VK_NV_cooperative_matrix2": _Struct(
-        1000593000, [f"cooperativeMatrix{name}" for name in _MATRIX2.split()]
-    ),
+    "VK_NV_cooperative_matrix2": _Struct(1000593000, [f"cooperativeMatrix{name}" for name in _MATRIX2]),
     "VK_NV_cooperative_vector": _Struct(1000491000, ["cooperativeVector", "cooperativeVectorTraining"]),
     "VK_NV_shader_atomic_float16_vector": _Struct(1000563000, ["shaderFloat16VectorAtomics"]),
 }
@@ -72,7 +71,7 @@ class Features:
         header = ffi.sizeof("VkBaseOutStructure") // 4
         starts = [0, *accumulate(header + len(names) + len(names) % 2 for _, names in structs)]
         self._words = ffi.new("uint32_t[]", starts.pop())
-        slots = {}
+        slots: dict[int, str] = {}
         for start, struct in zip(starts, structs, strict=True):
             self._words[start] = struct.type
             slots |= {start + header + index: name for index, name in enumerate(struct.names)}

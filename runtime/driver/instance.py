@@ -50,7 +50,10 @@ class Instance:
         if result == vk.VK_ERROR_INCOMPATIBLE_DRIVER:
             raise NoDeviceError(f"No Vulkan driver was found. {INSTALL_A_DRIVER}")
         if result == vk.VK_ERROR_LAYER_NOT_PRESENT:
-            raise UnsupportedError("validate=True needs the Khronos validation layer. Run `vkiln setup`.")
+            raise UnsupportedError(
+                "validate=True needs the Khronos validation layer, which is missing or did not load. "
+                "Run `vkiln setup`; VK_LOADER_DEBUG=error shows why a layer does not load."
+            )
         check(result, "starting Vulkan")
         self.handle = handle[0]
         self.functions = Functions(lib.vkGetInstanceProcAddr, self.handle)

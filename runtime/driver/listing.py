@@ -51,7 +51,7 @@ def _details(info: DeviceInfo) -> str:
     limits = info.limits
     rows = {
         "driver": f"{info.driver}, Vulkan {'.'.join(map(str, info.api_version))}",
-        "memory": f"{info.memory / 2**30:.1f} GiB; {limits.max_storage_buffer_range / 2**20:.0f} MiB a binding",
+        "memory": f"{info.memory / 2**30:.1f} GiB; {limits.max_storage_buffer_range >> 20} MiB a binding",
         "workgroups": f"{limits.max_compute_work_group_invocations} invocations, in subgroups of "
         f"{info.subgroup_size}; {limits.max_compute_shared_memory_size // 1024} KiB shared",
         "launch": " × ".join(f"{count:,}" for count in limits.max_compute_work_group_count) + " workgroups",

@@ -1,4 +1,4 @@
-"""Compute pipelines. The driver compiles them outside the lock and the GIL, so threads compile in parallel."""
+"""Compute pipelines. They compile outside the lock and the GIL, so threads can compile in parallel."""
 
 import struct
 from collections.abc import Mapping
@@ -53,7 +53,7 @@ class Compiler:
                 stage=COMPUTE, module=module, pName=source.entry, pSpecializationInfo=specialisation
             )
             if source.full_subgroups:
-                stage.flags = vk.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
+                stage.flags = vk.lib.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
                 stage.pNext = chain(size)
             info = vk.VkComputePipelineCreateInfo(flags=flags, stage=stage, layout=layout.handle)
             result = context.functions.vkCreateComputePipelines(

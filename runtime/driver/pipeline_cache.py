@@ -32,14 +32,14 @@ class PipelineCache:
         self.path = folder / f"{digest[:32]}.pipelines" if folder else None
         self._lock = threading.Lock()
         self._handle = NULL
-        self._loaded = b""  # the digest of what the file held when last seen
+        self._saved_size = 0  # a cache only grows, so its size tells whether there is anything new
 
     def handle(self) -> Handle:
         """Return the cache to compile with, reading its file the first time."""
         with self._lock:
             if self.path and self._handle == NULL:
                 data = self._read()
-                self._loaded = hashlib.sha256(data).digest()
+                self._saved_size = len(data)
                 self._handle = self._context.create_permanent("PipelineCache", _create_info(data))
             return self._handle
 
@@ -48,12 +48,10 @@ class PipelineCache:
         with self._lock:
             if self.path is None or self._handle == NULL:
                 return
-            data = self._contents(self._handle)
-            if (digest := hashlib.sha256(data).digest()) == self._loaded:
-                return
-            data = self._merged_with(self._read())
-            write_atomically(self.path, seal(data if len(data) <= MAX_BYTES else b""))
-            self._loaded = digest
+            if (size := self._size(self._handle)[0]) != self._saved_size:
+                data = self._merged_with(self._read())
+                write_atomically(self.path, seal(data if len(data) <= MAX_BYTES else b""))
+                self._saved_size = size
 
     def _read(self) -> bytes:
         with suppress(OSError):
@@ -71,13 +69,20 @@ class PipelineCache:
         finally:
             context.destroy("PipelineCache", merged)
 
+    def _size(self, cache: Handle) -> Handle:
+        return self._fetch(cache, ffi.new("size_t*"), NULL)
+
     def _contents(self, cache: Handle) -> bytes:
-        context, size = self._context, ffi.new("size_t*")
-        read = context.functions.vkGetPipelineCacheData
-        context.check(read(context.handle, cache, size, NULL), "reading the pipeline cache")
+        size = self._size(cache)
         data = ffi.new("char[]", size[0])
-        context.check(read(context.handle, cache, size, data), "reading the pipeline cache")
-        return bytes(ffi.buffer(data, size[0]))
+        return bytes(ffi.buffer(data, self._fetch(cache, size, data)[0]))
+
+    def _fetch(self, cache: Handle, size: Handle, data: Handle) -> Handle:
+        context = self._context
+        context.check(
+            context.functions.vkGetPipelineCacheData(context.handle, cache, size, data), "saving pipelines"
+        )
+        return size
 
 
 def _create_info(data: bytes) -> Handle:

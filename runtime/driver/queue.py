@@ -26,12 +26,13 @@ _on_done = attrgetter("on_done")
 class Lane:
     """One stream's share of the queue."""
 
-    __slots__ = ("batch", "blocker", "next_look", "submissions", "tickets")
+    __slots__ = ("batch", "blocker", "last", "next_look", "submissions", "tickets")
 
     def __init__(self, depth: int, batch: int) -> None:
         self.batch = batch
         self.tickets: deque[int] = deque(maxlen=depth)
         self.blocker = 0  # the ticket that must be done before the next submission
+        self.last = 0  # the ticket of its newest work
         self.next_look = 0.0
         self.submissions = 0
 
@@ -51,13 +52,12 @@ class Queue:
 
     def run(self, commands: Sequence[Command], deadline: float = inf) -> None:
         """Submit and wait."""
-        while True:
-            with self._lock:
-                if not self._held:
-                    self._submit(commands)
-                    ticket = self.timeline.submitted
-                    break
-            self.flush(deadline)
+        with self._lock:
+            ticket = self.timeline.submitted + 1
+            if self._held:
+                self._held += commands
+            else:
+                self._submit(commands)
         self.wait(ticket, deadline)
 
     def put(self, commands: Sequence[Command], lane: Lane) -> None:
@@ -66,7 +66,7 @@ class Queue:
             with self._lock:
                 held = self._held
                 if not held:
-                    self._holder = lane
+                    self._holder, lane.last = lane, self.timeline.submitted + bool(commands)
                 if self._holder is lane:
                     self.context.lease()
                     held += commands
@@ -102,12 +102,10 @@ class Queue:
             self._offer()
             return self.timeline.poll() >= ticket
 
-    def latest(self, lane: Lane | None = None) -> int:
-        """Return the ticket of the newest work, or of a lane's."""
+    def latest(self) -> int:
+        """Return the ticket of the newest work."""
         with self._lock:
-            if lane is None or (self._held and self._holder is lane):
-                return self.timeline.submitted + bool(self._held)
-            return lane.tickets[-1] if lane.tickets else 0
+            return self.timeline.submitted + bool(self._held)
 
     def latest_conflict(self, footprint: Footprint) -> int:
         """Return the ticket that the host must wait for before it makes these accesses."""

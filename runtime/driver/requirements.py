@@ -53,7 +53,7 @@ _CAPABILITIES = {
     5345: "vulkanMemoryModel",
     5346: "vulkanMemoryModelDeviceScope",
     5347: "bufferDeviceAddress",
-    5357: "VK_NV_cooperative_matrix",
+    5357: "cooperativeMatrixNV",
     5373: "shaderSMBuiltins",
     5394: "cooperativeVector",
     5404: "shaderFloat16VectorAtomics",

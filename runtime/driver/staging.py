@@ -60,8 +60,8 @@ class StagingRing:
                 segment.used += length + -length % _ALIGNMENT
                 try:
                     self._queue.put([piece(start, staged)], lane)
-                finally:
-                    segment.ticket = self._queue.latest()
+                finally:  # the piece may be queued even if waiting for a slot was interrupted
+                    segment.ticket = max(segment.ticket, lane.last)
 
     def _segment_with_room(self, size: int) -> _Segment:
         segments, retired = self._segments, self._queue.retired

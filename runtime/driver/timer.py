@@ -1,6 +1,6 @@
 """GPU timestamps on both sides of some commands."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from vkiln.runtime.driver.api import Handle, ffi, vk
@@ -19,8 +19,8 @@ class Timers:
         self._context = context
         self._spare: list[Handle] = []
 
-    def around(self, commands: Sequence[Command]) -> tuple[list[Command], "Stop"]:
-        """Return the commands between two timestamps, and the one that will hold their duration."""
+    def around(self, commands: Sequence[Command]) -> tuple[list[Command], list[float]]:
+        """Return the commands between two timestamps, and a list that gets their seconds once they retire."""
         context = self._context
         if not context.physical.timestamp_bits:
             raise UnsupportedError(f"{context.info.name} has no timestamps (timestampValidBits is 0).")
@@ -29,9 +29,18 @@ class Timers:
             if not self._spare:
                 info = vk.VkQueryPoolCreateInfo(queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=2)
                 self._spare.append(context.create_permanent("QueryPool", info))
-            stop = Stop(context, self._spare.pop())
-            context.on_release(stop, partial(self._spare.append, stop.pool))
-        return [Start(stop.pool), *commands, stop], stop
+            pool, seconds = self._spare.pop(), list[float]()
+            stop = Stop(pool, lambda: seconds.append(self._read(pool)))
+            context.on_release(stop, partial(self._spare.append, pool))
+        return [Start(pool), *commands, stop], seconds
+
+    def _read(self, pool: Handle) -> float:
+        context, ticks = self._context, ffi.new("uint64_t[2]")
+        flags = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
+        result = context.functions.vkGetQueryPoolResults(context.handle, pool, 0, 2, 16, ticks, 8, flags)
+        context.check(result, "reading timestamps")
+        elapsed = (ticks[1] - ticks[0]) % (1 << context.physical.timestamp_bits)
+        return float(elapsed * context.info.limits.timestamp_period * 1e-9)
 
 
 class Start(Command):
@@ -45,18 +54,8 @@ class Start(Command):
 
 
 class Stop(Command):
-    def __init__(self, context: Context, pool: Handle) -> None:
-        self._context, self.pool = context, pool
+    def __init__(self, pool: Handle, on_done: Callable[[], None]) -> None:
+        self._pool, self.on_done = pool, on_done
 
     def record(self, out: Encoder) -> None:
-        out.functions.vkCmdWriteTimestamp(out.buffer, _AFTER_EARLIER_COMMANDS, self.pool, 1)
-
-    def seconds(self) -> float:
-        """Read the duration, once the commands have been waited for."""
-        context, ticks = self._context, ffi.new("uint64_t[2]")
-        _lease = context.lease()
-        flags = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
-        result = context.functions.vkGetQueryPoolResults(context.handle, self.pool, 0, 2, 16, ticks, 8, flags)
-        context.check(result, "reading timestamps")
-        elapsed = (ticks[1] - ticks[0]) % (1 << context.physical.timestamp_bits)
-        return float(elapsed * context.info.limits.timestamp_period * 1e-9)
+        out.functions.vkCmdWriteTimestamp(out.buffer, _AFTER_EARLIER_COMMANDS, self._pool, 1)

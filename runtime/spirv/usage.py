@@ -84,7 +84,7 @@ class Usage:
             pending = list(found)
             while pending:
                 pointer = pending.pop()
-                fresh = set(self._sources.get(pointer) or arguments.get(pointer, ())) - found
+                fresh = set(self._sources.get(pointer) or arguments.get(pointer) or ()) - found
                 found |= fresh
                 pending += fresh
             return found
