@@ -101,6 +101,7 @@ _OPTIONS: dict[str, Callable[[str], dict[str, Any]]] = {
     "--impl": lambda value: {"impl": _choice(value, ("opencl", "glsl", "matrix"))},
     "--tile": lambda value: {"tile": value},
 }
+FLAGS = [*_OPTIONS, "--batch", "--reset", "--conv"]
 
 
 class _Reader:
@@ -120,8 +121,8 @@ class _Reader:
             self.options.clear()
         elif name == "--conv":
             pass  # benchdnn's name for its convolution driver, the only one here.
-        elif name not in (*_OPTIONS, "--batch"):
-            raise DescriptorError(f"Unknown option {name}.{suggest(name, [*_OPTIONS, '--batch', '--reset'])}")
+        elif name not in FLAGS:
+            raise DescriptorError(f"Unknown option {name}.{suggest(name, FLAGS)}")
         elif not equals:
             raise DescriptorError(f"{name} needs a value, written {name}=VALUE.")
         elif name == "--batch":

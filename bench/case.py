@@ -2,6 +2,7 @@
 
 import runpy
 import traceback
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,7 +14,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from vkiln.bench.verify.data import KINDS, Data
-from vkiln.bench.verify.interval import Interval
+from vkiln.bench.verify.interval import Interval, spelled
+from vkiln.runtime.dtypes import as_dtype
 from vkiln.runtime.errors import Error, suggest
 from vkiln.runtime.library import Library
 
@@ -82,7 +84,7 @@ class Case:
 
     def poisoned(self, byte: int = 0xFF) -> dict[str, NDArray[Any]]:
         """The outputs, filled with a byte. 0xFF is NaN in every floating-point type."""
-        outputs = {name: np.empty(shape, dtype) for name, (shape, dtype) in self.outputs.items()}
+        outputs = {name: np.empty(shape, as_dtype(dtype)) for name, (shape, dtype) in self.outputs.items()}
         for output in outputs.values():
             output.reshape(-1).view(np.uint8).fill(byte)
         return outputs
@@ -98,18 +100,20 @@ class Case:
             return {name: self._allowed(name, result, exact) for name, result in results.items()}
 
     def _allowed(self, name: str, result: Any, exact: bool) -> Interval:
-        shape, dtype = self.outputs[name]
-        if not isinstance(result, Interval):
-            value = np.asarray(result, np.float64)
-            tolerance = _default_tolerance(dtype) if self.tolerance is None else self.tolerance
-            if exact and np.array_equal(value, np.rint(value)):
-                tolerance = 0
-            result = Interval.around(value, tolerance * (np.abs(value) + _typical_size(value)))
-        if result.low.shape != np.broadcast_shapes(shape):
-            raise CaseError(
-                f"The reference of {self.name!r} gives {name} shape {result.low.shape}, not {shape}."
-            )
-        return result.stored(dtype)
+        shape, dtype = self.outputs[name][0], as_dtype(self.outputs[name][1])
+        found = np.shape(result.low if isinstance(result, Interval) else result)
+        if found != np.broadcast_shapes(shape):
+            raise CaseError(f"The reference of {self.name!r} gives {name} the shape {found}, not {shape}.")
+        if isinstance(result, Interval):
+            return result.stored(dtype)
+        value = np.asarray(result)
+        if value.dtype == dtype and value.dtype.kind in "iu" and not self.tolerance:
+            return Interval(value, value, np.zeros(found, bool))  # As they are: f64 would round 64-bit ones.
+        value = value.astype(np.float64)
+        tolerance = _default_tolerance(dtype) if self.tolerance is None else self.tolerance
+        if exact and np.array_equal(value, np.rint(value)):
+            tolerance = 0
+        return Interval.around(value, tolerance * (np.abs(value) + _typical_size(value))).stored(dtype)
 
 
 @dataclass(frozen=True)
@@ -144,7 +148,7 @@ def mismatch(name: str, values: NDArray[Any], allowed: Interval) -> str | None:
     index = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
     return (
         f"{wrong.sum()} of {wrong.size} values are wrong. "
-        f"{name}{list(index)} is {float(values[index]):.9g}; expected {allowed.describe(index)}."
+        f"{name}{list(index)} is {spelled(values[index])}; expected {allowed.describe(index)}."
     )
 
 
@@ -157,6 +161,8 @@ def load_cases(path: Path, library: Library | None = None) -> list[Case]:
         cases = list(found(library) if callable(found) else found)
     if not all(isinstance(case, Case) for case in cases):
         raise CaseError(f"`cases` in {path} holds something that is not a Case.")
+    if twice := [name for name, count in Counter(case.name for case in cases).items() if count > 1]:
+        raise CaseError(f"{path} has more than one case named {twice[0]!r}.")
     return cases
 
 
@@ -168,8 +174,10 @@ def blaming(what: str) -> Iterator[None]:
     except (Error, MemoryError):
         raise
     except Exception as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        raise CaseError(f"{what} raised {error!r} at {frame.filename}:{frame.lineno}.") from error
+        frames = traceback.extract_tb(error.__traceback__)
+        frame = next((f for f in reversed(frames) if "site-packages" not in f.filename), frames[-1])
+        place = "" if isinstance(error, SyntaxError) else f" at {frame.filename}:{frame.lineno}"
+        raise CaseError(f"{what} raised {type(error).__name__}{place}: {error}") from error
 
 
 def _default_tolerance(dtype: DTypeLike) -> float:

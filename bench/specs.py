@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
 from hashlib import sha1
@@ -17,7 +18,7 @@ from vkiln.bench.case import Arrays, Case
 from vkiln.bench.descriptors import Problem
 from vkiln.bench.verify.bounds import is_whole, summed, through_chain
 from vkiln.bench.verify.data import Data
-from vkiln.bench.verify.interval import Interval
+from vkiln.bench.verify.interval import ULP, Interval
 from vkiln.kernels.conv.reference import conv2d
 from vkiln.kernels.postops.reference import BINARY, parse
 from vkiln.runtime.dtypes import DTYPES
@@ -127,7 +128,19 @@ class _Chain:
 
     def reference(self, **inputs: NDArray[Any]) -> Interval:
         operands = [in_layout(in_nchw(inputs[n], self.layout_of(n)), self.spec.layout) for n in self.binary]
-        return through_chain(self.spec.post_ops, self.before_chain(inputs), operands, inputs.get("y"))
+        start = self.before_chain(inputs)
+
+        def of_image(n: int) -> Interval:
+            def part(array: NDArray[Any]) -> NDArray[Any]:
+                return array[n % len(array)]
+
+            old = part(inputs["y"]) if "y" in inputs else None
+            with np.errstate(all="ignore"):
+                return through_chain(self.spec.post_ops, start.rearranged(part), [*map(part, operands)], old)
+
+        # An image at a time stays in the cache, and large ones are worth a thread each.
+        with ThreadPoolExecutor(None if start.low.size > 2**20 else 1) as threads:
+            return Interval.stacked(list(threads.map(of_image, range(self.shape[0]))))
 
     def before_chain(self, inputs: Arrays) -> Interval:
         return Interval.around(inputs["x"])
@@ -199,5 +212,7 @@ def _sums(problem: Problem, *keys: _ByContent) -> Interval:
     x, weights, bias = arrays = [key.array.astype(np.float64) for key in keys]
     sizes = [np.nan_to_num(abs(array), posinf=0) for array in arrays]
     total = conv2d(x, weights, bias, **problem.geometry)
-    magnitude = conv2d(sizes[0], sizes[1], sizes[2], **problem.geometry)
+    # f32 is twice as quick, and the factor makes up for its rounding.
+    magnitude = conv2d(sizes[0], sizes[1], sizes[2], **problem.geometry, dtype=np.float32).astype(np.float64)
+    magnitude *= np.exp(problem.terms * ULP)
     return summed(total, magnitude, problem.terms + 2, is_whole(*arrays))

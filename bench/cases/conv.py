@@ -15,7 +15,7 @@ STRIDES = {"1": [(1, 1)], "2": [(2, 2)], "any": [(1, 2), (2, 1), (3, 3), (3, 2),
 
 
 def cases(library: Library) -> Iterator[Case]:
-    chains = Chains()
+    chains = Chains(without=["eq", "ne"])  # They give nearly the same for any sums, right or wrong.
     for kernel in filter(library.__contains__, IMPLS):
         variants = library.variants(kernel)
         for variant in variants:

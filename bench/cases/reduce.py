@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 import vkiln
-from vkiln.bench.case import Case
+from vkiln.bench.case import Arrays, Case
 from vkiln.bench.verify.bounds import is_whole, summed
+from vkiln.bench.verify.data import Data
 from vkiln.bench.verify.interval import Interval
 from vkiln.kernels.reduce.reference import reduce
 from vkiln.runtime.dtypes import DTYPES
@@ -30,13 +31,19 @@ def cases(library: Library) -> Iterator[Case]:
 def case(op: str, dtype: str, shape: Shape, axes: Shape) -> Case:
     terms = prod(shape[axis] for axis in axes)
     result = {"f16": "f32", "bf16": "f32", "s32": "s64" if op == "sum" else "s32"}.get(dtype, dtype)
-    finite = dtype == "s64"  # Intervals are f64, which cannot hold the ends of s64.
+
+    def inputs(data: Data) -> Arrays:
+        # Exact data is not thinned: these sums fit as they are, and any element that is missed should show.
+        spacing, scale = 1 if data.kind == "exact" else terms, {"s32": 2**31, "s64": 2**40}.get(dtype, 1)
+        return {"x": data.array(shape, dtype, scale=scale, terms=spacing)}
 
     def bind(dev: Any, library: Library | None, x: Any, y: Any) -> Any:
         return vkiln.Reduce(dev, op, axes, library=library).bind(x, y)
 
-    def reference(x: Any) -> Interval:
-        if op != "sum" or x.dtype.kind == "i":
+    def reference(x: Any) -> Any:
+        if x.dtype.kind == "i":
+            return reduce(x, op, axes).astype(DTYPES[result])
+        if op != "sum":
             return Interval.around(reduce(x, op, axes))
         x = x.astype(np.float64)
         magnitude = reduce(np.nan_to_num(abs(x), posinf=0), op, axes)
@@ -44,18 +51,10 @@ def case(op: str, dtype: str, shape: Shape, axes: Shape) -> Case:
 
     return Case(
         name=f"{op}-{dtype}-{'x'.join(map(str, shape))}-along-{','.join(map(str, axes))}",
-        inputs=lambda data: {"x": _input(data, shape, dtype, terms, finite)},
+        inputs=inputs,
         outputs={"y": (tuple(size for axis, size in enumerate(shape) if axis not in axes), DTYPES[result])},
         bind=bind,
         reference=reference,
         bytes=prod(shape) * DTYPES[dtype].itemsize,
         axes={"kernel": "reduce", "op": op, "dtype": dtype, "shape": shape},
-    )
-
-
-def _input(data: Any, shape: Shape, dtype: str, terms: int, finite: bool) -> Any:
-    # Exact data is not thinned: these sums fit as they are, and any element that is missed should show.
-    scale = 2**31 - 1 if dtype in ("s32", "s64") else 1
-    return data.array(
-        shape, DTYPES[dtype], scale=scale, terms=1 if data.kind == "exact" else terms, finite=finite
     )

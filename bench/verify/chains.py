@@ -46,8 +46,8 @@ _WITH_OPERAND = ("add", "sub", "mul", "div", "min", "max", "ge", "gt", "le", "lt
 class Chains:
     """Successive chains take the stages, the operand types and the 16 broadcast masks in turn."""
 
-    def __init__(self) -> None:
-        self._blunt, self._gentle = cycle(BLUNT), cycle(GENTLE)
+    def __init__(self, without: Sequence[str] = ()) -> None:
+        self._blunt, self._gentle = cycle(stage for stage in BLUNT if stage not in without), cycle(GENTLE)
         self._types = cycle(["f32", "f16", "s8", "bf16", "u8", "f32", "s32"])
         self._masks = cycle([2, 15, 0, 8, 3, 5, 12, 1, 10, 4, 7, 14, 9, 6, 13, 11, 15])
 

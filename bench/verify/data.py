@@ -6,6 +6,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from vkiln.runtime.dtypes import as_dtype
+
 KINDS = ("exact", "random", "special")
 
 
@@ -31,7 +33,7 @@ class Data:
         `terms` is how many elements go into one result. Zeros and special values are spaced by it, so that
         exact sums stay small and most results stay finite. `finite` leaves special values out.
         """
-        dtype = np.dtype(dtype)
+        dtype = as_dtype(dtype)
         if self.kind == "exact":
             values = self._integers(shape, dtype, 3)
             return np.where(self.rng.random(shape, np.float32) * terms < 32, values, np.zeros((), dtype))

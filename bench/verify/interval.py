@@ -1,6 +1,6 @@
 """What a result may be: for each element a range of numbers, and whether NaN will do."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Self
@@ -28,6 +28,10 @@ class Interval:
         """Within `error` of `value`. An infinity or a NaN must be met exactly."""
         value = np.asarray(value, np.float64)
         return cls(value, value, np.isnan(value)).widened(error)
+
+    @classmethod
+    def stacked(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.stack([getattr(part, name) for part in parts]) for name in ("low", "high", "nan")))
 
     def widened(self, error: ArrayLike) -> Self:
         if not np.any(error):
@@ -66,15 +70,21 @@ class Interval:
         return type(self)(*(end.astype(dtype).astype(np.float64) for end in (self.low, self.high)), self.nan)
 
     def holds(self, values: NDArray[Any]) -> NDArray[np.bool_]:
-        values = values.astype(np.float64)
+        values = values.astype(self.low.dtype)
         return (self.low <= values) & (values <= self.high) | self.nan & np.isnan(values)
 
     def describe(self, index: tuple[int, ...]) -> str:
         low, high = self.low[index], self.high[index]
         if np.isnan(low):
             return "nan"
-        numbers = f"{low:.9g}" if low == high else f"{low:.9g} to {high:.9g}"
+        numbers = spelled(low) if low == high else f"{spelled(low)} to {spelled(high)}"
         return f"{numbers} or nan" if self.nan[index] else numbers
+
+
+def spelled(number: np.generic) -> str:
+    """With enough digits to tell it from its neighbours."""
+    value = number.item()
+    return f"{value:.9g}" if isinstance(value, float) and number.itemsize < 8 else str(value)
 
 
 def _above(values: Reals) -> Reals:

@@ -116,7 +116,7 @@ def pairwise(entries: Sequence[Entry]) -> list[int]:
 
 
 def stand_ins(entries: Sequence[Entry], tried: Collection[int], skipped: Collection[int]) -> list[int]:
-    """Cases for the pairs that only skipped cases had. A pair that was skipped thrice is beyond the device."""
+    """Cases for the pairs that only skipped cases had. One that was skipped thrice is given up."""
     covered = _pairs_of(entries, set(tried) - set(skipped))
     misses = Counter(pair for index in skipped for pair in entries[index].pairs - covered)
     hopeless = {pair for pair, count in misses.items() if count >= 3}

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from vkiln.bench.case import Case, CaseError, WrongResultError, mismatch
 from vkiln.bench.verify.arena import Arena
 from vkiln.bench.verify.data import Data
-from vkiln.bench.verify.interval import Interval
+from vkiln.bench.verify.interval import Interval, spelled
 from vkiln.runtime.errors import ArgumentError, Error, UnsupportedError
 from vkiln.runtime.library import Library
 
@@ -108,7 +108,7 @@ def _difference(name: str, values: NDArray[Any], first: NDArray[Any]) -> str | N
     index = tuple(map(int, np.unravel_index(differs.argmax(), values.shape)))
     return (
         f"{differs.sum()} of {differs.size} values differ in their bits from the first run. "
-        f"{name}{list(index)} is {float(values[index]):.9g}, and was {float(first[index]):.9g}."
+        f"{name}{list(index)} is {spelled(values[index])}, and was {spelled(first[index])}."
     )
 
 

@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from vkiln.kernels.conv.problem import Sizes
-from vkiln.kernels.conv.problem import _sizes as sizes
 from vkiln.kernels.launch import LibrarySource, ceil_div, divisor, spread
 from vkiln.kernels.operation import Operation
-from vkiln.kernels.tensors import LAYOUTS, Shape, check_tensor, element_type, one_of, reorder
+from vkiln.kernels.tensors import LAYOUTS, Shape, Sizes, check_tensor, element_type, one_of, reorder, sizes
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
 from vkiln.runtime.errors import ArgumentError

@@ -18,8 +18,8 @@ import os, time
 import vkiln
 from vkiln.runtime.errors import UnsupportedError
 
-def case(name, bind):
-    return vkiln.Case(name, lambda data: {}, {"y": (4, "i4")}, lambda dev, _, y: bind(dev, y), lambda: [1] * 4)
+def case(name, run):
+    return vkiln.Case(name, lambda data: {}, {"y": (4, "i4")}, lambda dev, _, y: run(dev, y), lambda: [1] * 4)
 
 def unsupported(dev, y):
     raise UnsupportedError("The device lacks <f128>.")

@@ -42,7 +42,7 @@ def blur(tmp_path_factory):
 
     def with_fault(fault):
         def bind(dev, library, x, y):
-            # Lavapipe drops an access past a binding, where a GPU lets it through. So the bindings are longer.
+            # Lavapipe drops an access past a binding, where a GPU lets it through. So these are longer.
             x, y = (Array(dev, a.region.part(0, a.nbytes + 4), (a.size + 1,), a.dtype) for a in (x, y))
             return dev.kernel(spirv, {"FAULT": fault}).bind(x=x, y=y, grid=101)
 
@@ -136,6 +136,17 @@ def test_one_wrong_weight_shows_through_a_chain(dev, library, types, kind):
 
     assert examine(right, dev, library).status == "passed"
     assert "values are wrong" in examine(replace(right, bind=bind), dev, library).message
+
+
+def test_the_last_bit_of_a_64_bit_integer_counts(dev):
+    case = Case(
+        "big",
+        lambda data: {},
+        {"y": (1, "u64")},
+        lambda dev, _, y: dev.bind_fill(y, np.uint64(2**63)),
+        lambda: np.uint64([2**63 + 1]),
+    )
+    assert f"is {2**63}; expected {2**63 + 1}" in examine(case, dev).message
 
 
 def test_skips_slips_and_weak_cases_say_why(dev):
