@@ -1,5 +1,5 @@
 import sys
 
-from vkiln.bench.cli import main
+from vkiln.cli import main
 
-sys.exit(main(sys.argv[1:]))
+sys.exit(main(["bench", *sys.argv[1:]]))

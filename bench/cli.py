@@ -1,84 +1,24 @@
 """`python -m bench`: runs suites, or hands over to a subcommand."""
 
+import pkgutil
 import sys
-import tempfile
-from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
-from itertools import chain, count
-from pathlib import Path
 
-from vkiln.bench import commands, plan, results
-from vkiln.bench.measure import Untimed
-from vkiln.bench.options import parse
-from vkiln.bench.runner import Run, execute, open_session
-from vkiln.bench.tables import all_tables
+from vkiln.bench import commands
 from vkiln.runtime.errors import Error
 
 INTERRUPTED = 130
 
 
 def main(argv: Sequence[str]) -> int:
+    module, arguments = "vkiln.bench.run", list(argv)
+    if arguments and arguments[0] in (each.name for each in pkgutil.iter_modules(commands.__path__)):
+        module = f"{commands.__name__}.{arguments.pop(0)}"
     try:
-        if argv and argv[0] in plan.module_names(commands):
-            return int(import_module(f"{commands.__name__}.{argv[0]}").main(list(argv[1:])))
-        with tempfile.TemporaryDirectory(prefix="vkiln-bench-") as scratch:
-            return _run(parse(argv), Path(scratch))
+        return int(import_module(module).main(arguments))
     except Error as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"vkiln: {error}", file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt:
         return INTERRUPTED
-
-
-def _run(options: Namespace, scratch: Path) -> int:
-    with open_session(options, scratch) as session:
-        if options.suites != ["user"]:
-            session.library.verify()
-        benchmarks, info = plan.plan(session), session.dev.info
-    if options.list:
-        print("\n".join(each.name for each in benchmarks))
-        return 0
-    results.require_replaceable(options.output)
-
-    print(f"Device: {info.name} ({info.driver})")
-    if info.is_software:
-        print("This is a software device: it runs on the CPU, and its times say nothing about a GPU.")
-    sys.stdout.flush()
-    run = Run()
-    try:
-        execute(benchmarks, options, scratch, run)
-        status = max((each.exit_status for each in run.untimed), default=0)
-    except KeyboardInterrupt:
-        print("\nInterrupted.", file=sys.stderr)
-        status = INTERRUPTED
-
-    finished = list(run.results.values())
-    if not any(each.suite in options.suites for each in finished):  # ceilings alone are not worth a file
-        _print_untimed(run.untimed)
-        print("\nNothing was measured.", file=sys.stderr)
-        return status or Error.exit_status
-    try:
-        for table in all_tables(finished):
-            print(f"\n{table.title}\n\n{table.text()}\n{table.note}".rstrip())
-        _print_untimed(run.untimed)
-    finally:  # also when the reader of a pipe has left
-        path = _beside(options.output) if status else options.output
-        results.save(finished, path)
-    print(f"\nWrote {len(finished)} results{' of an incomplete run' if status else ''} to {path}")
-    return status
-
-
-def _print_untimed(untimed: Sequence[Untimed]) -> None:
-    names: dict[str, list[str]] = {}
-    for each in untimed:
-        names.setdefault(each.reason, []).append(each.name)
-    for reason, group in names.items():
-        more = [f"and {len(group) - 4} more"] if len(group) > 4 else []
-        print(f"\nNot timed, {reason}", *group[:4], *more, sep="\n  ")
-
-
-def _beside(path: Path) -> Path:
-    """`path` if it is free, else a free name next to it: an incomplete run replaces nothing."""
-    others = (path.with_stem(f"{path.stem}.partial{number}") for number in count(1))
-    return next(each for each in chain([path], others) if not each.exists())

@@ -1,9 +1,12 @@
 """Results, held and stored as pyperf benchmarks with one run for each process."""
 
+import gzip
 import io
 import json
+import math
+import os
+import zlib
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +40,7 @@ class Result:
         self.flops = int(self.metadata.get("flops", 0))
         self.bytes = int(self.metadata.get("bytes", 0))
 
-    @cached_property
+    @property
     def seconds(self) -> float:
         """The median time of one operation."""
         return float(self.pyperf.median())
@@ -81,30 +84,37 @@ def share_of_ceiling(result: Result, results: Sequence[Result]) -> tuple[float, 
 def load(path: Path) -> list[Result]:
     """Read any pyperf file."""
     try:
-        with path.open("rb") as file:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             data = file.read(MOST_BYTES + 1)
-    except OSError as error:
-        raise ResultsError(f"Cannot read {path}: {error.strerror}.") from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise ResultsError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
     if len(data) > MOST_BYTES:
         raise ResultsError(f"{path} is over the limit of {MOST_BYTES >> 20} MiB for results.")
     try:
         suite = pyperf.BenchmarkSuite.loads(data.decode("utf-8-sig"))
         if (version := suite.get_metadata().get("vkiln_format", FORMAT)) > FORMAT:
             raise ResultsError(f"{path} has results format {version}; this vkiln reads {FORMAT}. Upgrade it.")
+        if not all(math.isfinite(benchmark.mean()) for benchmark in suite):
+            raise ValueError("a value is infinite")
         return [Result(benchmark) for benchmark in suite]
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
         raise ResultsError(f"{path} is damaged, or not pyperf JSON: {error}") from error
 
 
 def require_replaceable(path: Path) -> None:
-    """Refuse a path that holds anything but vkiln's results."""
+    """Refuse a path that cannot be written, or that holds anything but vkiln's results."""
+    folder = next(filter(os.path.exists, path.resolve().parents), path)
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise ResultsError(f"Cannot write {path}: {folder} is not a writable folder.")
     try:
         if not path.exists() or (path.is_file() and path.stat().st_size == 0):
             return
         if path.is_file() and all("vkiln_format" in result.metadata for result in load(path)):
             return
     except (ResultsError, OSError) as error:
-        raise ResultsError(f"{error}\nIt stays as it is. Choose another file with -o.") from error
+        raise ResultsError(
+            f"{error}\nIt is not vkiln's to replace, and stays as it is. Choose another with -o."
+        ) from error
     raise ResultsError(f"{path} does not hold vkiln's results, and stays as it is. Choose another with -o.")
 
 
@@ -112,7 +122,8 @@ def save(results: Iterable[Result], path: Path) -> None:
     require_replaceable(path)
     text = io.StringIO()
     pyperf.BenchmarkSuite([result.pyperf for result in results]).dump(text)
+    data = text.getvalue().encode()
     try:
-        write_atomically(path.resolve(), text.getvalue().encode())
+        write_atomically(path.resolve(), gzip.compress(data) if path.suffix == ".gz" else data)
     except OSError as error:
         raise ResultsError(f"Cannot write {path}: {error.strerror}.") from error

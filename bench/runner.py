@@ -10,15 +10,15 @@ from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
-
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from vkiln.bench.benchmark import Benchmark, Session
 from vkiln.bench.measure import Meter, Untimed
 from vkiln.bench.plan import plan
+from vkiln.bench.progress import progress
 from vkiln.bench.results import Result
 from vkiln.runtime.device import Device
 from vkiln.runtime.errors import Error
@@ -49,25 +49,15 @@ def open_session(options: Namespace, scratch: Path) -> Iterator[Session]:
 
 def execute(benchmarks: Sequence[Benchmark], options: Namespace, scratch: Path, run: Run) -> None:
     """Add each outcome to `run` as it arrives."""
-    console = Console(stderr=True)
-    columns = (
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-        TextColumn("{task.description}", markup=False),
-    )
-    # It redraws only between benchmarks, to leave the processor to them.
-    with Progress(*columns, console=console, auto_refresh=False, transient=True) as progress:
-        task = progress.add_task("", total=len(benchmarks) * options.processes)
-        for process in range(1, options.processes + 1):
-            if not console.is_terminal:
-                console.out(f"Process {process} of {options.processes}: {len(benchmarks)} benchmarks")
-            with closing(_outcomes(benchmarks, options, scratch, dict(run.results))) as outcomes:
-                for outcome in outcomes:
-                    run.add(outcome)
-                    progress.update(task, advance=1, description=outcome.name, refresh=True)
-            if not (benchmarks := [each for each in benchmarks if each.name in run.results]):
-                return
+    for process in range(1, options.processes + 1):
+        outcomes = _outcomes(benchmarks, options, scratch, dict(run.results))
+        title = f"Process {process} of {options.processes}"
+        with closing(outcomes), progress(title, [each.name for each in benchmarks]) as advance:
+            for outcome in outcomes:
+                run.add(outcome)
+                advance()
+        if not (benchmarks := [each for each in benchmarks if each.name in run.results]):
+            return
 
 
 def _outcomes(
@@ -80,9 +70,9 @@ def _outcomes(
         receiver, sender = context.Pipe(duplex=False)
         names = [each.name for each in pending]
         worker = context.Process(target=_work, args=(sender, names, options, scratch, earlier))
-        worker.start()
-        sender.close()
         try:
+            _start_shielded(worker)
+            sender.close()
             while message := receiver.recv():
                 if isinstance(message, Error):
                     raise message
@@ -95,15 +85,27 @@ def _outcomes(
                 reason = f"failed: the measuring process ended with status {worker.exitcode}"
                 yield Untimed(lost.name, reason, exit_status=0 if lost.peer else 1)
         finally:
-            worker.kill()  # also once it is done: some peers crash while they unload
-            worker.join()
+            if worker.is_alive():
+                worker.kill()  # also once it is done: some peers crash while they unload
+                worker.join()
             receiver.close()
+
+
+def _start_shielded(worker: BaseProcess) -> None:
+    """Ctrl-C reaches the worker too, which would print a traceback if it were still importing."""
+    resource_tracker.ensure_running()  # it would lift the mask
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        worker.start()
+    finally:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 
 
 def _work(
     sender: Connection, names: list[str], options: Namespace, scratch: Path, earlier: Mapping[str, Result]
 ) -> None:
     signal.signal(signal.SIGINT, lambda *_: None)  # the parent decides; children still get the default
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     try:
         with open_session(options, scratch) as session:
             planned = {each.name: each for each in plan(session)}

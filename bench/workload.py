@@ -22,7 +22,6 @@ from vkiln.bench.descriptors import Problem
 from vkiln.bench.specs import in_layout, in_nchw, spec_case
 from vkiln.bench.verify.data import Data
 from vkiln.kernels.conv.reference import conv2d
-from vkiln.kernels.postops.notation import parse_chain
 from vkiln.kernels.postops.reference import parse, post_ops
 
 # The error allowed, as a share of the largest output: one rounding to the type, and an f32 sum's.
@@ -38,6 +37,8 @@ class Workload:
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
+        from vkiln.kernels.postops.notation import parse_chain  # it loads Vulkan, which reports do without
+
         parse_chain(spec.post_ops)  # it explains a bad chain, which the reference does not
         self.stages = parse(spec.post_ops)
         self.inputs: Callable[[], Arrays] = once(partial(spec_case(spec).contents, Data("random")))

@@ -22,10 +22,10 @@ IN_PLACE = {
 
 def is_one_call(workload: Workload) -> bool:
     """Whether cuDNN does it all in one call: with nothing more, or with bias, an optional add and ReLU."""
-    *before, last = workload.stages or [None]
-    if last != Stage("relu"):
-        return not (workload.stages or workload.spec.bias)
-    return [(stage.name, stage.mask) for stage in before] in ([], [("add", 15)])
+    if not workload.stages:
+        return not workload.spec.bias
+    *before, last = workload.stages
+    return last == Stage("relu") and [(stage.name, stage.mask) for stage in before] in ([], [("add", 15)])
 
 
 def convolution(session: Session, workload: Workload, problem: Problem, layout: str, fused: bool) -> Trial:

@@ -12,7 +12,6 @@ from vkiln.bench.results import Result, peers_of, select
 from vkiln.bench.tables import Row, Table, figure, micros, speed_up
 from vkiln.bench.timing import on_host
 from vkiln.kernels.probes.reference import xorshift
-from vkiln.runtime.device import Device
 from vkiln.runtime.work import Work
 
 DEPTHS = 1, 2, 4, 8
@@ -27,8 +26,8 @@ def benchmarks(session: Session) -> Iterator[Benchmark]:
         yield benchmark({**mode, "steps": 0}, partial(_tiny, session, mode, calls))
     yield benchmark({"mode": "independent", "steps": 0}, partial(_independent, session, calls))
     for name, peer in ("slangpy", slangpy), ("wgpu", wgpu):
-        for mode, batch in ("sync", 1), ("stream", calls):
-            yield benchmark({"mode": mode, "steps": 0}, partial(peer.dispatch, session, batch), peer=name)
+        for like, batch in ("sync", 1), ("stream", calls):
+            yield benchmark({"mode": like, "steps": 0}, partial(peer.dispatch, session, batch), peer=name)
     if not session.options.quick:
         for steps in STEPS:
             for mode in _modes([2, 8]):
@@ -40,8 +39,9 @@ def _modes(depths: Sequence[int]) -> list[Axes]:
     return [{"mode": "sync"}, *classic, {"mode": "stream"}, {"mode": "graph"}]
 
 
-def _runner(dev: Device, mode: Axes, call: Work, calls: int) -> Callable[[], None]:
+def _runner(session: Session, mode: Axes, call: Work, calls: int) -> Callable[[], None]:
     """A function that runs `call` that many times, and waits."""
+    dev = session.dev
 
     def sync() -> None:
         for _ in range(calls):
@@ -61,7 +61,7 @@ def _tiny(session: Session, mode: Axes, calls: int) -> Trial:
     dev = session.dev
     counter = dev.array(np.zeros(1, np.uint32))
     call = dev.kernel(session.library.get("probe_count")).bind(counter=counter, groups=1)
-    trial = counted(_runner(dev, mode, call, calls), partial(np.asarray, counter), calls)
+    trial = counted(_runner(session, mode, call, calls), partial(np.asarray, counter), calls)
     trial.shaders = call.shaders
     return trial
 
@@ -84,7 +84,7 @@ def _long(session: Session, mode: Axes, steps: int) -> Trial:
     words = dev.array(start)
     kernel = dev.kernel(session.library.get("probe_spin"))
     call = kernel.bind(words=words, count=SPIN_WIDTH, steps=steps, grid=SPIN_WIDTH)
-    run = _runner(dev, mode, call, calls)
+    run = _runner(session, mode, call, calls)
 
     def check() -> None:
         run()

@@ -2,7 +2,7 @@
 
 import multiprocessing
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -11,9 +11,10 @@ from itertools import product
 from pathlib import Path
 from time import perf_counter
 
+import vkiln
 from vkiln.bench import conv_sets
 from vkiln.bench.batch import Spec
-from vkiln.bench.benchmark import Benchmark, Sample, Session, Trial
+from vkiln.bench.benchmark import Benchmark, Sample, Session, T, Trial
 from vkiln.bench.checks import case_trial, require_close
 from vkiln.bench.descriptors import parse
 from vkiln.bench.results import Result, select
@@ -25,7 +26,6 @@ from vkiln.build_tools.compiler import compile_variant
 from vkiln.build_tools.manifest import load_kernels
 from vkiln.build_tools.sources import Sources
 from vkiln.runtime import paths
-from vkiln.runtime.device import Device
 from vkiln.runtime.errors import Error, UnsupportedError
 from vkiln.runtime.library import Library, Shader
 
@@ -40,7 +40,8 @@ class _Compiling(Library):
         shader = super().get(name, **axes)
         kernel = next(each for each in load_kernels([paths.KERNEL_SOURCES]) if each.name == name)
         point = tuple(axis.values.index(shader.variant[axis.name]) for axis in kernel.axes)
-        compiled = compile_variant(kernel.recipe, kernel.defines_at(point), Sources(kernel.recipe))
+        job = partial(compile_variant, kernel.recipe, kernel.defines_at(point), Sources(kernel.recipe))
+        compiled = job() if kernel.recipe.language == "glsl" else _in_new_process(job)  # clspv needs its own
         return replace(shader, spirv=compiled.spirv)
 
 
@@ -63,8 +64,7 @@ def _trial(session: Session, spec: Spec, compiles: bool, warm: bool) -> Trial:
     trial = case_trial(session, spec_case(spec), session.library)
 
     def time(_: int) -> Sample:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            seconds = process.submit(_start, spec, session.library.path, compiles, cache).result()
+        seconds = _in_new_process(partial(_start, spec, session.library.path, compiles, cache))
         return Sample(seconds, seconds)
 
     if cache and not cache.exists():
@@ -72,12 +72,17 @@ def _trial(session: Session, spec: Spec, compiles: bool, warm: bool) -> Trial:
     return replace(trial, time=time)
 
 
+def _in_new_process(job: Callable[[], T]) -> T:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(job).result()
+
+
 def _start(spec: Spec, folder: Path, compiles: bool, cache: Path | None) -> float:
     """In a new process: the seconds from opening the library until the convolution has run once."""
     os.environ.update(WITHOUT_DRIVER_CACHES)
     case, workload = spec_case(spec), Workload.of(spec)
     import_module("vkiln.kernels.conv.host")
-    with Device(pipeline_cache=cache or False) as dev:
+    with vkiln.Device(pipeline_cache=cache or False) as dev:
         arrays = {name: dev.array(array) for name, array in {**case.poisoned(), **workload.inputs()}.items()}
         start = perf_counter()
         dev.run(case.work(dev, (_Compiling if compiles else Library)(folder), arrays))

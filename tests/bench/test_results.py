@@ -1,6 +1,8 @@
 """Stored results, and the figures that tables draw from them."""
 
 import json
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -98,3 +100,23 @@ def test_geometric_means_cover_the_5x5_set_and_pair_like_with_like():
 )
 def test_figures(value, text):
     assert figure(value) == text
+
+
+def test_compressed_results_are_what_pyperf_reads(tmp_path):
+    results.save(results.load(SAMPLE), path := tmp_path / "out.json.gz")
+    assert [each.name for each in results.load(path)] == pyperf.BenchmarkSuite.load(
+        str(path)
+    ).get_benchmark_names()
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(ResultsError, match="Cannot read"):
+        results.load(path)
+
+
+def test_a_path_that_cannot_be_written_is_refused_before_the_run():
+    with pytest.raises(ResultsError, match="not a writable folder"):
+        results.require_replaceable(SAMPLE / "below" / "out.json")
+
+
+def test_tables_of_stored_results_need_no_vulkan():
+    script = "from vkiln.bench import plan; [*map(plan.suite, plan.suite_names())]; import sys; print(*sys.modules)"
+    assert "vulkan" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()

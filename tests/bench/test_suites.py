@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from vkiln.bench import conv_sets, options, peers
+from vkiln.bench import conv_sets, options, peers, workload
 from vkiln.bench.benchmark import Benchmark, Sample, Session, Trial
 from vkiln.bench.case import WrongResultError
 from vkiln.bench.checks import counted, require_close, require_equal
@@ -62,7 +62,7 @@ def test_a_sweep_has_a_benchmark_for_each_tile(session):
 
 
 def test_on_a_gpu_the_plans_hold_the_large_problems(dev, tmp_path):
-    gpu = SimpleNamespace(info=replace(dev.info, is_software=False))
+    gpu = SimpleNamespace(info=replace(dev.info, kind="discrete"))
 
     def names(*words):
         return [each.name for each in plan(Session(gpu, options.parse([*words, "--peers"]), tmp_path))]
@@ -73,8 +73,6 @@ def test_on_a_gpu_the_plans_hold_the_large_problems(dev, tmp_path):
 
 
 def test_a_planted_fault_in_a_convolution_is_not_timed(session, monkeypatch):
-    from vkiln.bench import workload
-
     def one_tap_short(x, weights, *arguments, **more):
         weights = weights.copy()
         weights[0, 0, 0, 0] = 0
