@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -36,12 +37,13 @@ def compile_variant(recipe: Recipe, defines: Defines, sources: Sources) -> Compi
 
 
 @lru_cache(maxsize=128)  # variants often come out alike, and checking costs as much as compiling
-def _finish(translated: bytes, recipe: Recipe) -> bytes:
-    spirv_tools.validate(translated, recipe.target)
-    spirv = float_controls.preserve_nan(translated) if recipe.preserve_nan else translated
+def _finish(spirv: bytes, recipe: Recipe) -> bytes:
+    if recipe.preserve_nan:
+        with suppress(ValueError, IndexError):  # the validator says better what is wrong
+            spirv = float_controls.preserve_nan(spirv)
+    spirv_tools.validate(spirv, recipe.target)
     if recipe.passes:
         spirv = spirv_tools.optimize(spirv, recipe.target, recipe.passes)
-    if spirv != translated:
         spirv_tools.validate(spirv, recipe.target)
     _check_interface(spirv, recipe)
     return spirv

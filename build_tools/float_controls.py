@@ -40,10 +40,10 @@ def preserve_nan(spirv: bytes) -> bytes:
 
 
 def _declarations(words: "array[int]") -> Iterator[tuple[int, "array[int]", int]]:
-    """The opcode, operands and end of each instruction before the first function of a valid module."""
+    """The opcode, operands and end of each instruction before the first function."""
     start = HEADER_WORDS
     while start < len(words) and (opcode := words[start] & 0xFFFF) != OP_FUNCTION:
-        end = start + (words[start] >> 16)
+        end = start + max(words[start] >> 16, 1)
         yield opcode, words[start + 1 : end], end
         start = end
 
