@@ -1,6 +1,7 @@
 """A case: all it takes to check a kernel and to time it. Built-in and users' kernels both come this way."""
 
 import runpy
+import sys
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,7 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -156,7 +156,7 @@ def load_cases(path: Path, library: Library | None = None) -> list[Case]:
     """Run a case file and return its `cases`: a list, or a function of the library that gives them."""
     if not path.is_file():
         raise CaseError(f"There is no case file {path}.")
-    with blaming(str(path)):
+    with blaming(str(path)), _importing_from(path.resolve().parent):
         found = runpy.run_path(str(path.resolve())).get("cases", [])
         cases = list(found(library) if callable(found) else found)
     if not all(isinstance(case, Case) for case in cases):
@@ -180,10 +180,20 @@ def blaming(what: str) -> Iterator[None]:
         raise CaseError(f"{what} raised {type(error).__name__}{place}: {error}") from error
 
 
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """Let a case file import the modules beside it, as a script can."""
+    sys.path.append(str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+
+
 def _default_tolerance(dtype: DTypeLike) -> float:
     if np.dtype(dtype).kind in "iu":
         return 0
-    return float(ml_dtypes.finfo(dtype).eps) * (128 if np.dtype(dtype).itemsize >= 4 else 2)
+    return float(np.spacing(np.ones((), dtype))) * (128 if np.dtype(dtype).itemsize >= 4 else 2)
 
 
 def _typical_size(values: NDArray[np.float64]) -> float:

@@ -132,7 +132,7 @@ class _Chain:
 
         def of_image(n: int) -> Interval:
             def part(array: NDArray[Any]) -> NDArray[Any]:
-                return array[n % len(array)]
+                return np.asarray(array[n % len(array)])
 
             old = part(inputs["y"]) if "y" in inputs else None
             with np.errstate(all="ignore"):

@@ -44,7 +44,7 @@ def summed(
 
     Sums of `whole` numbers are exact below 2^24. Anything may come of a sum that can overflow on the way.
     """
-    info = np.finfo(np.dtype(dtype))
+    info = np.finfo(np.dtype(dtype).name)
     unit = float(info.eps) + 2.0**-53  # The reference rounds too.
     error = magnitude * np.expm1(terms * unit) + terms * float(info.smallest_normal)
     allowed = Interval.around(total, error * (magnitude >= 2**24) if whole else error)

@@ -57,7 +57,7 @@ class Data:
 def _special_values(dtype: np.dtype[Any]) -> NDArray[Any]:
     if dtype.kind in "iu":
         return np.array([np.iinfo(dtype).min, np.iinfo(dtype).max, 0, 1], dtype)
-    info = ml_dtypes.finfo(dtype)
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     # Vulkan may flush an f32 subnormal, but an f16 one is a normal number in f32 arithmetic.
     small = float(info.smallest_subnormal if dtype == np.float16 else info.smallest_normal)
     large = float(info.max)

@@ -65,13 +65,14 @@ class Interval:
     def stored(self, dtype: DTypeLike) -> Self:
         """After a kernel's last step: rounded to nearest even, and saturated if `dtype` is an integer."""
         if np.dtype(dtype).kind in "iu":
-            info = np.iinfo(np.dtype(dtype))
+            info = np.iinfo(np.dtype(dtype).name)
             return self.map(lambda value: np.clip(np.rint(np.nan_to_num(value)), info.min, info.max))
-        return type(self)(*(end.astype(dtype).astype(np.float64) for end in (self.low, self.high)), self.nan)
+        low, high = (end.astype(dtype).astype(np.float64) for end in (self.low, self.high))
+        return type(self)(low, high, self.nan)
 
     def holds(self, values: NDArray[Any]) -> NDArray[np.bool_]:
         values = values.astype(self.low.dtype)
-        return (self.low <= values) & (values <= self.high) | self.nan & np.isnan(values)
+        return np.asarray((self.low <= values) & (values <= self.high) | self.nan & np.isnan(values))
 
     def describe(self, index: tuple[int, ...]) -> str:
         low, high = self.low[index], self.high[index]

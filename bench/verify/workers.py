@@ -58,8 +58,8 @@ class _Worker:
         seconds = time.monotonic() - self.started
         try:
             if self.pipe.poll():
-                outcome: Outcome
-                outcome, self.usable = self.pipe.recv()
+                reply: tuple[Outcome, bool] = self.pipe.recv()
+                outcome, self.usable = reply
                 return outcome
         except (EOFError, ConnectionError):
             self.process.join()

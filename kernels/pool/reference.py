@@ -26,7 +26,7 @@ def pool2d(
             (0, min(s - 1, k - 1 - p) * ceil_mode) for k, s, p in zip(size, stride, padding, strict=True)
         ]
         padded = np.pad(padded, [(0, 0), (0, 0), *spare], constant_values=beyond)
-        return sliding_window_view(padded, size, (2, 3))[:, :, :: stride[0], :: stride[1]]  # type: ignore[call-overload,no-any-return]
+        return sliding_window_view(padded, size, (2, 3))[:, :, :: stride[0], :: stride[1]]
 
     if op == "max":
         return np.asarray(windows(x, -np.inf, -np.inf).max((4, 5)))

@@ -114,6 +114,6 @@ def store(values: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
     """Round to nearest even. An integer type saturates, and takes NaN as 0."""
     with np.errstate(all="ignore"):
         if np.dtype(dtype).kind in "iu":
-            info = np.iinfo(np.dtype(dtype))
+            info = np.iinfo(np.dtype(dtype).name)
             values = np.clip(np.rint(np.nan_to_num(values.astype(np.float64))), info.min, info.max)
         return values.astype(dtype)
