@@ -63,7 +63,9 @@ def pipeline_source(
         Slot(b.set, b.binding, b.kind, lengths[b.names[0]] if b.count == 0 else b.count or 1)
         for b in entry.buffers
     )
-    push_end = max((f.offset + f.size for f in entry.push_constants + entry.launch_fields), default=0)
+    push_end = max(
+        [entry.push_bytes, *(f.offset + f.size for f in entry.push_constants + entry.launch_fields)]
+    )
     check_local_size(label, entry.local_size, limits)
     shared_limit = limits.max_compute_shared_memory_size
     require(label, "bytes of shared memory", entry.shared_bytes, "maxComputeSharedMemorySize", shared_limit)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from vkiln.runtime.driver.api import INSTALL_A_DRIVER, NULL, Handle, chain, ffi, lib, listed, text, vk
 from vkiln.runtime.driver.errors import NoDeviceError
 from vkiln.runtime.driver.features import Features
-from vkiln.runtime.driver.instance import API_VERSION, Instance
+from vkiln.runtime.driver.instance import Instance
 
 _KINDS = {2: "discrete", 1: "integrated", 3: "virtual", 0: "other", 4: "software"}  # best first
 _SUBGROUP_OPERATIONS = [
@@ -112,15 +112,10 @@ class PhysicalDevice:
             heaps=tuple(Heap(h.size, bool(h.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)) for h in heaps),
             limits=SimpleNamespace(**{_snake_case(name): value for name, value in values.items()}),
             features=frozenset(names),
-            extensions=frozenset(features.extensions + self._promoted()),
+            extensions=frozenset(features.extensions),
             matrix_shapes=tuple(self._matrix_shapes()) if "cooperativeMatrix" in names else (),
         )
         return info, features
-
-    def _promoted(self) -> list[str]:
-        return ["VK_KHR_shader_non_semantic_info"] * (
-            _version(min(self.properties.apiVersion, API_VERSION)) >= (1, 3)
-        )
 
     def _property_values(self, offered: set[str]) -> dict[str, Any]:
         names = ["Properties2", "Vulkan11Properties", "Vulkan12Properties"]

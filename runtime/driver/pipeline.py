@@ -10,6 +10,7 @@ from vkiln.runtime.driver.api import NULL, Handle, chain, ffi, listed, text, vk
 from vkiln.runtime.driver.context import Context
 from vkiln.runtime.driver.descriptors import COMPUTE, Layout, Slot
 from vkiln.runtime.driver.pipeline_cache import PipelineCache
+from vkiln.runtime.spirv.binary import without_notes
 
 _STATISTIC_MEMBERS = ["b32", "i64", "u64", "f64"]  # by VkPipelineExecutableStatisticFormatKHR
 
@@ -42,7 +43,9 @@ class Compiler:
         context = self._context
         _lease = context.lease()
         layout, handle = self._layout(source), ffi.new("VkPipeline*")
-        code = vk.VkShaderModuleCreateInfo(codeSize=len(source.spirv), pCode=source.spirv)
+        takes_notes = "VK_KHR_shader_non_semantic_info" in context.info.extensions
+        spirv = source.spirv if takes_notes else without_notes(source.spirv)
+        code = vk.VkShaderModuleCreateInfo(codeSize=len(spirv), pCode=spirv)
         module = context.create("ShaderModule", code)
         try:
             specialisation = _specialisation(source.constants)

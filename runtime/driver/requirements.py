@@ -80,7 +80,6 @@ _CAPABILITIES = {
 # The SPIR-V extensions that come with no capability of their own.
 _EXTENSIONS = {
     "SPV_KHR_maximal_reconvergence": "shaderMaximalReconvergence",
-    "SPV_KHR_non_semantic_info": "VK_KHR_shader_non_semantic_info",
     "SPV_KHR_subgroup_uniform_control_flow": "shaderSubgroupUniformControlFlow",
 }
 

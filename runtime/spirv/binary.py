@@ -129,6 +129,9 @@ class Binary:
     def string(self, result: int) -> str:
         return text(self.definition(result)[1][1:])
 
+    def has_string_after(self, result: int) -> bool:
+        return any(self.definition(later)[0] == Op.STRING for later in self._definitions if later > result)
+
     def name(self, result: int) -> str:
         position = self._names.get(result)
         return text(self._operands(position)[1:]) if position else ""
@@ -137,15 +140,30 @@ class Binary:
         position = self._member_names.get((struct, member))
         return text(self._operands(position)[2:]) if position else ""
 
-    def code(self) -> Iterator[tuple[int, Sequence[int]]]:
-        """Yield the opcode and operands of each instruction from the first function on."""
-        words, position, end = self.words, self._code_start, len(self.words)
+    def code(self, start: int | None = None) -> Iterator[tuple[int, Sequence[int]]]:
+        """Yield the opcode and operands of each instruction, by default from the first function on."""
+        words, position, end = self.words, start or self._code_start, len(self.words)
         while position < end:
             following = position + (words[position] >> 16)
             if not position < following <= end:
                 raise truncated()
             yield words[position] & 0xFFFF, words[position + 1 : following]
             position = following
+
+
+def without_notes(spirv: bytes) -> bytes:
+    """Drop the non-semantic instructions, which Vulkan 1.2 takes only with an extension."""
+    binary = Binary(spirv)
+    sets = {i[0] for i in binary.declarations(Op.EXT_INST_IMPORT) if text(i[1:]).startswith("NonSemantic.")}
+    kept = binary.words[:HEADER_WORDS]
+    for opcode, operands in binary.code(HEADER_WORDS):
+        if not (
+            (opcode == Op.EXTENSION and text(operands) == "SPV_KHR_non_semantic_info")
+            or (opcode == Op.EXT_INST_IMPORT and operands[0] in sets)
+            or (opcode == Op.EXT_INST and operands[2] in sets)
+        ):
+            kept.extend([(1 + len(operands)) << 16 | opcode, *operands])
+    return kept.tobytes()
 
 
 def truncated() -> InvalidShaderError:

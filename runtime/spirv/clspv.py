@@ -47,6 +47,9 @@ class KernelReader:
         self._function = function
         ours = reflection_set(reader)
         self._notes = {note[1]: (note[3], note[4:]) for note in reader.usage.trailer if note[2] == ours}
+        # A module that is cut between two notes looks whole, but for the names that nothing refers to.
+        if self._notes[last := max(self._notes)][0] == _ARGUMENT_INFO or reader.binary.has_string_after(last):
+            raise truncated()
         kernels = {rest[0]: result for result, (kind, rest) in self._notes.items() if kind == _KERNEL}
         self._kernel = kernels[function]
         touched, self._written = reader.usage.of(function)

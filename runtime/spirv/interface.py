@@ -52,6 +52,7 @@ class EntryPoint:
     name: str
     local_size: tuple[int, int, int]
     shared_bytes: int
+    push_bytes: int
     buffers: tuple[Buffer, ...]
     push_constants: tuple[Field, ...]
     constants: tuple[Constant, ...]

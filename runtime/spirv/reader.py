@@ -65,6 +65,9 @@ class Reader:
             name=name,
             local_size=(local_size[0], local_size[1], local_size[2]),
             shared_bytes=self._shared_bytes(variables),
+            push_bytes=max(
+                (self.layout.size(v.type) for v in variables if v.storage == Storage.PUSH_CONSTANT), default=0
+            ),
             buffers=self._buffers(variables),
             push_constants=(),
             constants=tuple(self._named_constants(local_size_ids)),

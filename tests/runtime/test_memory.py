@@ -1,0 +1,119 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import vkiln
+from vkiln.runtime.driver.api import vk
+from vkiln.runtime.driver.errors import OutOfMemoryError
+from vkiln.runtime.driver.memory import Pool, choose_memory_type
+
+LOCAL, VISIBLE, COHERENT, CACHED = 1, 2, 4, 8
+
+
+def test_ten_thousand_small_arrays_share_one_allocation():
+    with vkiln.Device() as dev:
+        arrays = [dev.empty(3, np.uint32) for _ in range(10_000)]
+        with dev.stream() as stream:
+            for number, array in enumerate(arrays):
+                stream.upload(array, np.full(3, number, np.uint32))
+            downloads = [stream.download(array) for array in arrays]
+        assert [download.result().tolist() for download in downloads] == [[n] * 3 for n in range(10_000)]
+        assert len({array.region.block for array in arrays}) == 1
+
+
+@given(st.lists(st.tuples(st.integers(0, 5000), st.none() | st.integers(0, 100)), max_size=60))
+@settings(max_examples=30)
+def test_allocations_never_overlap_and_all_come_back(dev, steps):
+    pool, live = Pool(dev.engine.context, on_host=False), []
+    for size, to_free in steps:
+        live.append(pool.allocate(size))
+        if to_free is not None:
+            del live[to_free % len(live)]
+    spans = sorted(region.span for region in live)
+    assert all(start % 16 == 0 for start, _ in spans)
+    assert all(end <= start for (_, end), (start, _) in pairwise(spans))
+    live.clear()
+    dev.wait()
+    pool.trim()
+    assert pool.reserved == 0
+
+
+@given(st.lists(st.integers(0, 15), max_size=6), st.integers(0, 6))
+def test_memory_that_is_not_coherent_is_never_mapped(others, position):
+    flags = [*others[:position], VISIBLE | COHERENT, *others[position:]]
+    assert flags[choose_memory_type(flags, 0xFF, on_host=True)] & (VISIBLE | COHERENT) == VISIBLE | COHERENT
+
+
+def test_memory_type_preferences():
+    flags = [0, LOCAL, VISIBLE | CACHED, VISIBLE | COHERENT, VISIBLE | COHERENT | CACHED, LOCAL]
+    assert choose_memory_type(flags, 0b111111, on_host=True) == 4
+    assert choose_memory_type(flags, 0b111111, on_host=False) == 1
+    assert choose_memory_type(flags, 0b111101, on_host=False) == 5
+
+
+def test_too_large_an_array_is_refused_and_the_device_carries_on(dev):
+    for size in (2**42, 10**30):
+        with pytest.raises(OutOfMemoryError, match="Out of memory"):
+            dev.empty(size, np.uint8)
+    assert np.asarray(dev.array([5])) == 5
+
+
+def test_a_full_device_reclaims_dropped_arrays_before_it_gives_up(own_dev, monkeypatch):
+    functions, live = own_dev.engine.context.functions, []
+    allocate, free = functions.vkAllocateMemory, functions.vkFreeMemory
+
+    def allocate_only_one(device, info, callbacks, memory):
+        if live:
+            return vk.VK_ERROR_OUT_OF_DEVICE_MEMORY
+        result = allocate(device, info, callbacks, memory)
+        live.append(memory[0])
+        return result
+
+    def forget(device, memory, callbacks):
+        live[:] = [other for other in live if other != memory]
+        free(device, memory, callbacks)
+
+    monkeypatch.setattr(functions, "vkAllocateMemory", allocate_only_one)
+    monkeypatch.setattr(functions, "vkFreeMemory", forget)
+    first = own_dev.empty(40 << 20, np.uint8)
+    with pytest.raises(OutOfMemoryError, match="allocating 52,428,800 bytes"):
+        own_dev.empty(50 << 20, np.uint8)
+    first.cycle = first
+    del first
+    assert own_dev.empty(50 << 20, np.uint8).nbytes == 50 << 20
+
+
+def test_memory_stays_flat(run_script):
+    """A leak of eight bytes a dispatch, or 400 a cycle, fails. Lavapipe is quickest without its threads."""
+    code = """
+        def resident():
+            dev.wait()
+            return 4096 * int(open("/proc/self/statm").read().split()[1])
+
+        def dispatches(count):
+            with dev.stream() as stream:
+                for _ in range(count):
+                    stream.run(call)
+
+        def cycles(count):
+            for n in range(count):
+                y = dev.array(np.zeros(1 + n % 300, np.uint32))
+                with dev.stream() as stream:
+                    stream.time(dev.graph([kernel.bind(x=y, amount=n, groups=1)]))
+
+        dev = vkiln.Device()
+        kernel, x = dev.kernel(shaders.get("add")), dev.zeros(1, np.uint32)
+        call = kernel.bind(x=x, amount=1, groups=1)
+        for work, count in (dispatches, 1_000_000), (cycles, 10_000):
+            work(count // 20)
+            before = resident()
+            work(count)
+            print(resident() - before)
+        print(np.asarray(x)[0])
+    """
+    after_dispatches, after_cycles, total = map(int, run_script(code, LP_NUM_THREADS="0").split())
+    assert total == 1_050_000
+    assert max(after_dispatches, after_cycles) < 4_000_000
