@@ -11,7 +11,6 @@ from vkiln.runtime import paths
 from vkiln.runtime.errors import ArgumentError, suggest
 
 QUICK_SUITES = ["dispatch", "conv"]
-BENCHDNN_FLAGS = [*batch._OPTIONS, "--batch", "--reset", "--conv"]
 PROBLEM = re.compile(
     r"(?i)^--batch|^[^-].*[ck][hw]?\d|^\d+x\d+x\d+x\d+$"
 )  # a batch file, descriptor or shape
@@ -48,11 +47,11 @@ def make_parser(prog: str = "python -m bench") -> ArgumentParser:
     add("--library", type=Path, metavar="DIR", help="the built shaders (default: the built-in kernels)")
     add(
         "--processes",
-        type=_count,
+        type=count,
         metavar="N",
         help="one after another (default: 3; quick report and build: 1)",
     )
-    add("--samples", type=_count, default=5, metavar="N", help="in each process (default: %(default)s)")
+    add("--samples", type=count, default=5, metavar="N", help="in each process (default: %(default)s)")
     add("--sample-time", type=_seconds, default=0.01, metavar="SECONDS",
         help="how long a sample should last (default: %(default)s)")  # fmt: skip
     for name, module in suites.items():
@@ -72,8 +71,8 @@ def parse(argv: Sequence[str], parser: ArgumentParser | None = None) -> Namespac
             suites.append(word.lower())
         elif word.startswith("-"):
             flag = word.partition("=")[0].lower()
-            if flag not in BENCHDNN_FLAGS:
-                choices = [*re.findall(r"--[a-z][a-z-]+", parser.format_help()), *BENCHDNN_FLAGS]
+            if flag not in batch.FLAGS:
+                choices = [*re.findall(r"--[a-z][a-z-]+", parser.format_help()), *batch.FLAGS]
                 raise ArgumentError(f"There is no option {flag}.{suggest(flag, choices)}")
             options.words.append(word)
         elif word.lower().endswith(".py"):
@@ -105,7 +104,7 @@ def _axis_values(text: str) -> tuple[str, list[str]]:
     return axis.strip().lower(), [value.strip() for value in values.split(",")]
 
 
-def _count(text: str) -> int:
+def count(text: str) -> int:
     if not text.isdecimal() or not 1 <= int(text) <= 10_000:
         raise ArgumentTypeError(f"{text!r} is not a whole number from 1 to 10,000")
     return int(text)

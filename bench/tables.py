@@ -63,7 +63,7 @@ def kernel_table(title: str, shown: Sequence[Result], results: Sequence[Result])
 
 
 def _figures(result: Result, results: Sequence[Result]) -> Row:
-    row = {"µs": micros(result.seconds), "±": f"{result.spread:.0%}"}
+    row = {"µs": micros(result.seconds), "±": spread(result)}
     if result.metadata.get("clock") == "device":
         row["host µs"] = micros(result.metadata["host_seconds"])
     if result.flops:
@@ -112,6 +112,10 @@ def speed_up(result: Result, baselines: Iterable[Result]) -> str:
     """How many times faster `result` is than the best of `baselines`; blank if filters left none."""
     best = min((each.seconds for each in baselines), default=None)
     return times(best / result.seconds) if best else ""
+
+
+def spread(result: Result) -> str:
+    return f"{result.spread:.0%}" if result.pyperf.get_nvalue() > 1 else ""
 
 
 def figure(value: float) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from vkiln.bench.benchmark import Benchmark, Session, Trial
 from vkiln.bench.checks import random_words, require_close, require_equal
 from vkiln.bench.results import Result, select
-from vkiln.bench.tables import Table, figure
+from vkiln.bench.tables import Table, figure, spread
 from vkiln.bench.timing import on_device
 from vkiln.runtime.dtypes import DTYPES
 
@@ -111,7 +111,7 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
             "kind": each.axes["kind"],
             "rate": figure(each.flops / each.seconds / 1e12 or each.bytes / each.seconds / 1e9),
             "unit": "TFLOP/s" if each.flops else "GB/s, read plus written",
-            "±": f"{each.spread:.0%}",
+            "±": spread(each),
             "precision": each.metadata.get("precision", ""),
         }
         for each in select(results, "ceilings")

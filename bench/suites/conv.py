@@ -13,6 +13,7 @@ from vkiln.bench.batch import Spec
 from vkiln.bench.benchmark import Benchmark, Clock, Session
 from vkiln.bench.conv_tables import tables
 from vkiln.bench.descriptors import Problem
+from vkiln.bench.options import count
 from vkiln.bench.peers import ncnn, torch_conv
 from vkiln.bench.specs import shape_in, spec_case
 from vkiln.bench.suites.ceilings import matrix_shapes
@@ -27,7 +28,14 @@ MATRIX_TYPES = {"f16": "f16", "bf16": "f16", "s8": "s8", "u8": "s8"}
 
 
 def add_arguments(group: _ArgumentGroup) -> None:
-    group.add_argument("--sweep-tiles", action="store_true", help="also time each tile shape that fits")
+    group.add_argument("--sweep-tiles", action="store_true", help="also time other tile shapes that fit")
+    group.add_argument(
+        "--most-tiles",
+        type=count,
+        default=32,
+        metavar="N",
+        help="the most promising first (default: %(default)s)",
+    )
 
 
 def benchmarks(session: Session) -> Iterator[Benchmark]:
@@ -94,4 +102,4 @@ def _tiles(session: Session, spec: Spec, problem: Problem) -> list[str]:
         conv = vkiln.Conv2d(session.dev, weights, **problem.geometry, **options)
     except UnsupportedError:
         return []  # the benchmark of the default tile says why
-    return list(conv.tiles(shape_in(problem.input_shape, spec.layout)))
+    return list(conv.tiles(shape_in(problem.input_shape, spec.layout))[: session.options.most_tiles])

@@ -9,7 +9,7 @@ from vkiln.bench.benchmark import Axes, Benchmark, Session, Trial
 from vkiln.bench.checks import counted, random_words, require_equal
 from vkiln.bench.peers import slangpy, wgpu
 from vkiln.bench.results import Result, peers_of, select
-from vkiln.bench.tables import Row, Table, figure, micros, speed_up
+from vkiln.bench.tables import Row, Table, figure, micros, speed_up, spread
 from vkiln.bench.timing import on_host
 from vkiln.kernels.probes.reference import xorshift
 from vkiln.runtime.work import Work
@@ -110,7 +110,7 @@ def _tiny_row(result: Result, tiny: Sequence[Result]) -> Row:
         "library": result.metadata.get("peer_version", "vkiln"),
         "mode": _label(result),
         "µs per dispatch": micros(result.seconds),
-        "±": f"{result.spread:.0%}",
+        "±": spread(result),
         "dispatches/s": figure(1 / result.seconds),
         "speed-up over sync": speed_up(result, syncs),
         "over best peer": "" if result.peer else speed_up(result, peers_of(result, tiny).values()),

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from itertools import product
 from pathlib import Path
@@ -19,10 +19,11 @@ from vkiln.bench.checks import case_trial, require_close
 from vkiln.bench.descriptors import parse
 from vkiln.bench.results import Result, select
 from vkiln.bench.specs import spec_case
-from vkiln.bench.tables import Table, figure, speed_up
+from vkiln.bench.tables import Table, figure, speed_up, spread
 from vkiln.bench.workload import TOLERANCES, Workload
 from vkiln.build_tools import toolchain
 from vkiln.build_tools.compiler import compile_variant
+from vkiln.build_tools.kernel import Kernel
 from vkiln.build_tools.manifest import load_kernels
 from vkiln.build_tools.sources import Sources
 from vkiln.runtime import paths
@@ -37,20 +38,29 @@ class _Compiling(Library):
     """Gives what a program without a build step has: each shader compiled when it is asked for."""
 
     def get(self, name: str, /, **axes: object) -> Shader:
-        shader = super().get(name, **axes)
-        kernel = next(each for each in load_kernels([paths.KERNEL_SOURCES]) if each.name == name)
-        point = tuple(axis.values.index(shader.variant[axis.name]) for axis in kernel.axes)
-        job = partial(compile_variant, kernel.recipe, kernel.defines_at(point), Sources(kernel.recipe))
-        compiled = job() if kernel.recipe.language == "glsl" else _in_new_process(job)  # clspv needs its own
-        return replace(shader, spirv=compiled.spirv)
+        return _compiled(super().get(name, **axes))
+
+
+@cache
+def _compiled(shader: Shader) -> Shader:
+    kernel = _kernels()[shader.name]
+    point = tuple(axis.values.index(shader.variant[axis.name]) for axis in kernel.axes)
+    job = partial(compile_variant, kernel.recipe, kernel.defines_at(point), Sources(kernel.recipe))
+    compiled = job() if kernel.recipe.language == "glsl" else _in_new_process(job)  # clspv needs its own
+    return replace(shader, spirv=compiled.spirv)
+
+
+@cache
+def _kernels() -> dict[str, Kernel]:
+    return {kernel.name: kernel for kernel in load_kernels([paths.KERNEL_SOURCES])}
 
 
 def benchmarks(session: Session) -> Iterator[Benchmark]:
     for language in "glsl", "opencl":
         spec = Spec(parse(conv_sets.SMALL[0]), post_ops="relu", impl=language)
-        for shader, cache in product(["compiled", "prebuilt"], ["cold", "warm"]):
-            axes = {"impl": language, "shader": shader, "pipeline_cache": cache}
-            prepare = partial(_trial, session, spec, compiles=shader == "compiled", warm=cache == "warm")
+        for shader, state in product(["compiled", "prebuilt"], ["cold", "warm"]):
+            axes = {"impl": language, "shader": shader, "pipeline_cache": state}
+            prepare = partial(_trial, session, spec, compiles=shader == "compiled", warm=state == "warm")
             yield Benchmark("startup", axes, prepare, clock="host", cache="cold", slow=True)
 
 
@@ -60,14 +70,14 @@ def _trial(session: Session, spec: Spec, compiles: bool, warm: bool) -> Trial:
             toolchain.identity(str(spec.impl))
         except Error as error:
             raise UnsupportedError(str(error)) from error
-    cache = session.scratch / f"pipelines-{spec.impl}" if warm else None
+    pipelines = session.scratch / f"pipelines-{spec.impl}" if warm else None
     trial = case_trial(session, spec_case(spec), session.library)
 
     def time(_: int) -> Sample:
-        seconds = _in_new_process(partial(_start, spec, session.library.path, compiles, cache))
+        seconds = _in_new_process(partial(_start, spec, session.library.path, compiles, pipelines))
         return Sample(seconds, seconds)
 
-    if cache and not cache.exists():
+    if pipelines and not pipelines.exists():
         time(1)
     return replace(trial, time=time)
 
@@ -77,12 +87,13 @@ def _in_new_process(job: Callable[[], T]) -> T:
         return process.submit(job).result()
 
 
-def _start(spec: Spec, folder: Path, compiles: bool, cache: Path | None) -> float:
+def _start(spec: Spec, folder: Path, compiles: bool, pipelines: Path | None) -> float:
     """In a new process: the seconds from opening the library until the convolution has run once."""
     os.environ.update(WITHOUT_DRIVER_CACHES)
     case, workload = spec_case(spec), Workload.of(spec)
-    import_module("vkiln.kernels.conv.host")
-    with vkiln.Device(pipeline_cache=cache or False) as dev:
+    import_module("vkiln.kernels.conv.host")  # neither imports nor manifests are part of either way
+    _kernels()
+    with vkiln.Device(pipeline_cache=pipelines or False) as dev:
         arrays = {name: dev.array(array) for name, array in {**case.poisoned(), **workload.inputs()}.items()}
         start = perf_counter()
         dev.run(case.work(dev, (_Compiling if compiles else Library)(folder), arrays))
@@ -97,7 +108,7 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
         {
             **each.axes,
             "ms": figure(each.seconds * 1e3),
-            "±": f"{each.spread:.0%}",
+            "±": spread(each),
             "speed-up": speed_up(each, select(slowest, "startup", impl=each.axes["impl"])),
         }
         for each in select(results, "startup")

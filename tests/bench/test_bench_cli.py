@@ -1,6 +1,7 @@
 """`python -m bench` as a user runs it, on case files of their own."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -16,6 +17,10 @@ CASES = """
 import os, pathlib, time
 import numpy as np
 from vkiln.bench.case import Case
+from vkiln.runtime.driver.errors import DeviceLostError
+
+def lose(source):
+    raise DeviceLostError("The device was lost.")
 
 def copy(name, reference=lambda source: source, **more):
     return Case(
@@ -93,15 +98,24 @@ def test_the_run_goes_on_after_a_crash(case_file, tmp_path, capsys):
     assert names(tmp_path / "out.json") == ["user case=before", "user case=after"]
 
 
+def test_nothing_is_written_once_the_device_is_lost(case_file, tmp_path, capsys):
+    cases = case_file(f'copy("before"), copy("lost", lose, {ALONE})')
+    assert main([cases, "--processes", "1", "-o", str(tmp_path / "out.json"), *BRIEFLY]) == 2
+    assert "The device was lost" in capsys.readouterr().err
+    assert not list(tmp_path.glob("*.json"))
+
+
 def test_ctrl_c_keeps_finished_results_and_the_earlier_file(case_file, earlier, tmp_path):
     before, reached = earlier.read_bytes(), tmp_path / "reached"
     stall = f"lambda source: (time.sleep(0.5), pathlib.Path({str(reached)!r}).touch(), time.sleep(600))"
     cases = case_file(f'copy("finished"), copy("endless", {stall}, {ALONE})')
     command = [sys.executable, "-m", "vkiln.bench", cases, "-o", str(earlier), *BRIEFLY]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, process_group=0
+    ) as process:
         while not reached.exists() and process.poll() is None:
             time.sleep(0.05)
-        process.send_signal(signal.SIGINT)
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
         printed, _ = process.communicate(timeout=60)
     assert process.returncode == 130, printed
     assert "Traceback" not in printed

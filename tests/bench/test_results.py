@@ -118,5 +118,5 @@ def test_a_path_that_cannot_be_written_is_refused_before_the_run():
 
 
 def test_tables_of_stored_results_need_no_vulkan():
-    script = "from vkiln.bench import plan; [*map(plan.suite, plan.suite_names())]; import sys; print(*sys.modules)"
+    script = "import sys; from vkiln.bench.plan import *; [*map(suite, suite_names())]; print(*sys.modules)"
     assert "vulkan" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()
