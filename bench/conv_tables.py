@@ -17,7 +17,8 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
         problem = each.axes["problem"] if each.axes["problem"] in swept else None
         groups[problem, each.axes["dtype"], each.axes["bias"], each.axes["post_ops"]].append(each)
     for (problem, *_), group in groups.items():
-        yield kernel_table("Convolution", sorted(group, key=_by_time if problem else _by_variant), results)
+        title = "Convolution, with a blank for the default tile:" if problem else "Convolution"
+        yield kernel_table(title, sorted(group, key=_by_time if problem else _by_variant), results)
 
     untuned = [each for each in ours if "tile" not in each.axes]
     in_set = [each for each in untuned if each.axes["problem"] in FIVE_BY_FIVE]
