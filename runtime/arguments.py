@@ -27,8 +27,9 @@ _LAUNCH_WORDS = ("grid", "groups", "local_size")
 class Signature:
     def __init__(self, label: str, entry: EntryPoint, local_arguments: list[str]) -> None:
         self._label, self._dropped = label, entry.dropped
-        self.scalars = {field.name: field for field in entry.push_constants}
-        self.scalars |= {field.name: field for buffer in entry.buffers for field in buffer.fields}
+        self.hidden = [buffer for buffer in entry.buffers if not buffer.names]
+        blocks = [entry.push_constants, *(buffer.fields for buffer in self.hidden)]
+        self.scalars = {field.name: (index, field) for index, block in enumerate(blocks) for field in block}
         aliases = [buffer.names for buffer in entry.buffers if buffer.names]
         self._required = [names[0] for names in aliases] + list(self.scalars) + local_arguments
         self.names = (*self._required, *entry.unused)
@@ -75,7 +76,7 @@ def _region(device: "Device", name: str, buffer: Buffer, value: object) -> Regio
     fitting = [kind for declared in buffer.types for kind in (declared, *_ALSO_FITS.get(declared, ()))]
     if fitting and found != "struct" and found not in fitting:
         wanted = " or ".join(kind for kind in fitting if not kind.startswith("i"))
-        raise ArgumentError(f"{name} takes {wanted}, not {found}. To pass the same bytes, use view().")
+        raise ArgumentError(f"{name} takes {wanted}, not {found}. Convert it, or pass its bytes with view().")
     if region.size < buffer.min_size:
         raise ArgumentError(
             f"{name} needs at least {buffer.min_size} bytes, but {array!r} has {region.size}."

@@ -41,7 +41,6 @@ class Kernel:
         self._constants = pack_constants(self.label, declared, constants)
         self.entry = specialise(shader, declared.name, self._constants)
         self.local_size = self.entry.local_size
-        self.pushed = {field.name: field for field in self.entry.push_constants}
         unset = {constant.name for constant in self.entry.constants if constant.id not in self._constants}
         self._local_arguments = [name for name in self.entry.local_arguments if name in unset]
         self._size_is_free = self.entry.free_local_size and self._constants.keys().isdisjoint(
@@ -49,7 +48,7 @@ class Kernel:
         )
         self._needs_work_dim = module_of(shader).language == "opencl" and "work_dim" in unset
         self._unsized = [buffer.names[0] for buffer in self.entry.buffers if buffer.count == 0]
-        self._signature = Signature(self.label, self.entry, self._local_arguments)
+        self.signature = Signature(self.label, self.entry, self._local_arguments)
         self._pipelines: dict[object, Pipeline] = {}
         if not (self._size_is_free or self._local_arguments or self._needs_work_dim or self._unsized):
             self._pipeline({}, {})
@@ -59,7 +58,7 @@ class Kernel:
 
     @property
     def arguments(self) -> tuple[str, ...]:
-        return self._signature.names
+        return self.signature.names
 
     def bind(
         self,
@@ -72,7 +71,7 @@ class Kernel:
         **more: Any,
     ) -> Call:
         """Check the arguments and the launch. `grid` counts invocations and `groups` counts workgroups."""
-        values = self._signature.match(self._merged(arguments, more))
+        values = self.signature.match(self._merged(arguments, more))
         if (grid is None) == (groups is None):
             raise ArgumentError(f"{self.label}: give either grid= (invocations) or groups= (workgroups).")
         launch: Any = groups if grid is None else grid
@@ -95,7 +94,7 @@ class Kernel:
         if self._needs_work_dim:
             late["work_dim"] = np.size(launch)
         pipeline = self._pipeline(late, {name: len(regions[name]) for name in self._unsized})
-        scalars = {name: values[name] for name in self._signature.scalars}
+        scalars = {name: values[name] for name in self.signature.scalars}
         return Call(self, pipeline, regions, scalars, counts, size)
 
     def statistics(self) -> dict[str, int | float]:

@@ -35,10 +35,8 @@ def fill(engine: Engine, target: Region, item: bytes) -> Iterator[Command]:
         yield Fill(target, int.from_bytes(word, "little"))
         return
     # Vulkan fills only whole words with one word. So copy in a few items, and keep doubling them.
-    _lease = engine.context.lease()
-    seed = engine.allocate(done := min(target.size, len(item) * _SEED_ITEMS), "host")
-    seed.host[:] = memoryview(item * (done // len(item)))
-    yield Copy(seed, target.part(0, done))
+    done = min(target.size, len(item) * _SEED_ITEMS)
+    yield Copy(engine.constant(item * (done // len(item))), target.part(0, done))
     while more := min(done, target.size - done):
         yield Copy(target.part(0, more), target.part(done, more))
         done += more

@@ -30,6 +30,7 @@ class Context:
         check(lib.vkCreateDevice(physical.handle, ffi.addressof(info), NULL, handle), "opening the device")
         self.handle = handle[0]
         self.functions = Functions(lib.vkGetDeviceProcAddr, self.handle)
+        self.allocations = weakref.WeakKeyDictionary[object, tuple[int, int]]()  # each block's heap and size
         self._releases: dict[weakref.ref[Any], Callable[[], object]] = {}
         self._garbage: deque[weakref.ref[Any]] = deque()
         self._permanent: list[tuple[str, Handle]] = []

@@ -3,6 +3,7 @@ so a device that the program has dropped can be closed by its finaliser."""
 
 import gc
 import os
+import weakref
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +20,17 @@ from vkiln.runtime.driver.timer import Timers
 from vkiln.runtime.errors import ArgumentError, suggest
 
 _PARTING_SECONDS = 1.0  # how long closing waits for work that its caller has already given up on
+_open_contexts: weakref.WeakSet[Context] = weakref.WeakSet()
+
+
+def _abandon_all() -> None:
+    """A forked child has none of the driver's threads, so using its parent's devices would hang."""
+    for context in _open_contexts:
+        context.abandon()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_all)
 
 
 class Engine:
@@ -34,7 +46,7 @@ class Engine:
         self.staging = StagingRing(self.queue, self.pools["staging"])
         self.compiler = Compiler(context, cache_folder)
         self.timers = Timers(context)
-        self._process = os.getpid()
+        _open_contexts.add(context)
 
     def allocate(self, size: int, memory: str = "device") -> Region:
         if memory not in self.pools:
@@ -49,10 +61,15 @@ class Engine:
                 pool.trim()
         return self.pools[memory].allocate(size)
 
+    def constant(self, data: bytes) -> Region:
+        """Return new memory that holds `data`, with no transfer to wait for."""
+        _lease = self.context.lease()
+        region = self.allocate(len(data), "host")
+        region.host[:] = memoryview(data)
+        return region
+
     def close(self, patient: bool = True) -> None:
         """Finish the queued work, save the pipeline cache, and destroy everything."""
-        if os.getpid() != self._process:
-            return  # a forked child has none of the driver's threads
         context, timeline = self.context, self.queue.timeline
         patient = patient and timeline.given_up <= timeline.completed
         deadline = deadline_after(None if patient else _PARTING_SECONDS)

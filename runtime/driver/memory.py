@@ -53,11 +53,14 @@ class Block:
         needs, types = vk.vkGetBufferMemoryRequirements(context.handle, buffer), context.physical.memory
         flags = [kind.propertyFlags for kind in types.memoryTypes[0 : types.memoryTypeCount]]
         index = choose_memory_type(flags, needs.memoryTypeBits, on_host)
-        doing = f"allocating {size:,} bytes"
-        if needs.size > (heap := context.info.heaps[types.memoryTypes[index].heapIndex].size):
-            raise OutOfMemoryError(f"Out of memory, while {doing}: the whole heap has {heap:,}.")
+        doing, heap = f"allocating {size:,} bytes", types.memoryTypes[index].heapIndex
+        # Some drivers promise more than there is, and the process is killed when it is used.
+        used = sum(taken for where, taken in context.allocations.values() if where == heap)
+        if needs.size > (left := context.info.heaps[heap].size - used):
+            raise OutOfMemoryError(f"Out of memory, while {doing}: the heap has {left:,} left.")
         info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=index)
         context.check(functions.vkAllocateMemory(context.handle, ffi.addressof(info), NULL, memory), doing)
+        context.allocations[self] = heap, needs.size
         context.check(functions.vkBindBufferMemory(context.handle, buffer, memory[0], 0), doing)
         if on_host:
             pointer = ffi.new("void**")

@@ -180,7 +180,7 @@ def test_range_and_alignment(dev, add, monkeypatch):
 
 @pytest.mark.parametrize("name", ["image", "opencl_image"])
 def test_images_are_refused_by_name(dev, shaders, name):
-    with pytest.raises(UnsupportedError, match="image.*'picture'"):
+    with pytest.raises(UnsupportedError, match=r"image.*'picture'"):
         dev.kernel(shaders.get(name))
 
 

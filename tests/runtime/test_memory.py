@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -59,6 +60,16 @@ def test_too_large_an_array_is_refused_and_the_device_carries_on(dev):
         with pytest.raises(OutOfMemoryError, match="Out of memory"):
             dev.empty(size, np.uint8)
     assert np.asarray(dev.array([5])) == 5
+
+
+def test_no_more_is_handed_out_than_the_heap_has(own_dev):
+    context = own_dev.engine.context
+    context.info = replace(context.info, heaps=[heap._replace(size=100 << 20) for heap in context.info.heaps])
+    arrays = [own_dev.empty(40 << 20, np.uint8) for _ in range(2)]
+    with pytest.raises(OutOfMemoryError, match="the heap has"):
+        own_dev.empty(40 << 20, np.uint8)
+    arrays.pop()
+    assert own_dev.empty(50 << 20, np.uint8).nbytes == 50 << 20
 
 
 def test_a_full_device_reclaims_dropped_arrays_before_it_gives_up(own_dev, monkeypatch):

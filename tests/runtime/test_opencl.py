@@ -35,7 +35,7 @@ def test_an_unused_buffer_is_optional_but_an_extra_one_is_refused(dev, kernel, m
         scale.bind(x=x, y=x, factor=1, unused=x, extra=x, grid=1)
     with pytest.raises(ArgumentError, match="no argument 'extra'"):
         scale.bind(x=x, y=x, factor=1, extra=1, grid=1)
-    with pytest.raises(ArgumentError, match="no argument 'Y'. Did you mean 'y'"):
+    with pytest.raises(ArgumentError, match=r"no argument 'Y'. Did you mean 'y'"):
         scale.bind(x=x, Y=x, factor=1, grid=1)
     with pytest.raises(ArgumentError, match="takes f32, not f64"):
         scale.bind(x=dev.zeros(1, np.float64), y=x, factor=1, grid=1)
@@ -71,7 +71,7 @@ def test_structs_vectors_and_constant_tables(dev, kernel, module):
 
 
 def test_a_scalar_of_unknown_type_is_never_guessed(dev, kernel):
-    with pytest.raises(ArgumentError, match="does not record the type of .*factor"):
+    with pytest.raises(ArgumentError, match=r"does not record the type of .*factor"):
         kernel("scale", "opencl_offset").bind(x=dev.zeros(1), y=dev.zeros(1), factor=2, grid=1)
 
 

@@ -71,7 +71,7 @@ def test_validation_catches_a_missing_barrier(own_dev, add, shift, monkeypatch):
     a, b = own_dev.zeros(1, np.uint32), own_dev.zeros(1, np.uint32)
     monkeypatch.setattr(Hazards, "admit", lambda self, footprint: False)
     for _ in range(12):  # the layer's default is to fall silent after ten
-        with pytest.raises(ValidationError, match="READ.AFTER.WRITE"):
+        with pytest.raises(ValidationError, match=r"READ.AFTER.WRITE"):
             own_dev.run([add(a), shift(a, b)])
 
 

@@ -65,7 +65,7 @@ def test_opencl_unused_parameters(shaders):
 def test_entry_points(shaders):
     module = reflect(shaders.get("opencl").spirv)
     assert module.entry("pick").local_size == (4, 1, 1)
-    with pytest.raises(ArgumentError, match="scale, reverse.*entry="):
+    with pytest.raises(ArgumentError, match=r"scale, reverse.*entry="):
         module.entry()
     with pytest.raises(ArgumentError, match="Did you mean 'scale'"):
         module.entry("scael")

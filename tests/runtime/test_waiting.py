@@ -190,17 +190,45 @@ def test_ctrl_c_ends_the_program_without_waiting_for_its_work(script):
     assert output.strip().endswith("KeyboardInterrupt")
 
 
+def test_exit_after_a_time_out_does_not_wait_for_the_work(script):
+    code = """
+        try:
+            dev.run(long, timeout=0.05)
+        except vkiln.Error as error:
+            print(type(error).__name__)
+    """
+    with script(LONG_WORK + code) as process:
+        assert (process.communicate(timeout=25)[0], process.returncode) == ("WaitTimeoutError\n", 0)
+
+
+def test_a_forked_child_cannot_use_or_disturb_the_device(run_script):
+    code = """
+        import os
+        dev = vkiln.Device()
+        x = dev.array([5])
+        if not (child := os.fork()):
+            try:
+                x.read()
+            except vkiln.Error as error:
+                print(error, flush=True)
+            os._exit(0)
+        print(os.waitpid(child, 0)[1], x.read())
+    """
+    assert run_script(code, PYTHONWARNINGS="ignore") == "The device is closed.\n0 [5]\n"
+
+
 def test_exit_is_clean_with_work_in_flight(run_script):
     code = """
         import weakref
-        weakref.finalize(shaders, lambda: print(view[0]))  # made first, so it runs after the device has closed
+        weakref.finalize(shaders, lambda: print(view[0]))  # runs last, after the device has closed
         dev = vkiln.Device(validate=True)
         x = dev.zeros(1, np.uint32, memory="host")
         with x.map() as view:
             call, stream = dev.kernel(shaders.get("add")).bind(x=x, amount=1, grid=1), dev.stream()
         dropped = vkiln.Device()
-        dropped.stream().run(dropped.kernel(shaders.get("slow")).bind(state=dropped.zeros(1, "u32"), groups=50))
-        del dropped
+        slow = dropped.kernel(shaders.get("slow")).bind(state=dropped.zeros(1, "u32"), groups=50)
+        dropped.stream().run(slow)
+        del dropped, slow
         for _ in range(300):
             stream.run(call)
     """
