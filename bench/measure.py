@@ -17,6 +17,7 @@ from vkiln.bench.provenance import provenance
 from vkiln.bench.results import Result
 from vkiln.bench.suites import ceilings
 from vkiln.bench.timing import calibrate
+from vkiln.bench.warmup import Warmer
 from vkiln.runtime.driver.errors import DeviceLostError
 from vkiln.runtime.errors import Error, UnsupportedError
 
@@ -41,12 +42,12 @@ class Meter:
         self._earlier = earlier
         self._provenance = provenance(session)
 
-    def measure(self, pending: deque[Benchmark]) -> Iterator[Result | Untimed]:
+    def measure(self, pending: deque[Benchmark], threads: int = THREADS) -> Iterator[Result | Untimed]:
         """Yield an outcome for each benchmark, in order, letting go of its data once it is done."""
-        with ThreadPoolExecutor(THREADS) as pool:
+        with ThreadPoolExecutor(threads) as pool:
             while pending:
                 # Pipelines and references are made side by side, but never while something is timed.
-                group = _take_group(pending)
+                group = _take_group(pending, threads)
                 ready = {
                     each.name: pool.submit(self._prepare, each)
                     for each in group
@@ -80,6 +81,8 @@ class Meter:
 
     def sample(self, benchmark: Benchmark, trial: Trial) -> Result:
         """Time a trial that has been checked."""
+        if not (benchmark.slow or self._session.small):
+            (self._warmer or Warmer(lambda: trial.time(1).seconds)).warm()
         evicts = benchmark.axes.get("cache") == "cold" and benchmark.clock == "device"
         loops = 1 if benchmark.slow or evicts else self._loops(benchmark, trial)
         warmups = [] if benchmark.slow else [trial.time(loops)]
@@ -120,6 +123,15 @@ class Meter:
         return trial.loops or calibrate(trial, self._session.options.sample_time)
 
     @cached_property
+    def _warmer(self) -> Warmer | None:
+        """None where the probes are not built: each trial is then its own load."""
+        try:
+            gauge = ceilings.fma(self._session).prepare()
+        except UnsupportedError:
+            return None
+        return Warmer(lambda: gauge.time(1).seconds)
+
+    @cached_property
     def _eviction(self) -> Trial:
         return ceilings.copy(self._session)
 
@@ -128,11 +140,11 @@ def _hashes(trial: Trial) -> dict[str, str]:
     return {shader.label: shader.sha256 for shader in trial.shaders}
 
 
-def _take_group(pending: deque[Benchmark]) -> list[Benchmark]:
+def _take_group(pending: deque[Benchmark], threads: int) -> list[Benchmark]:
     """The next benchmarks, as many as the threads and the device's memory can hold at once."""
     group = [pending.popleft()]
     while (
-        pending and len(group) < THREADS and sum(each.bytes for each in [*group, pending[0]]) < BYTES_AT_ONCE
+        pending and len(group) < threads and sum(each.bytes for each in [*group, pending[0]]) < BYTES_AT_ONCE
     ):
         group.append(pending.popleft())
     return group

@@ -16,7 +16,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from vkiln.bench.benchmark import Benchmark, Session
-from vkiln.bench.measure import Meter, Untimed
+from vkiln.bench.measure import THREADS, Meter, Untimed
 from vkiln.bench.plan import plan
 from vkiln.bench.progress import progress
 from vkiln.bench.results import Result
@@ -65,11 +65,11 @@ def _outcomes(
 ) -> Generator[Result | Untimed, None, None]:
     """One outcome for each benchmark, from a new process; and from another if that one crashes."""
     context = multiprocessing.get_context("spawn")
-    pending = deque(benchmarks)
+    pending, threads = deque(benchmarks), THREADS
     while pending:
         receiver, sender = context.Pipe(duplex=False)
         names = [each.name for each in pending]
-        worker = context.Process(target=_work, args=(sender, names, options, scratch, earlier))
+        worker = context.Process(target=_work, args=(sender, names, threads, options, scratch, earlier))
         try:
             _start_shielded(worker)
             sender.close()
@@ -80,7 +80,9 @@ def _outcomes(
                 yield message
         except EOFError:
             worker.join()
-            if pending:
+            if threads > 1:
+                threads = 1  # any of those prepared together may be to blame: take them one at a time
+            elif pending:
                 lost = pending.popleft()
                 reason = f"failed: the measuring process ended with status {worker.exitcode}"
                 yield Untimed(lost.name, reason, exit_status=0 if lost.peer else 1)
@@ -102,7 +104,12 @@ def _start_shielded(worker: BaseProcess) -> None:
 
 
 def _work(
-    sender: Connection, names: list[str], options: Namespace, scratch: Path, earlier: Mapping[str, Result]
+    sender: Connection,
+    names: list[str],
+    threads: int,
+    options: Namespace,
+    scratch: Path,
+    earlier: Mapping[str, Result],
 ) -> None:
     signal.signal(signal.SIGINT, lambda *_: None)  # the parent decides; children still get the default
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
@@ -113,7 +120,7 @@ def _work(
                 raise Error(f"{changed[0]} is no longer there. Was its file changed during the run?")
             pending = deque(planned.pop(name) for name in names)
             del planned
-            for outcome in Meter(session, earlier).measure(pending):
+            for outcome in Meter(session, earlier).measure(pending, threads):
                 sender.send(outcome)
     except Error as error:
         sender.send(Error(str(error)))

@@ -24,19 +24,25 @@ def benchmarks(session: Session) -> Iterator[Benchmark]:
     size = copy_size(session)
     yield Benchmark("ceilings", {"kind": "copy"}, partial(copy, session), bytes=2 * size, cache="cold")
 
-    # Enough groups that the last, partly filled wave hardly counts.
-    groups, turns = (16, 16) if session.small else (64 * (session.dev.info.compute_units or 64), 64)
-    flops = 2 * groups * FMA_WIDTH * FMA_SUMS * FMA_STEPS * turns
-    yield Benchmark(
-        "ceilings", {"kind": "fma"}, partial(_fma, session, groups, turns), flops, precision="f32"
-    )
-
-    turns = 16 if session.small else 256
+    yield fma(session)
+    groups, turns = _groups(session), 16 if session.small else 256
     for dtype, shape in matrix_shapes(session).items():
         flops = 2 * groups * MATRIX_SUBGROUPS * MATRIX_SIDE**2 * prod(shape) * turns
         prepare = partial(_matrix, session, dtype, shape, groups, turns)
         precision = f"{dtype}, {MATRIX_SUMS[dtype]} sums"
         yield Benchmark("ceilings", {"kind": f"matrix-{dtype}"}, prepare, flops, precision=precision)
+
+
+def fma(session: Session) -> Benchmark:
+    groups, turns = _groups(session), 16 if session.small else 64
+    flops = 2 * groups * FMA_WIDTH * FMA_SUMS * FMA_STEPS * turns
+    prepare = partial(_fma, session, groups, turns)
+    return Benchmark("ceilings", {"kind": "fma"}, prepare, flops, precision="f32")
+
+
+def _groups(session: Session) -> int:
+    """So many that the last, partly filled wave hardly counts."""
+    return 16 if session.small else 64 * (session.dev.info.compute_units or 32)
 
 
 def matrix_shapes(session: Session) -> dict[str, tuple[int, int, int]]:

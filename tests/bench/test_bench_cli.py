@@ -91,8 +91,8 @@ def test_a_wrong_answer_is_never_timed_and_replaces_nothing(case_file, earlier, 
     assert names(earlier.with_name("out.partial1.json")) == ["user case=right"]
 
 
-def test_the_run_goes_on_after_a_crash(case_file, tmp_path, capsys):
-    cases = case_file(f'copy("before"), copy("crash", lambda source: os._exit(7), {ALONE}), copy("after")')
+def test_a_crash_is_pinned_on_its_case_and_the_run_goes_on(case_file, tmp_path, capsys):
+    cases = case_file('copy("before"), copy("crash", lambda source: os._exit(7)), copy("after")')
     assert main([cases, "--processes", "1", "-o", str(tmp_path / "out.json"), *BRIEFLY]) == 1
     assert "status 7\n  user case=crash" in capsys.readouterr().out
     assert names(tmp_path / "out.json") == ["user case=before", "user case=after"]

@@ -1,5 +1,6 @@
 """The built-in suites and the peers, measured briefly in this process under the validation layer."""
 
+import itertools
 import sys
 from collections import deque
 from dataclasses import replace
@@ -8,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from vkiln.bench import conv_sets, options, peers, workload
+from vkiln.bench import conv_sets, options, peers, warmup, workload
 from vkiln.bench.benchmark import Benchmark, Sample, Session, Trial
 from vkiln.bench.case import WrongResultError
 from vkiln.bench.checks import counted, require_close, require_equal
@@ -145,3 +146,23 @@ def test_the_xorshift_reference_equals_stepping():
         words = words ^ words >> 17
         words = words ^ words << 5
     assert xorshift(start, 37).tolist() == words.tolist()
+
+
+def test_a_warm_up_lasts_until_the_device_is_as_fast_as_usual(monkeypatch):
+    monkeypatch.setattr(warmup, "monotonic", itertools.count(step=0.3).__next__)
+    times = []
+    warmer = warmup.Warmer(lambda: times.pop(0))
+    # The first, then one from idle, one that is needless, and two on a device that stays throttled.
+    for script in [5, 5, 1, 1], [5, 5, 1.1], [1], [2, 2, 2, 2], [2]:
+        times += script
+        warmer.warm()
+        assert not times
+
+
+def test_on_a_gpu_the_device_is_warmed_before_each_benchmark(session, monkeypatch):
+    events = []
+    monkeypatch.setattr(warmup.Warmer, "warm", lambda _: events.append("warm"))
+    monkeypatch.setattr(Session, "small", False)
+    trial = Trial(lambda: events.append("check"), lambda _: events.append("time") or Sample(1, 1), loops=1)
+    measure(session("dispatch"), [Benchmark("dispatch", {}, lambda: trial)])
+    assert events == ["check", "warm", "time", "time"]
