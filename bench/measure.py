@@ -22,7 +22,7 @@ from vkiln.runtime.driver.errors import DeviceLostError
 from vkiln.runtime.errors import Error, UnsupportedError
 
 THREADS = min(os.cpu_count() or 1, 16)
-BYTES_AT_ONCE = 1 << 30
+MOST_BYTES_AT_ONCE = 4 << 30
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,14 @@ class Meter:
         self._provenance = provenance(session)
 
     def measure(self, pending: deque[Benchmark], threads: int = THREADS) -> Iterator[Result | Untimed]:
-        """Yield an outcome for each benchmark, in order, letting go of its data once it is done."""
+        """Yield an outcome for each benchmark, in order. With one thread, each is prepared in its turn."""
+        room = min(self._session.dev.info.memory // 16, MOST_BYTES_AT_ONCE) if threads > 1 else -1
         with ThreadPoolExecutor(threads) as pool:
             while pending:
                 # Pipelines and references are made side by side, but never while something is timed.
-                group = _take_group(pending, threads)
+                group = _take_group(pending, threads, room)
                 ready = {
-                    each.name: pool.submit(self._prepare, each)
-                    for each in group
-                    if not (each.peer or each.slow)
+                    each.name: pool.submit(self._prepare, each) for each in filter(_is_concurrent, group)
                 }
                 wait(ready.values())
                 for benchmark in group:
@@ -140,11 +139,18 @@ def _hashes(trial: Trial) -> dict[str, str]:
     return {shader.label: shader.sha256 for shader in trial.shaders}
 
 
-def _take_group(pending: deque[Benchmark], threads: int) -> list[Benchmark]:
-    """The next benchmarks, as many as the threads and the device's memory can hold at once."""
-    group = [pending.popleft()]
-    while (
-        pending and len(group) < threads and sum(each.bytes for each in [*group, pending[0]]) < BYTES_AT_ONCE
-    ):
+def _is_concurrent(benchmark: Benchmark) -> bool:
+    """Peers may not be thread-safe, and slow benchmarks share their folders."""
+    return not (benchmark.peer or benchmark.slow)
+
+
+def _take_group(pending: deque[Benchmark], threads: int, room: int) -> list[Benchmark]:
+    """The next benchmarks, until those that are prepared at once would use more than the threads or bytes."""
+    group: list[Benchmark] = []
+    while pending:
+        if _is_concurrent(pending[0]):
+            threads, room = threads - 1, room - pending[0].bytes
+        if group and min(threads, room) < 0:
+            break
         group.append(pending.popleft())
     return group

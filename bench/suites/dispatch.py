@@ -113,7 +113,7 @@ def _tiny_row(result: Result, tiny: Sequence[Result]) -> Row:
         "±": spread(result),
         "dispatches/s": figure(1 / result.seconds),
         "speed-up over sync": speed_up(result, syncs),
-        "over best peer": "" if result.peer else speed_up(result, peers_of(result, tiny).values()),
+        "speed vs best peer": "" if result.peer else speed_up(result, peers_of(result, tiny).values()),
     }
 
 

@@ -39,7 +39,7 @@ cases = [{cases}]
 """
 BRIEFLY = ["--samples", "2", "--sample-time", "0.001"]
 # So many bytes that the case is prepared on its own, after the one before it has been timed.
-ALONE = "bytes=2**30"
+ALONE = "bytes=2**40"
 
 
 @pytest.fixture
