@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from vkiln.build_tools import diagnostics, packs, pool, report, toolchain
@@ -34,9 +35,6 @@ class Build:
 
     def run(self) -> Summary:
         """Build, and print any compiler messages. The library is replaced only if every variant is good."""
-        languages = sorted({kernel.recipe.language for kernel in self.kernels})
-        self._compilers = {language: toolchain.identity(language) for language in languages}
-        self._sources = {kernel.name: _open_sources(kernel) for kernel in self.kernels}
         if not self.options.shard and (library := self._up_to_date()):
             records = [library.index["kernels"][kernel.name] for kernel in self.kernels]
             return Summary(cached=sum(row is not None for record in records for row in record["modules"]))
@@ -50,6 +48,16 @@ class Build:
         if not failed and not self.options.shard:
             self._write({kernel.name: self._built(kernel, variants[kernel.name]) for kernel in self.kernels})
         return Summary(len(missing) - failed, len(ours) - len(missing), failed)
+
+    @cached_property
+    def _compilers(self) -> dict[str, str]:
+        languages = {kernel.recipe.language for kernel in self.kernels}
+        return {language: toolchain.identity(language) for language in sorted(languages)}
+
+    @cached_property
+    def _sources(self) -> dict[str, Sources]:
+        """Opened only once the build runs, as SCons may have had to generate them."""
+        return {kernel.name: _open_sources(kernel) for kernel in self.kernels}
 
     def _existing(self) -> Library | None:
         try:

@@ -1,4 +1,4 @@
-"""`vkiln setup`: the pinned compilers, Vulkan loader, validation layer and software driver, from conda-forge."""
+"""Fetching the pinned compilers, Vulkan loader, validation layer and software driver from conda-forge."""
 
 import asyncio
 import json

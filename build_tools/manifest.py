@@ -44,12 +44,13 @@ def load_kernels(places: Iterable[Path], *, full: bool = False) -> list[Kernel]:
         found = [kernel for manifest in manifests for kernel in read_manifest(manifest, full=full)]
         if not found:
             raise ManifestError(
-                f'There are no kernels in {place}. Add a {MANIFEST_NAME} with [NAME] and source = "NAME.comp".'
+                f'{place} has no kernels. Add a {MANIFEST_NAME} with [NAME] and source = "NAME.comp".'
             )
         for kernel in found:
             if (first := kernels.setdefault(kernel.name, kernel)).manifest != kernel.manifest:
                 raise ManifestError(
-                    f"{kernel.manifest}: {kernel.name}: duplicate kernel, also in {first.manifest}. Rename one."
+                    f"{kernel.manifest}: {kernel.name}: duplicate kernel, also in {first.manifest}. "
+                    "Rename one."
                 )
     return [kernels[name] for name in sorted(kernels)]
 
@@ -114,7 +115,7 @@ def _recipe(table: Field) -> Recipe:
     language = table.get("source").check(language_of, source)
     return Recipe(
         source=source,
-        include=tuple(map(_path, table.get("include", []).elements())),
+        include=tuple(map(_folder, table.get("include", []).elements())),
         entry=table.get("entry").of(str) if "entry" in table.value else None,
         target=table.get("target", DEFAULT_TARGET).one_of(SPIRV_OF_TARGET),
         flags=tuple(_flag(field, language) for field in table.get("flags", []).elements()),
@@ -130,6 +131,12 @@ def _path(field: Field) -> Path:
     if text.startswith(SHIPPED_PREFIX):
         return paths.KERNEL_SOURCES / text.removeprefix(SHIPPED_PREFIX)
     return field.file.parent.absolute() / text
+
+
+def _folder(field: Field) -> Path:
+    if os.path.isfile(path := _path(field)):  # noqa: PTH113 - it never raises
+        raise field.error(f"{path} is a file. List the folder that holds it.")
+    return path
 
 
 def _flag(field: Field, language: str) -> str:

@@ -52,7 +52,7 @@ def write_library(folder: Path, kernels: dict[str, BuiltKernel]) -> None:
     for name in names:
         index["kernels"][name] = kernels[name].record.copy()
         index["kernels"][name]["modules"] = [
-            module and rows[module.sha256] for module in kernels[name].modules
+            rows[module.sha256] if module else None for module in kernels[name].modules
         ]
 
     pack = bytearray()

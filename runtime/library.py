@@ -45,7 +45,7 @@ class Shader:
 
 
 class Library:
-    """The shaders in one output folder, as they were when it was opened: a later build does not disturb it."""
+    """The shaders in one output folder, as they were when it was opened, whatever later builds do."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)

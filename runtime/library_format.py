@@ -66,7 +66,7 @@ def read_index(folder: Path) -> Index:
         raise LibraryError(f"Cannot read {path}: {error.strerror}.") from None
     if (version := re.search(rb'"version": ?(\d{1,9})', data[:64])) and int(version[1]) > VERSION:
         raise LibraryError(
-            f"{path} has format version {int(version[1])}, and this vkiln reads up to {VERSION}. Upgrade vkiln."
+            f"{path} has format version {int(version[1])}; this vkiln reads up to {VERSION}. Upgrade vkiln."
         )
     try:
         head, body, tail = data.splitlines()

@@ -1,4 +1,4 @@
-"""What each `vkiln` command does. Each imports what it alone needs, so the base install serves those it can."""
+"""What each `vkiln` command does. Each imports what it alone needs, as the base install lacks some."""
 
 import hashlib
 import json

@@ -151,9 +151,9 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
     yield Table(
         "Shader builds",
         [row(result) for result in ours],
-        "Whole commands by the host's clock, from an empty cache, validation included. glsl and opencl: the "
-        "direct\nconvolution with chains of up to 2 stages. default: all built-in kernels. open: the library, and "
-        "one variant.\nPeak memory is that of the largest process.",
+        "Whole commands by the host's clock, validation included; builds start from an empty cache.\n"
+        "glsl, opencl: the direct convolution with chains of up to 2 stages. default: all built-in kernels.\n"
+        "open: opening the library and fetching one variant. Peak memory is that of the largest process.",
     )
 
 

@@ -86,7 +86,7 @@ def source(request):
 
 @pytest.fixture
 def fake_clspv(tmp_path, monkeypatch):
-    """Puts a shell script on PATH as clspv. It has the output path in $out, and the true compiler as `real`."""
+    """Puts a shell script on PATH as clspv. Its output path is $out, and the true compiler is `real`."""
     kind, path = toolchain.find_clspv()
     call = (
         "import ctypes, sys; argv = [word.encode() for word in sys.argv]; "

@@ -127,7 +127,8 @@ def test_devices(vkiln, dev):
 def test_export_files(built, vkiln, tmp_path):
     folder = tmp_path / "exported"
     vkiln("export", built.out, "-o", folder)
-    assert len(modules := list(folder.glob("*.spv"))) == 6
+    modules = list(folder.glob("*.spv"))
+    assert len(modules) == 6
     for module in modules:
         facts = json.loads(module.with_suffix(".json").read_text())
         assert module.read_bytes() == built.shader(facts["kernel"], **facts["variant"]).spirv

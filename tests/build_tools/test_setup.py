@@ -19,7 +19,7 @@ echo "$2" >>"$LOG"
 [ "$2" != "$FAIL_AT" ] || exit 1
 case $2 in
     venv) mkdir -p "$3/bin" && cp "$0" "$3/bin/python";;
-    vkiln) mkdir -p "$XDG_CACHE_HOME/vkiln/toolchain/lib" && touch "$XDG_CACHE_HOME/vkiln/toolchain/lib/libshaderc.so";;
+    vkiln) install -D /dev/null "$XDG_CACHE_HOME/vkiln/toolchain/lib/libshaderc.so";;
 esac
 """
 

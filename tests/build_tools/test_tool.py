@@ -26,7 +26,8 @@ def test_generated_sources_and_headers_are_made_first(project, source):
     inner = project.write("../inner.in", "#define V 1000\n")
     rules = f"""
 library = env.ShaderLibrary("out", "shaders")
-for target, source in {{"shaders/{source}": "source", "made/outer.h": "outer", "made/deep/inner.h": "inner"}}.items():
+made = {{"shaders/{source}": "source", "made/outer.h": "outer", "made/deep/inner.h": "inner"}}
+for target, source in made.items():
     env.Command(target, source + ".in", "sleep 0.1; cp $SOURCE $TARGET")
 Default(env.Command("shaders/copy.json", library, Copy("$TARGET", "$SOURCE")))
 """
