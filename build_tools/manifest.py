@@ -126,8 +126,8 @@ def _recipe(table: Field) -> Recipe:
 
 def _path(field: Field) -> Path:
     text = field.of(str).replace("\\", "/")
-    if "\0" in text:
-        raise field.error("a path cannot hold a NUL character.")
+    if not text or "\0" in text:
+        raise field.error(f"{text!r} is not a path.")
     if text.startswith(SHIPPED_PREFIX):
         return paths.KERNEL_SOURCES / text.removeprefix(SHIPPED_PREFIX)
     return field.file.parent.absolute() / text

@@ -5,6 +5,7 @@ decided here, from content: SCons would accept a truncated target, and is slow w
 """
 
 import posixpath
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -57,10 +58,15 @@ def build_now(places: list[Path], output: Path, options: Options) -> int:
     return 0
 
 
-def _library_node(env: Any, build: Build) -> Any:
-    def run(target: Any, source: Any, env: Any) -> Any:
+@dataclass(frozen=True)
+class _RunBuild:
+    """Not a closure, as SCons would walk through all that one holds to sign the action."""
+
+    build: Build
+
+    def __call__(self, target: Any, source: Any, env: Any) -> Any:
         try:
-            summary = build.run()
+            summary = self.build.run()
         except Error as error:
             return BuildError(errstr=str(error), exc_info=(None, error, None))
         print(summary, flush=True)
@@ -68,9 +74,11 @@ def _library_node(env: Any, build: Build) -> Any:
             raise SystemExit(CompileError.exit_status)  # SCons exits with 2 for any other kind of failure
         return None
 
+
+def _library_node(env: Any, build: Build) -> Any:
     scanner = ScannerBase(lambda *_: [node for k in build.kernels for node in _generated_inputs(env, k)])
     target = env.fs.File(str(build.output / INDEX_NAME))
-    index = env.Command(target, [], Action(run, None), target_scanner=scanner)
+    index = env.Command(target, [], Action(_RunBuild(build), None), target_scanner=scanner)
     env.AlwaysBuild(index)
     env.Precious(index)  # or SCons would delete the last good library before each build
     env.NoCache(index)

@@ -12,7 +12,7 @@ from vkiln.runtime import paths
 from vkiln.runtime.errors import ArgumentError
 from vkiln.runtime.files import write_atomically
 from vkiln.runtime.library import Library, Shader
-from vkiln.runtime.library_format import label, listed
+from vkiln.runtime.library_format import INDEX_NAME, label, listed
 
 SIZE_UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 NUMBER = r"\d+(?:\.\d*)?"
@@ -146,6 +146,8 @@ def _shader(words: list[str]) -> Shader:
     """Find `[LIBRARY] KERNEL [AXIS=VALUE ...]`, or read a .spv file. A label may be pasted as one word."""
     if len(words) == 1 and (file := Path(words[0])).suffix == ".spv":
         return Shader(file.name, {}, spirv := file.read_bytes(), hashlib.sha256(spirv).hexdigest())
+    if len(words) == 1 and (Path(words[0]) / INDEX_NAME).exists():
+        raise ArgumentError(f"Name a kernel after the library: {', '.join(Library(words[0]).kernels)}.")
     has_library = len(words) > 1 and "=" not in words[1].partition(" ")[0]
     library = _library(Path(words[0]) if has_library else None)
     first, *rest = words[has_library:]
