@@ -69,12 +69,11 @@ class Call(Work):
 
     def _bind(self, hidden: list[bytearray]) -> Bindings:
         engine, blocks = self.kernel.device.engine, iter(hidden)
-        regions, written = [], []
+        uses = []
         for buffer in self.kernel.entry.buffers:
             bound = self._regions[buffer.names[0]] if buffer.names else [engine.constant(bytes(next(blocks)))]
-            regions += bound
-            written += bound if buffer.written else []
-        return Bindings(self._pipeline.layout, regions, written)
+            uses += [(region, buffer.written) for region in bound]
+        return Bindings(self._pipeline.layout, uses)
 
 
 def _blank(buffer: Buffer) -> bytearray:

@@ -22,10 +22,10 @@ class Graph(Work):
         ]
         with device.engine.context.lock:
             device.engine.context.lease()
-            recording = device.engine.queue.recorder.record(flat)
-        self.device, self.shaders, self.commands = device, steps.shaders, (Replay(flat, recording),)
+            replay = device.engine.queue.recorder.record_replay(flat)
+        self.device, self.shaders, self.commands = device, steps.shaders, (replay,)
         self.length = len(flat)
-        self.barriers = recording.barriers
+        self.barriers = replay.recording.barriers
 
     def __repr__(self) -> str:
         return f"<Graph of {self.length} commands and {self.barriers} barriers>"

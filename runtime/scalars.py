@@ -16,13 +16,14 @@ _INTEGERS = {"bool": (4, 0, 1)} | {  # size, lowest, highest
     for size in (1, 2, 4, 8)
     for sign in "sui"
 }
+_WHOLES = (int, np.integer, np.bool_)
 _REALS = (float, int, np.floating, np.integer, DTYPES["bf16"].type)
 
 
 def pack_scalar(kind: str, value: object, name: str) -> bytes:
     if kind in _INTEGERS:
         size, lowest, highest = _INTEGERS[kind]
-        if not isinstance(value, int | np.integer | np.bool_):
+        if not isinstance(value, _WHOLES):
             raise ArgumentError(f"{name} must be an integer, not {_described(value)}.")
         if not lowest <= (number := int(value)) <= highest:
             raise ArgumentError(f"{name}={number} is out of range for {kind}: {lowest} to {highest}.")

@@ -1,6 +1,7 @@
 """What a command buffer can hold. A command never changes, and keeps alive all that it uses."""
 
 from collections.abc import Callable
+from itertools import count
 from typing import TYPE_CHECKING
 
 from vkiln.runtime.driver.api import NULL, ffi, vk
@@ -10,27 +11,38 @@ from vkiln.runtime.driver.memory import Region
 from vkiln.runtime.driver.pipeline import Pipeline
 
 if TYPE_CHECKING:
-    from vkiln.runtime.driver.recorder import Encoder, Recording
+    from vkiln.runtime.driver.encoder import Encoder
+    from vkiln.runtime.driver.recorder import Recording
 
 _BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
+_serial_numbers = count()
 
 
 class Command:
-    footprint: Footprint = NOTHING
-    writes_host = False  # it writes memory that the host may read
-    on_done: Callable[[], None] | None = None  # runs under the lock once the device has finished it
+    """`on_done` runs under the lock once the device has finished the command."""
+
+    __slots__ = ("footprint", "on_done", "serial", "writes_host")
     is_replay = False
-    has_run_alone = False
-    recording: "Recording | None" = None  # a command buffer of its own, which is submitted again and again
+
+    def __init__(
+        self,
+        footprint: Footprint = NOTHING,
+        writes_host: bool = False,
+        on_done: Callable[[], None] | None = None,
+    ) -> None:
+        self.footprint, self.writes_host, self.on_done = footprint, writes_host, on_done
+        self.serial = next(_serial_numbers)
 
     def record(self, out: "Encoder") -> None:
         raise NotImplementedError
 
 
 class Dispatch(Command):
+    __slots__ = ("bindings", "groups", "pipeline", "push")
+
     def __init__(self, pipeline: Pipeline, bindings: Bindings, push: bytes, groups: tuple[int, ...]) -> None:
         self.pipeline, self.bindings, self.push, self.groups = pipeline, bindings, push, groups
-        self.footprint, self.writes_host = bindings.footprint, bindings.writes_host
+        Command.__init__(self, bindings.footprint, bindings.writes_host)
 
     def record(self, out: "Encoder") -> None:
         functions, buffer, last = out.functions, out.buffer, out.last_dispatch
@@ -49,15 +61,15 @@ class Dispatch(Command):
                 functions.vkCmdPushConstants(buffer, layout.handle, COMPUTE, 0, len(push), push)
             out.last_dispatch = self
         x, y, z = self.groups
-        functions.vkCmdDispatch(buffer, x, y, z)
+        out.dispatch(buffer, x, y, z)
 
 
 class Copy(Command):
     """Between two regions of one size that do not overlap."""
 
     def __init__(self, source: Region, target: Region, on_done: Callable[[], None] | None = None) -> None:
-        self._source, self._target, self.on_done = source, target, on_done
-        self.footprint, self.writes_host = Footprint([source.span], [target.span]), target.on_host
+        super().__init__(Footprint([source.span], [target.span]), target.on_host, on_done)
+        self._source, self._target = source, target
 
     def record(self, out: "Encoder") -> None:
         source, target = self._source, self._target
@@ -70,7 +82,7 @@ class Fill(Command):
 
     def __init__(self, target: Region, word: int) -> None:
         self._target, self._word = target, word
-        self.footprint, self.writes_host = Footprint(writes=[target.span]), target.on_host
+        super().__init__(Footprint(writes=[target.span]), target.on_host)
 
     def record(self, out: "Encoder") -> None:
         target = self._target
@@ -84,6 +96,6 @@ class Replay(Command):
 
     def __init__(self, commands: list[Command], recording: "Recording") -> None:
         self.commands, self.recording = commands, recording
-        self.footprint = Footprint()
+        super().__init__(Footprint())
         for footprint in {command.footprint for command in commands}:
             self.footprint.include(footprint)

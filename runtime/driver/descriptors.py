@@ -89,8 +89,12 @@ class Bindings:
 
     __slots__ = ("__weakref__", "footprint", "regions", "sets", "writes_host")
 
-    def __init__(self, layout: Layout, regions: Sequence[Region], written: Sequence[Region]) -> None:
-        self.regions = regions
-        self.sets = layout.write_sets(self, regions)
-        self.footprint = Footprint([region.span for region in regions], [region.span for region in written])
-        self.writes_host = any(region.on_host for region in written)
+    def __init__(self, layout: Layout, uses: Sequence[tuple[Region, bool]]) -> None:
+        """`uses` has each descriptor's region, in slot order, and whether the kernel writes it."""
+        self.regions = [region for region, _ in uses]
+        self.sets = layout.write_sets(self, self.regions)
+        self.footprint = Footprint(
+            [region.span for region, written in uses if not written],
+            [region.span for region, written in uses if written],
+        )
+        self.writes_host = any(written and region.on_host for region, written in uses)

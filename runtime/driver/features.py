@@ -33,6 +33,7 @@ EXTENSIONS: dict[str, _Struct | None] = {
     "VK_KHR_shader_clock": _known("ShaderClockFeaturesKHR"),
     "VK_KHR_shader_integer_dot_product": _known("ShaderIntegerDotProductFeatures"),
     "VK_KHR_shader_subgroup_uniform_control_flow": _known("ShaderSubgroupUniformControlFlowFeaturesKHR"),
+    "VK_KHR_synchronization2": _known("Synchronization2Features"),
     "VK_KHR_workgroup_memory_explicit_layout": _known("WorkgroupMemoryExplicitLayoutFeaturesKHR"),
     "VK_KHR_zero_initialize_workgroup_memory": _known("ZeroInitializeWorkgroupMemoryFeatures"),
     "VK_NV_cooperative_matrix": _Struct(1000249000, ["cooperativeMatrixNV", "robustMatrixAccessNV"]),

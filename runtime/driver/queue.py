@@ -45,6 +45,7 @@ class Queue:
         self._signal = vk.VkTimelineSemaphoreSubmitInfo(pSignalSemaphoreValues=[0])
         self._info = vk.VkSubmitInfo(pNext=self._signal, pSignalSemaphores=[self.timeline.semaphore])
         self._info_pointer, self._ticket = ffi.addressof(self._info), self._signal.pSignalSemaphoreValues
+        self._buffers: Handle = NULL  # what `_info` points at
         self._held: list[Command] = []
         self._holder = Lane(1, 1)
         self._in_flight: deque[tuple[int, Sequence[Command], list[Handle]]] = deque()
@@ -58,7 +59,12 @@ class Queue:
                 self._held += commands
             else:
                 self._submit(commands)
-        self.wait(ticket, deadline)
+                self._retire()
+        # Time after the device finishes counts in full, so tidying is left to the next call if it can be.
+        if self._held or any(map(_on_done, commands)):
+            self.wait(ticket, deadline)
+        else:
+            self.timeline.wait(ticket, deadline)
 
     def put(self, commands: Sequence[Command], lane: Lane) -> None:
         """Queue commands. They are submitted now if the lane has a free slot, or its batch is full."""
@@ -94,8 +100,6 @@ class Queue:
         self.timeline.wait(ticket, deadline)
         with self._lock:
             self._retire()
-        if self.context.messages:
-            self.context.check(0, "running work")
 
     def is_done(self, ticket: int) -> bool:
         with self._lock:
@@ -138,11 +142,13 @@ class Queue:
         context.lease()
         ticket = timeline.submitted + 1
         if timeline.completed == timeline.submitted:  # a submission sees all that the host saw finish
-            self._hazards.restart(NOTHING)
+            self._hazards.pending = NOTHING
         try:
             borrowed: list[Handle] = []
-            buffers = ffi.new("VkCommandBuffer[]", self.recorder.encode(commands, self._hazards, borrowed))
-            info.commandBufferCount, info.pCommandBuffers, self._ticket[0] = len(buffers), buffers, ticket
+            buffers = self.recorder.encode(commands, self._hazards, borrowed)
+            if buffers is not self._buffers:
+                self._buffers, info.commandBufferCount, info.pCommandBuffers = buffers, len(buffers), buffers
+            self._ticket[0] = ticket
             submit = context.functions.vkQueueSubmit
             self._in_flight.append((ticket, commands, borrowed))
             # Python raises KeyboardInterrupt only at calls and loops, so these two lines happen together.
@@ -152,9 +158,9 @@ class Queue:
                 timeline.submitted, self._held = ticket - 1, list(commands) if lane else []
                 context.check(result, "submitting work")
         except BaseException:
-            self._hazards.restart(EVERYTHING)  # it may have counted on barriers that never went in
+            self._hazards.pending = EVERYTHING  # it may have counted on barriers that never went in
             if timeline.submitted < ticket and self._in_flight and self._in_flight[-1][0] == ticket:
-                self.recorder.spare += self._in_flight.pop()[2]
+                self._in_flight.pop()
             raise
         if lane:
             lane.tickets.append(ticket)
@@ -168,6 +174,6 @@ class Queue:
         while in_flight and in_flight[0][0] <= completed:
             for on_done in filter(None, map(_on_done, in_flight[0][1])):
                 on_done()
-            self.recorder.spare += in_flight.popleft()[2]
+            self.recorder.buffers.spare += in_flight.popleft()[2]
         self.retired = completed
         self.context.collect()

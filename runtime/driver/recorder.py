@@ -1,53 +1,33 @@
-"""Turns commands into command buffers, with a barrier at each hazard and nowhere else."""
+"""Turns commands into command buffers, with a barrier at each hazard and nowhere else.
 
-from collections.abc import Iterable, Sequence
+Recording a command from Python takes longer than a tiny dispatch runs. But programs loop, so a run of
+commands that comes a second time is kept, and from then on is only submitted.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
 
-from vkiln.runtime.driver.api import NULL, Functions, Handle, ffi, vk
-from vkiln.runtime.driver.commands import Command, Dispatch
+from vkiln.runtime.driver.api import Handle, ffi
+from vkiln.runtime.driver.commands import Command, Replay
 from vkiln.runtime.driver.context import Context
+from vkiln.runtime.driver.encoder import ONCE, REUSABLE, CommandBuffers
 from vkiln.runtime.driver.hazards import Footprint, Hazards
 
-_STAGES = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
-_WRITES = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
-_READS = vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_UNIFORM_READ_BIT | vk.VK_ACCESS_TRANSFER_READ_BIT
-_BARRIER = ffi.new(
-    "VkMemoryBarrier*", vk.VkMemoryBarrier(srcAccessMask=_WRITES, dstAccessMask=_READS | _WRITES)
-)
-_HOST_BARRIER = ffi.new(
-    "VkMemoryBarrier*", vk.VkMemoryBarrier(srcAccessMask=_WRITES, dstAccessMask=vk.VK_ACCESS_HOST_READ_BIT)
-)
-_ONCE, _REUSABLE = (
-    ffi.new("VkCommandBufferBeginInfo*", vk.VkCommandBufferBeginInfo(flags=flags))
-    for flags in (
-        vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT,
-        vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT,
-    )
-)
-_is_replay, _writes_host = attrgetter("is_replay"), attrgetter("writes_host")
-
-
-class Encoder:
-    """A command buffer that is being recorded."""
-
-    __slots__ = ("buffer", "functions", "last_dispatch")
-
-    def __init__(self, functions: Functions, buffer: Handle) -> None:
-        self.functions, self.buffer = functions, buffer
-        self.last_dispatch: Dispatch | None = None
-
-    def barrier(self, stages: int = _STAGES, access: Handle = _BARRIER) -> None:
-        self.functions.vkCmdPipelineBarrier(self.buffer, _STAGES, stages, 0, 1, access, 0, NULL, 0, NULL)
+RUN_LENGTH = 32  # a batch is cut into runs of this length, which repeat even where whole batches do not
+_RUNS_KEPT, _RUNS_REMEMBERED = 512, 2048
+_BUFFER_ARRAY = ffi.typeof("VkCommandBuffer[]")
+_is_replay, _serial, _writes_host = map(attrgetter, ("is_replay", "serial", "writes_host"))
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
     """A reusable command buffer, and what its neighbours need to know to order themselves around it."""
 
-    buffer: Handle
+    alone: Handle  # an array of the one buffer
+    after_barrier: Handle  # the same, after a buffer that holds only a barrier
     barriers: int
     head: Footprint  # touched before its first barrier
     tail: Footprint  # touched after its last
@@ -58,21 +38,75 @@ class Recorder:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        info = vk.VkCommandPoolCreateInfo(
-            flags=vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
-            queueFamilyIndex=context.physical.queue_family,
-        )
-        pool = context.create_permanent("CommandPool", info)
-        self._request = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
-        self.spare: list[Handle] = []
+        self.buffers = CommandBuffers(context)
         self.barriers = 0  # how many were placed in all
-        out = self._begin(_REUSABLE)
+        # By serial numbers, which keep nothing alive. Whoever asks for a run holds its commands, and so
+        # all that its recording uses.
+        self._kept: dict[tuple[int, ...], Recording] = {}
+        self._seen: set[int] = set()
+        out = self.buffers.begin(REUSABLE)
         out.barrier()
-        self._lone_barrier = self._end(out, ())
+        self._lone_barrier = out.end(writes_host=False)
 
-    def record(self, commands: Sequence[Command]) -> Recording:
+    def record_replay(self, commands: list[Command]) -> Replay:
+        replay = Replay(commands, recording := self._record(commands))
+        self._context.on_release(replay, partial(self.buffers.spare.append, recording.alone[0]))
+        return replay
+
+    def encode(self, commands: Sequence[Command], hazards: Hazards, borrowed: list[Handle]) -> Handle:
+        """Return the buffers of one submission. Those put in `borrowed` are spare when it is done."""
+        if len(commands) <= RUN_LENGTH and (recording := self._kept.get(tuple(map(_serial, commands)))):
+            return self._replay(recording, hazards)
+        buffers: list[Handle] = []
+        for part in self._parts(commands, borrowed):
+            if isinstance(part, Recording):
+                buffers.extend(self._replay(part, hazards))
+            else:
+                buffers.append(self._record_once(part, hazards))
+                borrowed.append(buffers[-1])
+        return ffi.new(_BUFFER_ARRAY, buffers)
+
+    def _parts(self, commands: Sequence[Command], borrowed: list[Handle]) -> list[Recording | list[Command]]:
+        """Split commands into those that have a recording, and stretches of those that do not."""
+        parts: list[Recording | list[Command]] = []
+        for is_replay, group in groupby(commands, _is_replay):
+            stretch = list(group)
+            if is_replay:
+                parts += map(attrgetter("recording"), stretch)
+                continue
+            for start in range(0, len(stretch), RUN_LENGTH):
+                run = stretch[start : start + RUN_LENGTH]
+                if recording := self._if_repeated(run, borrowed):
+                    parts.append(recording)
+                elif parts and isinstance(parts[-1], list):
+                    parts[-1] += run
+                else:
+                    parts.append(run)
+        return parts
+
+    def _if_repeated(self, run: list[Command], borrowed: list[Handle]) -> Recording | None:
+        key = tuple(map(_serial, run))
+        if key not in self._kept:
+            if hash(key) not in self._seen:
+                if len(self._seen) == _RUNS_REMEMBERED:
+                    self._seen.clear()
+                self._seen.add(hash(key))
+                return None
+            if len(self._kept) == _RUNS_KEPT:  # the oldest may be in flight, but not after this submission
+                borrowed.append(self._kept.pop(next(iter(self._kept))).alone[0])
+            self._kept[key] = self._record(run)
+        return self._kept[key]
+
+    def _replay(self, recording: Recording, hazards: Hazards) -> Handle:
+        needs_barrier = hazards.admit(recording.head)
+        if recording.barriers:
+            hazards.pending = recording.tail
+        self.barriers += needs_barrier + recording.barriers
+        return recording.after_barrier if needs_barrier else recording.alone
+
+    def _record(self, commands: list[Command]) -> Recording:
         """Record for any number of submissions, whatever will come before them."""
-        out, hazards = self._begin(_REUSABLE), Hazards()
+        out, hazards = self.buffers.begin(REUSABLE), Hazards()
         head, barriers = None, 0
         for command in commands:
             before = hazards.pending
@@ -80,63 +114,18 @@ class Recorder:
                 out.barrier()
                 head, barriers = head or before, barriers + 1
             command.record(out)
-        recording = Recording(self._end(out, commands), barriers, head or hazards.pending, hazards.pending)
-        self._context.on_release(recording, partial(self.spare.append, out.buffer))
-        return recording
-
-    def encode(self, commands: Sequence[Command], hazards: Hazards, borrowed: list[Handle]) -> list[Handle]:
-        """Return the buffers of one submission. Those in `borrowed` go back to `spare` when it is done."""
-        if len(commands) == 1:
-            command = commands[0]
-            if command.recording is None and command.has_run_alone:
-                command.recording = self.record(commands)
-            if command.recording is not None:
-                return self._replay(command.recording, hazards)
-            command.has_run_alone = True
-        buffers = []
-        for is_replay, run in groupby(commands, _is_replay):
-            if is_replay:
-                for command in run:
-                    assert command.recording is not None
-                    buffers += self._replay(command.recording, hazards)
-            else:
-                buffers.append(buffer := self._record_once(list(run), hazards))
-                borrowed.append(buffer)
-        return buffers
-
-    def _replay(self, recording: Recording, hazards: Hazards) -> list[Handle]:
-        needs_barrier = hazards.admit(recording.head)
-        if recording.barriers:
-            hazards.restart(recording.tail)
-        self.barriers += needs_barrier + recording.barriers
-        return [self._lone_barrier, recording.buffer] if needs_barrier else [recording.buffer]
+        buffer = out.end(any(map(_writes_host, commands)))
+        alone, after_barrier = (
+            ffi.new(_BUFFER_ARRAY, [buffer]),
+            ffi.new(_BUFFER_ARRAY, [self._lone_barrier, buffer]),
+        )
+        return Recording(alone, after_barrier, barriers, head or hazards.pending, hazards.pending)
 
     def _record_once(self, commands: list[Command], hazards: Hazards) -> Handle:
-        out = self._begin(_ONCE)
+        out = self.buffers.begin(ONCE)
         for command in commands:
             if hazards.admit(command.footprint):
                 out.barrier()
                 self.barriers += 1
             command.record(out)
-        return self._end(out, commands)
-
-    def _begin(self, usage: Handle) -> Encoder:
-        context = self._context
-        if not self.spare:
-            handle = ffi.new("VkCommandBuffer*")
-            result = context.functions.vkAllocateCommandBuffers(
-                context.handle, ffi.addressof(self._request), handle
-            )
-            context.check(result, "allocating a command buffer")
-            self.spare.append(handle[0])
-        buffer = self.spare.pop()
-        if result := context.functions.vkBeginCommandBuffer(buffer, usage):
-            context.check(result, "recording commands")
-        return Encoder(context.functions, buffer)
-
-    def _end(self, out: Encoder, commands: Iterable[Command]) -> Handle:
-        if any(map(_writes_host, commands)):
-            out.barrier(vk.VK_PIPELINE_STAGE_HOST_BIT, _HOST_BARRIER)
-        if (result := out.functions.vkEndCommandBuffer(out.buffer)) or self._context.messages:
-            self._context.check(result, "recording commands")
-        return out.buffer
+        return out.end(any(map(_writes_host, commands)))

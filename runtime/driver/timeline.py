@@ -48,6 +48,8 @@ class Timeline:
         except (KeyboardInterrupt, WaitTimeoutError):
             self.given_up = max(self.given_up, ticket)
             raise
+        if self._context.messages:
+            self._context.check(0, "running work")
 
     def _watch(self, ticket: int, until: float) -> None:
         context, semaphore, value = self._context, self.semaphore, ffi.new("uint64_t*")

@@ -6,7 +6,7 @@ from functools import partial
 from vkiln.runtime.driver.api import Handle, ffi, vk
 from vkiln.runtime.driver.commands import Command
 from vkiln.runtime.driver.context import Context
-from vkiln.runtime.driver.recorder import Encoder
+from vkiln.runtime.driver.encoder import Encoder
 from vkiln.runtime.errors import UnsupportedError
 
 _AFTER_EARLIER_COMMANDS = vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT
@@ -45,6 +45,7 @@ class Timers:
 
 class Start(Command):
     def __init__(self, pool: Handle) -> None:
+        super().__init__()
         self._pool = pool
 
     def record(self, out: Encoder) -> None:
@@ -55,7 +56,8 @@ class Start(Command):
 
 class Stop(Command):
     def __init__(self, pool: Handle, on_done: Callable[[], None]) -> None:
-        self._pool, self.on_done = pool, on_done
+        super().__init__(on_done=on_done)
+        self._pool = pool
 
     def record(self, out: Encoder) -> None:
         out.functions.vkCmdWriteTimestamp(out.buffer, _AFTER_EARLIER_COMMANDS, self._pool, 1)

@@ -86,18 +86,26 @@ class Gate:
 
 @pytest.fixture
 def stall(dev):
-    """stall() stops all later work on `dev` from running until the gate that it returns is opened."""
+    """stall() stops all later work on a device from running until the gate that it returns is opened."""
     gates = []
 
-    def close_gate():
-        dev.wait()
-        gates.append(Gate(dev))
+    def close_gate(device=dev):
+        device.wait()
+        gates.append(Gate(device))
         return gates[-1]
 
     yield close_gate
     for gate in gates:
         gate.open()
     dev.wait()
+
+
+@pytest.fixture(scope="session")
+def unvalidated_dev():
+    """For opening a gate under another thread's wait. The layer hears of the opening only after the driver
+    does, so it can miss that the wait has ended, and then reports hazards that are not there."""
+    with vkiln.Device() as device:
+        yield device
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Lavapipe hides a missing barrier, so these tests count barriers too, and the layer checks every hazard."""
 
 import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from vkiln.runtime.driver import recorder
+from vkiln.runtime.driver.commands import Dispatch
 from vkiln.runtime.driver.errors import ValidationError
 from vkiln.runtime.driver.hazards import Footprint, Hazards
 from vkiln.runtime.errors import ArgumentError
@@ -50,7 +53,7 @@ def test_barriers_in_a_graph(dev, add, shift):
 
 def test_barriers_across_submissions_streams_and_graphs(dev, add, shift, u32, stall):
     a, b, c, d = u32(0), u32(0), u32(0), u32(0)
-    graph, recorder = dev.graph([add(c), shift(c, d)]), dev.engine.queue.recorder
+    graph, queue = dev.graph([add(c), shift(c, d)]), dev.engine.queue
     first, second, gate = dev.stream(depth=9, batch=1), dev.stream(depth=9, batch=1), stall()
     for stream, work, barriers in [
         (first, add(a), 0),
@@ -60,9 +63,9 @@ def test_barriers_across_submissions_streams_and_graphs(dev, add, shift, u32, st
         (second, add(a), 0),
         (second, add(d), 1),
     ]:
-        before = recorder.barriers
+        before = queue.recorder.barriers
         stream.run(work)
-        assert recorder.barriers - before == barriers
+        assert queue.recorder.barriers - before == barriers
     gate.open()
     assert [np.asarray(x)[0] for x in (a, b, c, d)] == [2, 1, 2, 3]
 
@@ -125,6 +128,32 @@ def test_scalars_are_captured_when_run_or_recorded(dev, add, u32, stall):
         dev.run(call)
     dev.run(call.set(amount=10_000))
     assert np.asarray(x) == 1110 + 1 + 1000 + 3000 + 10_000
+
+
+def test_a_loop_is_recorded_only_until_it_repeats(dev, add, shift, u32, monkeypatch):
+    a, b, recorded, record = u32(0), u32(0), [], Dispatch.record
+    loop = Steps([add(a), shift(a, b, 1), shift(b, a)] * 40)
+    monkeypatch.setattr(Dispatch, "record", lambda self, out: recorded.append(1) or record(self, out))
+    for _ in range(2):
+        dev.run(loop)
+    recorded.clear()
+    dev.run(loop)
+    assert (recorded, np.asarray(a)[0]) == ([], 240)
+
+
+def test_kept_recordings_hold_no_memory_and_give_way_while_in_flight(own_dev, add, stall, monkeypatch):
+    monkeypatch.setattr(recorder, "_RUNS_KEPT", 2)
+    x, stream = own_dev.zeros(1, np.uint32), own_dev.stream(depth=99, batch=1)
+    gate = stall(own_dev)
+    for amount in range(10):
+        call = add(x, amount)
+        for _ in range(3):
+            stream.run(call)
+    gate.open()
+    assert np.asarray(x) == 3 * 45
+    region = weakref.ref(x.region)
+    del x, call
+    assert region() is None
 
 
 def test_work_lists_its_shaders(dev, shaders, add, shift, u32):

@@ -42,9 +42,9 @@ def test_held_work_goes_in_with_no_background_thread(dev, add, u32, stall, trigg
 
 
 @pytest.mark.parametrize(("depth", "batch", "accepted"), [(1, 1, 1), (3, 1, 3), (2, 10, 11)])
-def test_depth_and_batch_bound_what_is_queued(dev, add, u32, stall, depth, batch, accepted):
-    call, stream = add(x := u32(0)), dev.stream(depth=depth, batch=batch)
-    gate = stall()
+def test_depth_and_batch_bound_what_is_queued(unvalidated_dev, add, stall, depth, batch, accepted):
+    call, stream = add(x := unvalidated_dev.zeros(1, "u32")), unvalidated_dev.stream(depth=depth, batch=batch)
+    gate = stall(unvalidated_dev)
     for _ in range(accepted):
         stream.run(call)
     one_more = threading.Thread(target=stream.run, args=[call])

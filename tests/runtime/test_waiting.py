@@ -35,11 +35,12 @@ def test_a_time_out_leaves_the_work_queued(dev, add, u32, stall):
     assert (download.result()[0], np.asarray(x)[0]) == (1, 2)
 
 
-def test_a_long_wait_blocks_and_lets_other_threads_use_the_device(dev, add, u32, stall, monkeypatch):
-    call, functions, blocked = add(x := u32(0)), dev.engine.context.functions, threading.Event()
+def test_a_long_wait_blocks_and_lets_other_threads_use_the_device(unvalidated_dev, add, stall, monkeypatch):
+    dev = unvalidated_dev
+    call, functions, blocked = add(x := dev.zeros(1, "u32")), dev.engine.context.functions, threading.Event()
     wait = functions.vkWaitSemaphores
     monkeypatch.setattr(functions, "vkWaitSemaphores", lambda *arguments: blocked.set() or wait(*arguments))
-    gate = stall()
+    gate = stall(dev)
     with ThreadPoolExecutor(1) as threads:
         waiter = threads.submit(dev.run, call, 60)
         assert blocked.wait(60)

@@ -1,0 +1,91 @@
+"""Command buffers: a pool of them, and one while it is being recorded."""
+
+from collections.abc import Callable
+from functools import partial
+
+from vkiln.runtime.driver.api import NULL, Handle, ffi, vk
+from vkiln.runtime.driver.commands import Dispatch
+from vkiln.runtime.driver.context import Context
+
+_STAGES = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
+_WRITES = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
+_READS = vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_UNIFORM_READ_BIT | vk.VK_ACCESS_TRANSFER_READ_BIT
+ONCE = ffi.new(
+    "VkCommandBufferBeginInfo*",
+    vk.VkCommandBufferBeginInfo(flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT),
+)
+REUSABLE = ffi.new(
+    "VkCommandBufferBeginInfo*",
+    vk.VkCommandBufferBeginInfo(flags=vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT),
+)
+
+
+class _Barrier:
+    """Makes everything written so far visible to some later accesses."""
+
+    def __init__(self, stages: int, accesses: int) -> None:
+        self._old = vk.VkMemoryBarrier(srcAccessMask=_WRITES, dstAccessMask=accesses)
+        self._new = vk.VkDependencyInfo(
+            pMemoryBarriers=[
+                vk.VkMemoryBarrier2(
+                    srcStageMask=_STAGES, srcAccessMask=_WRITES, dstStageMask=stages, dstAccessMask=accesses
+                )
+            ]
+        )
+        self._old_arguments = (_STAGES, stages, 0, 1, ffi.addressof(self._old), 0, NULL, 0, NULL)
+        self._new_argument = ffi.addressof(self._new)
+
+    def recorder(self, context: Context, buffer: Handle) -> Callable[[], None]:
+        # cffi charges by the argument, which makes the newer call the faster by far.
+        if "synchronization2" in context.info.features:
+            return partial(context.functions.vkCmdPipelineBarrier2KHR, buffer, self._new_argument)
+        return partial(context.functions.vkCmdPipelineBarrier, buffer, *self._old_arguments)
+
+
+_FOR_DEVICE = _Barrier(_STAGES, _READS | _WRITES)
+_FOR_HOST = _Barrier(vk.VK_PIPELINE_STAGE_HOST_BIT, vk.VK_ACCESS_HOST_READ_BIT)
+
+
+class Encoder:
+    """One command buffer, with what is bound in it and its most frequent calls at hand."""
+
+    __slots__ = ("_context", "barrier", "buffer", "dispatch", "functions", "last_dispatch")
+
+    def __init__(self, context: Context, buffer: Handle) -> None:
+        self._context, self.functions, self.buffer = context, context.functions, buffer
+        self.barrier, self.dispatch = _FOR_DEVICE.recorder(context, buffer), self.functions.vkCmdDispatch
+        self.last_dispatch: Dispatch | None = None
+
+    def end(self, writes_host: bool) -> Handle:
+        self.last_dispatch = None
+        if writes_host:
+            _FOR_HOST.recorder(self._context, self.buffer)()
+        if (result := self.functions.vkEndCommandBuffer(self.buffer)) or self._context.messages:
+            self._context.check(result, "recording commands")
+        return self.buffer
+
+
+class CommandBuffers:
+    """Its callers hold the lock, and put a buffer back in `spare` when nothing will run it again."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        info = vk.VkCommandPoolCreateInfo(
+            flags=vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
+            queueFamilyIndex=context.physical.queue_family,
+        )
+        pool = context.create_permanent("CommandPool", info)
+        self._request = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
+        self.spare: list[Handle] = []
+
+    def begin(self, usage: Handle) -> Encoder:
+        context, functions = self._context, self._context.functions
+        if not self.spare:
+            handle = ffi.new("VkCommandBuffer*")
+            result = functions.vkAllocateCommandBuffers(context.handle, ffi.addressof(self._request), handle)
+            context.check(result, "allocating a command buffer")
+            self.spare.append(handle[0])
+        buffer = self.spare.pop()
+        if result := functions.vkBeginCommandBuffer(buffer, usage):
+            context.check(result, "recording commands")
+        return Encoder(context, buffer)
