@@ -6,7 +6,6 @@
 #include "output.h"
 
 #define SUM4 VALUE4(DTYPE)
-#define THREADS 128
 #define ROWS 8
 #define COLUMNS 2
 
@@ -18,17 +17,20 @@ typedef struct {
     uint channels, filters; // of a group
     uint filter_height, filter_width, taps, phase_slots;
     uint log_depth;          // a step has 2^log_depth fours of channels
-    uint log_across_filters; // work-items side by side along the filters
     uint float_bias;         // else it has the sums' type
-    uint unused;
+    uint spare_0, spare_1;   // a uniform buffer holds whole vectors
 } Problem;
 
 #define STRIDE_Y (STRIDE ? STRIDE : p.stride_y)
 #define STRIDE_X (STRIDE ? STRIDE : p.stride_x)
 #define DEPTH (1u << p.log_depth)
-#define SLOT_SIZE (DEPTH | 1) // odd, so that neighbouring slots lie in different banks
-#define ACROSS_FILTERS (1u << p.log_across_filters)
-#define ACROSS_PIXELS (THREADS >> p.log_across_filters)
+#define STRIP_SIZE (p.slots.x | 1) // odd, so that a pixel's fours lie in different banks
+
+// The work-group's shape is the one thing that the driver knows as a constant. Its first axis runs along memory.
+#define PIXEL_AXIS (NHWC ? 1 : 0)
+#define ACROSS_PIXELS get_local_size(PIXEL_AXIS)
+#define ACROSS_FILTERS get_local_size(1 - PIXEL_AXIS)
+#define THREADS (ACROSS_PIXELS * ACROSS_FILTERS)
 #define TILE_QUADS (COLUMNS * ACROSS_FILTERS)
 #define FILTER_QUADS ((p.filters + 3) / 4)
 
@@ -62,31 +64,31 @@ SUM4 load_channels(Problem p, global const STORAGE(DTYPE) *x, global const STORA
 // With a stride, the columns are dealt into phases, so that neighbouring positions read neighbouring slots.
 void stage_strip(Problem p, Tile tile, global const STORAGE(DTYPE) *x, global const STORAGE4(DTYPE) *x_quads,
                  local SUM4 *strip, uint down, uint right, uint first_four) {
-    for (uint i = get_local_id(0); i < p.slots.x * DEPTH; i += THREADS) {
+    for (uint i = get_local_linear_id(); i < p.slots.x * DEPTH; i += THREADS) {
         uint four = NHWC ? i & (DEPTH - 1) : quotient(i, p.slots);
         uint column = NHWC ? i >> p.log_depth : i - four * p.slots.x;
         uint along = STRIDE == 1 ? column : quotient(column, p.phases), phase = STRIDE == 1 ? 0 : column - along * p.phases.x;
-        strip[(phase * p.phase_slots + along) * SLOT_SIZE + four] =
+        strip[four * STRIP_SIZE + phase * p.phase_slots + along] =
             load_channels(p, x, x_quads, tile.position + along, down, right + phase, tile.group, 4 * (first_four + four));
     }
 }
 
-// weights is [group][filter row][run of taps][channel][tap][quad], and taps is a part of its last three axes.
+// weights is [group][filter row][run of taps][four channels][tap][channel][quad]. taps is a part of the last four axes.
 void stage_taps(Problem p, Tile tile, global const SUM4 *weights, local SUM4 *taps, uint first_row) {
-    uint own = get_local_id(0), quad = min(tile.quad + (own & (TILE_QUADS - 1)), FILTER_QUADS - 1);
-    uint from = (first_row + (own >> p.log_across_filters) / COLUMNS) * FILTER_QUADS + quad;
-    for (uint i = own; i < 4 * DEPTH * p.taps * TILE_QUADS; i += THREADS, from += ACROSS_PIXELS / COLUMNS * FILTER_QUADS)
-        taps[i] = weights[from];
+    for (uint i = get_local_linear_id(); i < DEPTH * p.taps * 4 * TILE_QUADS; i += THREADS)
+        taps[i] = weights[(first_row + i / TILE_QUADS) * FILTER_QUADS + min(tile.quad + i % TILE_QUADS, FILTER_QUADS - 1)];
 }
 
-void accumulate(Problem p, local const SUM4 *strip, local const SUM4 *taps, uint own_pixel, uint own_quad, SUM4 *sums) {
+void accumulate(Problem p, local const SUM4 *strip, local const SUM4 *taps, SUM4 *sums) {
     for (uint tap = 0; tap < p.taps; tap++) {
-        uint offset = tap * p.dilation_x, slot = offset % STRIDE_X * p.phase_slots + offset / STRIDE_X + own_pixel;
-        for (uint four = 0; four < DEPTH; four++) {
+        uint offset = tap * p.dilation_x;
+        uint slot = offset % STRIDE_X * p.phase_slots + offset / STRIDE_X + get_local_id(PIXEL_AXIS);
+        uint quad = tap * 4 * TILE_QUADS + get_local_id(1 - PIXEL_AXIS);
+        for (uint four = 0; four < DEPTH; four++, slot += STRIP_SIZE, quad += p.taps * 4 * TILE_QUADS) {
             SUM4 pixels[ROWS];
-            EACH (i, ROWS) pixels[i] = strip[(slot + i * ACROSS_PIXELS) * SLOT_SIZE + four];
+            EACH (i, ROWS) pixels[i] = strip[slot + i * ACROSS_PIXELS];
             EACH (c, 4) EACH (j, COLUMNS) {
-                SUM4 weight = taps[((4 * four + c) * p.taps + tap) * TILE_QUADS + own_quad + j * ACROSS_FILTERS];
+                SUM4 weight = taps[quad + c * TILE_QUADS + j * ACROSS_FILTERS];
                 EACH (i, ROWS) sums[i * COLUMNS + j] += pixels[i][c] * weight;
             }
         }
@@ -109,16 +111,12 @@ void finish(Problem p, SUM4 sums, uint position, uint group, uint quad, global c
 }
 
 // x and x_quads are the same memory.
-__attribute__((reqd_work_group_size(THREADS, 1, 1)))
 kernel void conv(global const STORAGE(DTYPE) *x, global const STORAGE4(DTYPE) *x_quads, global const SUM4 *weights,
                  global const uint4 *bias, constant Problem *problem, local SUM4 *staged, OUTPUT_PARAMETERS) {
     Problem p = *problem;
-    local SUM4 *strip = staged, *taps = staged + p.slots.x * SLOT_SIZE;
+    local SUM4 *strip = staged, *taps = staged + DEPTH * STRIP_SIZE;
     Tile tile = own_tile(p);
-    // Neighbouring work-items own neighbours in memory.
-    uint own = get_local_id(0), channel_fours = (p.channels + 3) / 4;
-    uint own_pixel = NHWC ? own >> p.log_across_filters : own & (ACROSS_PIXELS - 1);
-    uint own_quad = NHWC ? own & (ACROSS_FILTERS - 1) : own / ACROSS_PIXELS;
+    uint channel_fours = (p.channels + 3) / 4;
 
     SUM4 sums[ROWS * COLUMNS];
     EACH (i, ROWS * COLUMNS) sums[i] = 0;
@@ -130,14 +128,14 @@ kernel void conv(global const STORAGE(DTYPE) *x, global const STORAGE4(DTYPE) *x
                 stage_strip(p, tile, x, x_quads, strip, row * p.dilation_y, tap * p.dilation_x, four);
                 stage_taps(p, tile, weights, taps, 4 * (first_tap * channel_fours + four * p.taps));
                 barrier(CLK_LOCAL_MEM_FENCE);
-                accumulate(p, strip, taps, own_pixel, own_quad, sums);
+                accumulate(p, strip, taps, sums);
             }
 
     // Shifting the sums down, rather than indexing them, keeps them in registers and the chain's code single.
 #pragma nounroll
     for (uint i = 0; i < ROWS * COLUMNS; i++) {
-        finish(p, sums[0], tile.position + own_pixel + i / COLUMNS * ACROSS_PIXELS, tile.group,
-               tile.quad + own_quad + i % COLUMNS * ACROSS_FILTERS, bias, OUTPUT_ARGUMENTS);
+        finish(p, sums[0], tile.position + get_local_id(PIXEL_AXIS) + i / COLUMNS * ACROSS_PIXELS, tile.group,
+               tile.quad + get_local_id(1 - PIXEL_AXIS) + i % COLUMNS * ACROSS_FILTERS, bias, OUTPUT_ARGUMENTS);
         EACH (k, ROWS * COLUMNS - 1) sums[k] = sums[k + 1];
     }
 }

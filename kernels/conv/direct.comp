@@ -16,20 +16,20 @@ const uint TILE_PIXELS = ROWS * ACROSS_PIXELS, TILE_FILTERS = 4 * TILE_QUADS;
 #include "strip.glsl"
 
 const uint CHANNEL_FOURS = (CHANNELS + 3) / 4;
-const uint SLOT_SIZE = DEPTH | 1; // odd, so that neighbouring slots lie in different banks
+const uint STRIP_SIZE = SLOTS | 1; // odd, so that a pixel's fours lie in different banks
 
-// [group][filter row][run of taps][channel][tap][quad]
+// [group][filter row][run of taps][four channels][tap][channel][quad]
 layout(binding = 2) readonly buffer Weights { SUM4 weights[]; };
 
-shared SUM4 strip[SLOTS * SLOT_SIZE];              // [slot][four channels]
-shared SUM4 taps[4 * DEPTH * TAPS * TILE_QUADS]; // [channel][tap][quad]
+shared SUM4 strip[DEPTH * STRIP_SIZE];           // [four channels][slot]
+shared SUM4 taps[DEPTH * TAPS * 4 * TILE_QUADS]; // [four channels][tap][channel][quad]
 
 void stage_strip(Tile tile, uint down, uint right, uint first_four) {
     EACH (turn, (SLOTS * DEPTH + THREADS - 1) / THREADS) {
         uint i = turn * THREADS + gl_LocalInvocationIndex;
         uint column = NHWC ? i / DEPTH : i % SLOTS, four = NHWC ? i % DEPTH : i / SLOTS;
         if (i < SLOTS * DEPTH)
-            strip[slot_of(column) * SLOT_SIZE + four] =
+            strip[four * STRIP_SIZE + slot_of(column)] =
                 load_channels(moved(corner_of_column(tile, column), down, right), 4 * (first_four + four));
     }
 }
@@ -48,9 +48,9 @@ SUM4 sums[ROWS * COLUMNS];
 void accumulate(uint own_pixel, uint own_quad) {
     [[dont_unroll]] for (uint tap = 0; tap < TAPS; tap++) EACH (four, DEPTH) {
         SUM4 pixels[ROWS];
-        EACH (i, ROWS) pixels[i] = strip[(first_slot(tap) + own_pixel + i * ACROSS_PIXELS) * SLOT_SIZE + four];
+        EACH (i, ROWS) pixels[i] = strip[four * STRIP_SIZE + first_slot(tap) + own_pixel + i * ACROSS_PIXELS];
         EACH (c, 4) EACH (j, COLUMNS) {
-            SUM4 weight = taps[((4 * four + c) * TAPS + tap) * TILE_QUADS + own_quad + j * ACROSS_FILTERS];
+            SUM4 weight = taps[((four * TAPS + tap) * 4 + c) * TILE_QUADS + own_quad + j * ACROSS_FILTERS];
             EACH (i, ROWS) sums[i * COLUMNS + j] += pixels[i][c] * weight;
         }
     }

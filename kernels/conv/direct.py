@@ -30,14 +30,15 @@ class Direct(StripMethod):
     def staged_quads(self, tile: Tile, taps: int) -> tuple[int, int]:
         """The sizes of the strip and of the taps in shared memory."""
         pixels, filters = self.tile_size(tile)
-        return self.problem.slots(pixels, taps) * (tile.depth | 1), tile.depth * taps * filters
+        return (self.problem.slots(pixels, taps) | 1) * tile.depth, tile.depth * taps * filters
 
     def shared_bytes(self, tile: Tile, taps: int) -> int:
         return _QUAD_BYTES * sum(self.staged_quads(tile, taps))
 
     def pack(self, weights: NDArray[Any]) -> NDArray[Any]:
         padded = pad_axis(pad_axis(weights.astype(self.sum_type), 1, 4), 2, 4)
-        return padded.reshape(*padded.shape[:4], -1, self.taps).transpose(0, 3, 4, 2, 5, 1)
+        split = padded.reshape(*padded.shape[:2], -1, 4, self.problem.y.taps, self.problem.x.taps // self.taps, self.taps)
+        return split.transpose(0, 4, 5, 2, 6, 3, 1)
 
     def cost(self, tile: Tile, extent: Extent) -> float:
         p, warps = self.problem, ceil_div(tile.workers, 32)
@@ -79,10 +80,10 @@ class DirectOpencl(Direct):
     impl, kernel = "opencl", "conv_opencl"
 
     def candidates(self) -> Iterator[Tile]:
-        # direct.cl fixes the register tile and the 128 work-items, and takes the rest as powers of two.
-        for across, depth in product([1, 2, 4, 8, 16, 32], [1, 2, 4, 8]):
-            tile = Tile(8, 2, 128 // across, across, depth)
-            if self.channel_fours % depth == 0 and self.fits(tile, tile.workers):
+        # direct.cl fixes the register tile, and takes the depth as a power of two.
+        for threads, across, depth in product([64, 128, 256], [1, 2, 4, 8, 16], [1, 2, 4, 8]):
+            tile = Tile(8, 2, threads // across, across, depth)
+            if self.channel_fours % depth == 0 and self.fits(tile, threads):
                 yield tile
 
     def launch(self, tile: Tile, extent: Extent, float_bias: bool) -> Launch:
@@ -101,7 +102,7 @@ class DirectOpencl(Direct):
             *(extent.out_width, extent.out_rows, extent.height, extent.width, p.y.before, p.x.before),
             *(p.y.stride, p.x.stride, p.y.dilation, p.x.dilation, p.channels, p.filters),
             *(p.y.taps, p.x.taps, self.taps, slots // phases),
-            *(tile.depth.bit_length() - 1, tile.across_filters.bit_length() - 1, float_bias, 0),
+            *(tile.depth.bit_length() - 1, float_bias, 0, 0),
         ]
         # Each size of local memory is a pipeline of its own, so there are only a few.
         room = ceil_div(self.shared_bytes(tile, self.taps), _LOCAL_STEP) * _LOCAL_STEP
@@ -109,4 +110,6 @@ class DirectOpencl(Direct):
             "problem": self.device.array(np.array(fields).astype(np.uint32)),
             "staged": min(room, self.limits.max_compute_shared_memory_size) // _QUAD_BYTES,
         }
-        return Launch(self.workgroups(tile, extent), {}, arguments)
+        across = tile.across_pixels, tile.across_filters
+        local_size = across[::-1] if p.layout == "nhwc" else across
+        return Launch(self.workgroups(tile, extent), dict(enumerate((*local_size, 1))), arguments)

@@ -18,7 +18,6 @@ vec4 post_ops(vec4 v, uvec4 at) { return v; }
 
 // The codes are constants so that the driver keeps only each stage's own operation and loads.
 #define DECLARE_CODE(name, i) layout(constant_id = 1000 + i) const uint name = 0;
-#define LIST_CODE(name, i) name,
 EACH_STAGE(DECLARE_CODE, STAGE_CODE_)
 
 layout(set = POST_OPS_SET, binding = 0) uniform StageParameters { uvec4 stage_parameters[STAGE_ENTRIES * STAGES]; };
@@ -59,16 +58,18 @@ uvec4 load_operand(uint stage, uint code, uvec4 at) {
     return bits;
 }
 
+vec4 apply_stage(uint stage, uint code, vec4 v, uvec4 at) {
+    vec3 p = float_of(stage_parameters[STAGE_ENTRIES * stage].xyz);
+    uvec4 bits = load_operand(stage, code, at);
+    EACH (i, 4) v[i] = p.z * apply_operation(OPERATION(code), v[i], decode(bits[i], OPERAND_TYPE(code)), p.x, p.y);
+    return v;
+}
+
 // The chain applied to four results, given their flat indices in the output, all of which must exist.
+// It is no loop: a driver judges one too large to unroll before it has folded the codes.
 vec4 post_ops(vec4 v, uvec4 at) {
-    uint codes[] = {EACH_STAGE(LIST_CODE, STAGE_CODE_)};
-    EACH (stage, STAGES) {
-        uint code = codes[stage];
-        if (code == 0) continue;
-        vec3 p = float_of(stage_parameters[STAGE_ENTRIES * stage].xyz);
-        uvec4 bits = load_operand(stage, code, at);
-        EACH (i, 4) v[i] = p.z * apply_operation(OPERATION(code), v[i], decode(bits[i], OPERAND_TYPE(code)), p.x, p.y);
-    }
+#define APPLY_STAGE(code, i) if (code != 0) v = apply_stage(min(i, STAGES - 1), code, v, at);
+    EACH_STAGE(APPLY_STAGE, STAGE_CODE_)
     return v;
 }
 #endif

@@ -7,7 +7,6 @@
 #include <vkiln/prelude.h>
 #include <vkiln/stages.h>
 
-// All 32 operands are declared. clspv drops those from STAGES on, which nothing reads.
 #define DECLARE_OPERAND(name, i) , global const uint *name
 #define PASS_OPERAND(name, i) , name
 #define POST_OPS_PARAMETERS global const uint4 *stage_parameters EACH_STAGE(DECLARE_OPERAND, operand_)

@@ -59,12 +59,24 @@
 #define MAX_RUNS 3
 #define STAGE_ENTRIES 7
 
-// F(name, i) for every i below 32, each with a name of its own: each level doubles the one before.
+// EACH_STAGE(F, name) is F(name00000, 0) F(name00001, 1) and so on, up to the power of two that holds STAGES.
 #define TWICE_1(F, name, i) F(name##0, 2 * (i)) F(name##1, 2 * (i) + 1)
 #define TWICE_2(F, name, i) TWICE_1(F, name##0, 2 * (i)) TWICE_1(F, name##1, 2 * (i) + 1)
 #define TWICE_3(F, name, i) TWICE_2(F, name##0, 2 * (i)) TWICE_2(F, name##1, 2 * (i) + 1)
 #define TWICE_4(F, name, i) TWICE_3(F, name##0, 2 * (i)) TWICE_3(F, name##1, 2 * (i) + 1)
+#if STAGES > 16
 #define EACH_STAGE(F, name) TWICE_4(F, name##0, 0) TWICE_4(F, name##1, 1)
+#elif STAGES > 8
+#define EACH_STAGE(F, name) TWICE_4(F, name##0, 0)
+#elif STAGES > 4
+#define EACH_STAGE(F, name) TWICE_3(F, name##00, 0)
+#elif STAGES > 2
+#define EACH_STAGE(F, name) TWICE_2(F, name##000, 0)
+#elif STAGES > 0
+#define EACH_STAGE(F, name) TWICE_1(F, name##0000, 0)
+#else
+#define EACH_STAGE(F, name)
+#endif
 
 float apply_operation(uint operation, float v, float operand, float a, float b) {
     switch (operation) {
