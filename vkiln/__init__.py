@@ -7,9 +7,15 @@ from importlib import import_module
 from typing import Any
 
 _NAMES_BY_MODULE = {
-    "runtime.errors": ["Error"],
+    "runtime.errors": ["Error", "ArgumentError", "UnsupportedError"],
+    "runtime.driver.errors": [
+        *("NoDeviceError", "OutOfMemoryError", "WaitTimeoutError"),
+        *("DeviceLostError", "ClosedError", "ValidationError"),
+    ],
+    "runtime.reflection": ["InvalidShaderError"],
+    "runtime.work": ["Steps"],
     "runtime.library": ["Library", "Shader"],
-    "runtime.device": ["Device"],
+    "runtime.device": ["Device", "list_devices"],
     "build_tools.tool": ["scons_tool"],
     "kernels.conv.host": ["Conv2d"],
     "kernels.postops.host": ["PostOps"],
