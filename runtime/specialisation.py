@@ -63,6 +63,7 @@ def pipeline_source(
         Slot(b.set, b.binding, b.kind, lengths[b.names[0]] if b.count == 0 else b.count or 1)
         for b in entry.buffers
     )
+    slots += tuple(Slot(b.set, b.binding, b.kind, b.count or 1, used=False) for b in entry.idle_buffers)
     push_end = max(
         [entry.push_bytes, *(f.offset + f.size for f in entry.push_constants + entry.launch_fields)]
     )

@@ -20,6 +20,7 @@ class Slot(NamedTuple):
     binding: int
     kind: str
     length: int
+    used: bool = True  # an unused slot stays empty, but NVIDIA's compiler crashes if the layout lacks it
 
 
 class Layout:
@@ -33,10 +34,11 @@ class Layout:
         info = vk.VkPipelineLayoutCreateInfo(pSetLayouts=self._set_layouts, pPushConstantRanges=ranges)
         self.handle = context.create_permanent("PipelineLayout", info)
         self._unused: list[Handle] = []  # each is an array of `set_count` sets
-        self._targets = ffi.new("VkDescriptorBufferInfo[]", sum(slot.length for slot in slots))
-        self._writes = ffi.new("VkWriteDescriptorSet[]", len(slots))
+        self._used = [slot for slot in slots if slot.used]
+        self._targets = ffi.new("VkDescriptorBufferInfo[]", sum(slot.length for slot in self._used))
+        self._writes = ffi.new("VkWriteDescriptorSet[]", len(self._used))
         first = 0
-        for write, slot in zip(self._writes, slots, strict=True):
+        for write, slot in zip(self._writes, self._used, strict=True):
             write.sType = vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET
             write.dstBinding, write.descriptorType = slot.binding, _TYPES[slot.kind]
             write.descriptorCount, write.pBufferInfo = slot.length, self._targets + first
@@ -65,9 +67,9 @@ class Layout:
             context.on_release(owner, partial(self._unused.append, sets))
             # An empty range is not allowed; one byte still gives a kernel's length() zero.
             self._targets[0 : len(regions)] = [(r.block.buffer, r.offset, r.size or 1) for r in regions]
-            for write, slot in zip(self._writes, self._slots, strict=True):
+            for write, slot in zip(self._writes, self._used, strict=True):
                 write.dstSet = sets[slot.set]
-            context.functions.vkUpdateDescriptorSets(context.handle, len(self._slots), self._writes, 0, NULL)
+            context.functions.vkUpdateDescriptorSets(context.handle, len(self._used), self._writes, 0, NULL)
             return sets
 
     def _add_pool(self) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from vkiln.runtime.spirv.binary import Op, Storage, text, truncated
 from vkiln.runtime.spirv.interface import Buffer, EntryPoint, Field
-from vkiln.runtime.spirv.reader import Reader, Variable
+from vkiln.runtime.spirv.reader import BUFFERS, Reader, Variable
 
 _KERNEL, _ARGUMENT_INFO, _PUSHED_VALUE, _LOCAL, _WORK_DIM, _REQUIRED_SIZE = 1, 2, 7, 11, 14, 24
 _BUFFERS, _BUFFERED_VALUES, _CONSTANT_DATA = (3, 4), (5, 6), (21, 22)
@@ -113,8 +113,9 @@ class KernelReader:
 
     def _buffer(self, buffer: Buffer) -> Buffer:
         slot = [buffer.set, buffer.binding]
-        variables = [variable for variable in self._variables if list(self._reader.slot(variable)) == slot]
-        variables = [v for v in variables if v.storage in (Storage.UNIFORM, Storage.STORAGE_BUFFER)]
+        variables = [
+            v for v in self._variables if v.storage in BUFFERS and list(self._reader.slot(v)) == slot
+        ]
         for argument in self._of_kind(*_BUFFERS):
             if argument.numbers == slot:
                 scalar, _ = _parse_type(argument.type_name)

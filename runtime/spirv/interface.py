@@ -56,6 +56,7 @@ class EntryPoint:
     buffers: tuple[Buffer, ...]
     push_constants: tuple[Field, ...]
     constants: tuple[Constant, ...]
+    idle_buffers: tuple[Buffer, ...] = ()  # declared for it, but never touched by its code
     local_size_ids: tuple[int | None, ...] = (None, None, None)  # the constants that set `local_size`
     float_modes: tuple[str, ...] = ()  # such as "SignedZeroInfNanPreserveFloat32"
     unsupported: tuple[str, ...] = ()  # resources that the runtime cannot bind, in words

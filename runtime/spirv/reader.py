@@ -11,6 +11,7 @@ from vkiln.runtime.spirv.interface import Buffer, Constant, EntryPoint, Field
 from vkiln.runtime.spirv.layout import Layout
 from vkiln.runtime.spirv.usage import Usage
 
+BUFFERS = (Storage.UNIFORM, Storage.STORAGE_BUFFER)
 _LOCAL_SIZE, _LOCAL_SIZE_ID, _WORKGROUP_SIZE_BUILT_IN = 17, 38, 25
 _FLOAT_MODES = {
     4459: "DenormPreserve",
@@ -61,16 +62,22 @@ class Reader:
         """Return the part of an entry point that both languages declare in the same way."""
         local_size, local_size_ids = self._local_size(function)
         modes = self.binary.declarations(Op.EXECUTION_MODE)
+        used, declared = (
+            {self.slot(v) for v in variables if v.storage in BUFFERS},
+            self._declared(function, name),
+        )
+        pushed = [v for v in variables + declared if v.storage == Storage.PUSH_CONSTANT]
         return EntryPoint(
             name=name,
             local_size=(local_size[0], local_size[1], local_size[2]),
             shared_bytes=self._shared_bytes(variables),
-            push_bytes=max(
-                (self.layout.size(v.type) for v in variables if v.storage == Storage.PUSH_CONSTANT), default=0
-            ),
+            push_bytes=max((self.layout.size(variable.type) for variable in pushed), default=0),
             buffers=self._buffers(variables),
             push_constants=(),
             constants=tuple(self._named_constants(local_size_ids)),
+            idle_buffers=self._buffers(
+                [variable for variable in declared if self.slot(variable) not in used]
+            ),
             local_size_ids=tuple(local_size_ids),
             float_modes=tuple(
                 f"{_FLOAT_MODES[mode]}Float{operands[0]}"
@@ -83,6 +90,12 @@ class Reader:
         """Return a resource's set and binding."""
         find = self.binary.decorations.get
         return find((variable.id, Decoration.DESCRIPTOR_SET), 0), find((variable.id, Decoration.BINDING), 0)
+
+    def _declared(self, function: int, name: str) -> list[Variable]:
+        entries = self.binary.declarations(Op.ENTRY_POINT)
+        first = 2 + len(name.encode()) // 4 + 1  # after the model, the function and the name
+        listed = {result for entry in entries if entry[1] == function for result in entry[first:]}
+        return self.variables(listed if len(entries) > 1 else None)
 
     def _local_size(self, function: int) -> tuple[list[int], list[int | None]]:
         binary, parts = self.binary, []
@@ -112,7 +125,7 @@ class Reader:
     def _buffers(self, variables: list[Variable]) -> tuple[Buffer, ...]:
         by_slot: dict[tuple[int, int], Buffer] = {}
         for variable in variables:
-            if variable.storage in (Storage.UNIFORM, Storage.STORAGE_BUFFER):
+            if variable.storage in BUFFERS:
                 buffer, slot = self._buffer(variable), self.slot(variable)
                 by_slot[slot] = _merge(by_slot[slot], buffer) if slot in by_slot else buffer
         return tuple(by_slot[slot] for slot in sorted(by_slot))

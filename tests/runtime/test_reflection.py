@@ -62,6 +62,10 @@ def test_opencl_unused_parameters(shaders):
     assert (named.unused, named.dropped, bare.unused, bare.dropped) == (("unused",), 0, (), 1)
 
 
+def test_buffers_that_are_declared_but_untouched_are_listed_for_the_layout(shaders):
+    assert [buffer.binding for buffer in entry(shaders, "opencl", "scale").idle_buffers] == [1]
+
+
 def test_entry_points(shaders):
     module = reflect(shaders.get("opencl").spirv)
     assert module.entry("pick").local_size == (4, 1, 1)
