@@ -23,6 +23,8 @@ from vkiln.bench.results import Result
 from vkiln.runtime.device import Device
 from vkiln.runtime.errors import Error
 
+MOST_CRASHES_IN_A_ROW = 5
+
 
 @dataclass
 class Run:
@@ -65,8 +67,8 @@ def _outcomes(
 ) -> Generator[Result | Untimed, None, None]:
     """One outcome for each benchmark, from a new process; and from another if that one crashes."""
     context = multiprocessing.get_context("spawn")
-    pending, threads = deque(benchmarks), THREADS
-    while pending:
+    pending, threads, crashes = deque(benchmarks), THREADS, 0
+    while pending and crashes < MOST_CRASHES_IN_A_ROW:
         receiver, sender = context.Pipe(duplex=False)
         names = [each.name for each in pending]
         worker = context.Process(target=_work, args=(sender, names, threads, options, scratch, earlier))
@@ -77,9 +79,11 @@ def _outcomes(
                 if isinstance(message, Error):
                     raise message
                 pending.popleft()
+                crashes = 0
                 yield message
         except EOFError:
             worker.join()
+            crashes += 1
             if threads > 1:
                 threads = 1  # any of those prepared together may be to blame: take them one at a time
             elif pending:
@@ -91,6 +95,8 @@ def _outcomes(
                 worker.kill()  # also once it is done: some peers crash while they unload
                 worker.join()
             receiver.close()
+    for each in pending:
+        yield Untimed(each.name, f"not tried: the measuring process crashed {crashes} times in a row", 1)
 
 
 def _start_shielded(worker: BaseProcess) -> None:

@@ -80,22 +80,13 @@ def _figures(result: Result, results: Sequence[Result]) -> Row:
 
 def method(results: Sequence[Result]) -> str:
     """The clock, the state of the cache and the precision of each library among `results`."""
-    lines = (
-        f"{each.peer or 'vkiln'}: "
-        + "; ".join(
-            filter(
-                None,
-                [
-                    each.metadata.get("peer_version"),
-                    each.metadata.get("precision"),
-                    f"{each.metadata.get('clock')} clock",
-                    f"cache {each.metadata.get('cache')}",
-                ],
-            )
-        )
-        for each in results
-    )
-    return "\n".join(dict.fromkeys(lines))
+    forms = {"peer_version": "{}", "precision": "{}", "clock": "{} clock", "cache": "cache {}"}
+
+    def line(result: Result) -> str:
+        facts = (form.format(result.metadata[key]) for key, form in forms.items() if key in result.metadata)
+        return f"{result.peer or 'vkiln'}: {'; '.join(facts)}"
+
+    return "\n".join(dict.fromkeys(map(line, results)))
 
 
 def mean_row(label: str, ratios: Sequence[float]) -> Row:
