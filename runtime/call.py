@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from vkiln.runtime.driver.commands import Dispatch
 from vkiln.runtime.driver.descriptors import Bindings
-from vkiln.runtime.driver.memory import Region
+from vkiln.runtime.driver.memory import PADDING, Region
 from vkiln.runtime.driver.pipeline import Pipeline
 from vkiln.runtime.errors import ArgumentError, suggest
 from vkiln.runtime.reflection import Buffer
@@ -39,7 +39,8 @@ class Call(Work):
             pack_field(blocks[0], field, launch.get(field.name, (0, 0, 0)), field.name)
         self._pack(blocks, scalars)
         self._blocks = blocks
-        self.commands = (Dispatch(pipeline, self._bind(blocks[1:]), bytes(blocks[0]), groups),)
+        self._on_done = kernel.log.note if kernel.log else None
+        self.commands = (Dispatch(pipeline, self._bind(blocks[1:]), bytes(blocks[0]), groups, self._on_done),)
 
     def __repr__(self) -> str:
         return f"<Call of {self.kernel.label} on {self.groups} groups>"
@@ -50,7 +51,7 @@ class Call(Work):
         self._pack(blocks, {**scalars, **more} if scalars else more)
         bindings = self.commands[0].bindings if blocks[1:] == self._blocks[1:] else self._bind(blocks[1:])
         self.commands, self._blocks = (
-            (Dispatch(self._pipeline, bindings, bytes(blocks[0]), self.groups),),
+            (Dispatch(self._pipeline, bindings, bytes(blocks[0]), self.groups, self._on_done),),
             blocks,
         )
         return self
@@ -78,4 +79,4 @@ class Call(Work):
 
 def _blank(buffer: Buffer) -> bytearray:
     size = max([buffer.min_size, *(field.offset + field.size for field in buffer.fields)])
-    return bytearray.fromhex(buffer.data).ljust(size, b"\0")
+    return bytearray.fromhex(buffer.data).ljust(size + -size % PADDING, b"\0")  # drivers read whole words

@@ -4,14 +4,27 @@ import re
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from hashlib import sha256
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vkiln.runtime.array import Array
+from vkiln.runtime.driver.commands import Copy, Fill
 from vkiln.runtime.errors import Error
-from vkiln.runtime.spirv.printf import LOG_WORDS, Format
+from vkiln.runtime.library import Shader
+from vkiln.runtime.specialisation import module_of
+from vkiln.runtime.spirv.printf import DEBUG_PRINTF, LOG_NAME, LOG_WORDS, Format, logging_version
 
+if TYPE_CHECKING:
+    from vkiln.runtime.device import Device
+
+_WORDS = LOG_WORDS + 2
 _FAILURE = re.compile(r"ASSUME (\d+, \d+, \d+) (.*)", re.DOTALL)
+# When glslang turns a condition into text, it drops the space between an operator and a name.
+_BEFORE_A_NAME = re.compile(r"(?<=[\w)\]] )[-+*/%<>=!&|^?:]+(?=[A-Za-z_])|,(?=[A-Za-z_])")
 _CONVERSION = re.compile(r"%%|%([-+ #0]*\d*(?:\.\d*)?)(?:v(\d+))?(hh|hl|h|l)?(ul|[diouxXfFeEgGaAcs])")
 
 
@@ -21,17 +34,50 @@ class AssumptionError(Error, AssertionError):
     exit_status = 1
 
 
-def report(kernel: str, log: NDArray[np.uint32], formats: Mapping[int, Format]) -> None:
+class Log:
+    """The buffer that a kernel prints into. The first wait after the kernel has run empties it."""
+
+    def __init__(self, device: "Device", label: str, formats: Mapping[int, Format]) -> None:
+        self._label, self._formats, self._queue = label, formats, device.engine.queue
+        self._region, self._copy = (device.engine.allocate(4 * _WORDS, kind) for kind in ("device", "host"))
+        self._reset = Fill(self._region.part(0, 4), 0)
+        self._queue.run([self._reset])
+
+    def array(self, device: "Device") -> Array:
+        """Not kept: queued work refers to the log, and must not keep a dropped device open."""
+        return Array(device, self._region, (_WORDS,), np.dtype(np.uint32))
+
+    def note(self) -> None:
+        self._queue.reports[self._report] = None
+
+    def _report(self, deadline: float) -> None:
+        # In the queue's order, as later calls of the kernel may be writing already.
+        self._queue.run([Copy(self._region, self._copy), self._reset], deadline)
+        del self._queue.reports[self._report]
+        _show(self._label, self._copy.host.view(np.uint32), self._formats)
+
+
+def with_log(device: "Device", shader: Shader) -> tuple[Shader, Log | None]:
+    """Return the module to compile, and its log if it prints."""
+    names = [buffer.names for entry in module_of(shader).entry_points for buffer in entry.buffers]
+    if (LOG_NAME,) not in names and DEBUG_PRINTF.encode() not in shader.spirv:
+        return shader, None
+    spirv, formats = logging_version(shader.spirv)
+    return replace(shader, spirv=spirv, sha256=sha256(spirv).hexdigest()), Log(device, shader.label, formats)
+
+
+def _show(kernel: str, log: NDArray[np.uint32], formats: Mapping[int, Format]) -> None:
     """Print the lines in a kernel's log, then raise if any of them is a failed ASSUME."""
     failures = []
-    for line in _lines(log[1 : 1 + min(int(log[0]), LOG_WORDS)].tobytes(), formats):
+    for line in _lines(log[1 : 1 + min(int(log[0]), LOG_WORDS - 1)].tobytes(), formats):
         if failure := _FAILURE.fullmatch(line):
             failures.append((tuple(map(int, failure[1].split(","))), failure[2]))
         else:
             print(line.removesuffix("\n"))
-    full = log[0] > LOG_WORDS
+    full = log[0] >= LOG_WORDS  # clspv leaves the last word unused.
     if failures:
         invocation, condition = min(failures, key=lambda failure: failure[0][::-1])
+        condition = _BEFORE_A_NAME.sub(r"\g<0> ", condition)
         more = f" It was the first of {'over ' * bool(full)}{len(failures)} failures." * (len(failures) > 1)
         raise AssumptionError(f"ASSUME({condition}) failed in {kernel}, at invocation {invocation}.{more}")
     if full:

@@ -1,12 +1,14 @@
 """Kernels: one entry point of a module, compiled for one device."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from vkiln.runtime.arguments import Signature, regions_of
 from vkiln.runtime.call import Call
+from vkiln.runtime.debug import with_log
 from vkiln.runtime.driver.pipeline import Pipeline
 from vkiln.runtime.errors import ArgumentError, UnsupportedError
 from vkiln.runtime.launch import Extent, as_extent, check_groups, check_local_size, dividing_local_size
@@ -18,6 +20,7 @@ from vkiln.runtime.specialisation import (
     pipeline_source,
     specialise,
 )
+from vkiln.runtime.spirv.printf import LOG_NAME
 
 if TYPE_CHECKING:
     from vkiln.runtime.device import Device
@@ -31,6 +34,8 @@ class Kernel:
         self, device: "Device", shader: Shader, constants: ConstantValues, entry: str | None
     ) -> None:
         self.device, self.shader, self.label = device, shader, shader.label
+        shader, self.log = with_log(device, shader)
+        self._runnable = shader
         declared = module_of(shader).entry(entry)
         if declared.unsupported:
             raise UnsupportedError(f"{self.label} uses {declared.unsupported[0]}. vkiln binds only buffers.")
@@ -48,7 +53,8 @@ class Kernel:
         )
         self._needs_work_dim = module_of(shader).language == "opencl" and "work_dim" in unset
         self._unsized = [buffer.names[0] for buffer in self.entry.buffers if buffer.count == 0]
-        self.signature = Signature(self.label, self.entry, self._local_arguments)
+        given = tuple(buffer for buffer in self.entry.buffers if buffer.names != (LOG_NAME,))
+        self.signature = Signature(self.label, replace(self.entry, buffers=given), self._local_arguments)
         self._pipelines: dict[object, Pipeline] = {}
         if not (self._size_is_free or self._local_arguments or self._needs_work_dim or self._unsized):
             self._pipeline({}, {})
@@ -72,6 +78,8 @@ class Kernel:
     ) -> Call:
         """Check the arguments and the launch. `grid` counts invocations and `groups` counts workgroups."""
         values = self.signature.match(self._merged(arguments, more))
+        if self.log:
+            values[LOG_NAME] = self.log.array(self.device)
         if (grid is None) == (groups is None):
             raise ArgumentError(f"{self.label}: give either grid= (invocations) or groups= (workgroups).")
         launch: Any = groups if grid is None else grid
@@ -137,7 +145,7 @@ class Kernel:
         key = *late.items(), *lengths.values()
         if key not in self._pipelines:
             constants = self._constants | pack_constants(self.label, self.entry, late)
-            entry = specialise(self.shader, self.entry.name, constants) if late else self.entry
-            source = pipeline_source(self.device.info, self.shader, entry, constants, lengths)
+            entry = specialise(self._runnable, self.entry.name, constants) if late else self.entry
+            source = pipeline_source(self.device.info, self._runnable, entry, constants, lengths)
             self._pipelines[key] = self.device.engine.compiler.compile(source)
         return self._pipelines[key]

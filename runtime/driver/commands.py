@@ -1,6 +1,7 @@
 """What a command buffer can hold. A command never changes, and keeps alive all that it uses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING
 
@@ -40,9 +41,16 @@ class Command:
 class Dispatch(Command):
     __slots__ = ("bindings", "groups", "pipeline", "push")
 
-    def __init__(self, pipeline: Pipeline, bindings: Bindings, push: bytes, groups: tuple[int, ...]) -> None:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        bindings: Bindings,
+        push: bytes,
+        groups: tuple[int, ...],
+        on_done: Callable[[], None] | None = None,
+    ) -> None:
         self.pipeline, self.bindings, self.push, self.groups = pipeline, bindings, push, groups
-        Command.__init__(self, bindings.footprint, bindings.writes_host)
+        Command.__init__(self, bindings.footprint, bindings.writes_host, on_done)
 
     def record(self, out: "Encoder") -> None:
         functions, buffer, last = out.functions, out.buffer, out.last_dispatch
@@ -96,6 +104,12 @@ class Replay(Command):
 
     def __init__(self, commands: list[Command], recording: "Recording") -> None:
         self.commands, self.recording = commands, recording
-        super().__init__(Footprint())
+        callbacks = dict.fromkeys(command.on_done for command in commands if command.on_done)
+        super().__init__(Footprint(), on_done=partial(_call_each, callbacks) if callbacks else None)
         for footprint in {command.footprint for command in commands}:
             self.footprint.include(footprint)
+
+
+def _call_each(callbacks: Iterable[Callable[[], None]]) -> None:
+    for callback in callbacks:
+        callback()

@@ -5,7 +5,7 @@ order of the calls, and held work already knows its ticket: the next one.
 """
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import inf
 from operator import attrgetter
 from time import perf_counter
@@ -49,6 +49,8 @@ class Queue:
         self._held: list[Command] = []
         self._holder = Lane(1, 1)
         self._in_flight: deque[tuple[int, Sequence[Command], list[Handle]]] = deque()
+        self.reports: dict[Callable[[float], None], None] = {}  # for the next wait to call; they may raise
+        self._reporting = False
         self.retired = 0  # the last ticket whose results have been handed over
 
     def run(self, commands: Sequence[Command], deadline: float = inf) -> None:
@@ -98,6 +100,22 @@ class Queue:
         if self._held:
             self.flush(deadline)
         self.timeline.wait(ticket, deadline)
+        with self._lock:
+            self._retire()
+            if self.reports and not self._reporting:
+                self._report(deadline)
+
+    def _report(self, deadline: float) -> None:
+        """A report submits and waits in its turn, which must not start another."""
+        self._reporting = True
+        try:
+            while self.reports:
+                next(iter(self.reports))(deadline)
+        finally:
+            self._reporting = False
+
+    def tidy(self) -> None:
+        """Let go of what is known to be finished, without waiting."""
         with self._lock:
             self._retire()
 

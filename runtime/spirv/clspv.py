@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 from vkiln.runtime.spirv.binary import Op, Storage, text, truncated
 from vkiln.runtime.spirv.interface import Buffer, EntryPoint, Field
+from vkiln.runtime.spirv.printf import LOG_NAME
 from vkiln.runtime.spirv.reader import BUFFERS, Reader, Variable
 
-_KERNEL, _ARGUMENT_INFO, _PUSHED_VALUE, _LOCAL, _WORK_DIM, _REQUIRED_SIZE = 1, 2, 7, 11, 14, 24
+_KERNEL, _ARGUMENT_INFO, _PUSHED_VALUE, _LOCAL, _REQUIRED_SIZE = 1, 2, 7, 11, 24
+_LAUNCH_CONSTANTS = {14: "work_dim", 25: "max_sub_group_size"}
 _BUFFERS, _BUFFERED_VALUES, _CONSTANT_DATA = (3, 4), (5, 6), (21, 22)
+_PRINTF_BUFFER = 39
 _LAUNCH_FIELDS = {
     15: "global_offset",
     16: "local_size",
@@ -21,8 +24,8 @@ _LAUNCH_FIELDS = {
 }
 _UNSUPPORTED_ARGUMENTS = {8: "image", 9: "image", 10: "sampler", 34: "image", 35: "image"}
 _UNSUPPORTED_ARGUMENTS |= {26: "physical pointer", 27: "physical pointer"}
-_UNSUPPORTED = {23: "a literal sampler", 28: "program-scope variables", 39: "printf", 40: "printf"}
-_UNSUPPORTED |= {25: "get_max_sub_group_size", 36: "physical pointers", 37: "program-scope variables"}
+_UNSUPPORTED = {23: "a literal sampler", 28: "program-scope variables", 40: "physical pointers"}
+_UNSUPPORTED |= {36: "physical pointers", 37: "program-scope variables"}
 _ARGUMENTS = {*_BUFFERS, *_BUFFERED_VALUES, _PUSHED_VALUE, _LOCAL, *_UNSUPPORTED_ARGUMENTS}
 _SCALARS = {"char": "s8", "short": "s16", "int": "s32", "long": "s64", "half": "f16", "float": "f32"}
 _SCALARS |= {"uchar": "u8", "ushort": "u16", "uint": "u32", "ulong": "u64", "double": "f64"}
@@ -69,7 +72,11 @@ class KernelReader:
         if pushed and not (fields or self._launch_fields() or unsupported):
             raise truncated()
         local_arguments = {argument.numbers[0]: argument.name for argument in self._of_kind(_LOCAL)}
-        renamed = local_arguments | {self._numbers(rest)[0]: "work_dim" for rest in self._all(_WORK_DIM)}
+        renamed = local_arguments | {
+            self._numbers(rest)[0]: word
+            for kind, word in _LAUNCH_CONSTANTS.items()
+            for rest in self._all(kind)
+        }
         required = [self._numbers(rest[1:]) for rest in self._all(_REQUIRED_SIZE) if rest[0] == self._kernel]
         live = {name for b in buffers for name in (*b.names, *(field.name for field in b.fields))}
         in_buffers = self._of_kind(*_BUFFERS, *_BUFFERED_VALUES)
@@ -122,6 +129,9 @@ class KernelReader:
                 types = (scalar,) if scalar else tuple(map(_signless, buffer.types))
                 written = any(variable.id in self._written for variable in variables)
                 return replace(buffer, names=(argument.name,), types=types, written=written, min_size=0)
+        for *place, size in map(self._numbers, self._all(_PRINTF_BUFFER)):
+            if place == slot:
+                return replace(buffer, names=(LOG_NAME,), written=True, min_size=size)
         hidden = replace(buffer, names=(), written=False)
         for rest in self._all(*_CONSTANT_DATA):
             if self._numbers(rest[:2]) == slot:

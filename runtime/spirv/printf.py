@@ -12,7 +12,7 @@ from vkiln.runtime.spirv.binary import HEADER_WORDS, Binary, Decoration, Op, Sto
 LOG_NAME = "vkiln_log"
 LOG_WORDS = 2**18  # As clspv's default. One more word takes the count, and another whatever does not fit.
 
-_DEBUG_PRINTF, _CLSPV = "NonSemantic.DebugPrintf", "NonSemantic.ClspvReflection"
+DEBUG_PRINTF, _CLSPV = "NonSemantic.DebugPrintf", "NonSemantic.ClspvReflection"
 _CLSPV_FORMAT = 38
 _MEMORY_MODEL, _CONSTANT, _STORE, _ACCESS_CHAIN, _EXTRACT, _COPY = 14, 43, 62, 65, 81, 83
 _U_CONVERT, _S_CONVERT, _F_CONVERT, _BITCAST, _ADD, _SELECT, _LESS, _ATOMIC_ADD = (
@@ -42,7 +42,7 @@ def logging_version(spirv: bytes) -> tuple[bytes, Mapping[int, Format]]:
     """Return the module to run, and its formats by number. One that prints nothing comes back as it is."""
     binary = Binary(spirv)
     for instruction_set, *name in binary.declarations(Op.EXT_INST_IMPORT):
-        if text(name) == _DEBUG_PRINTF:
+        if text(name) == DEBUG_PRINTF:
             return _Rewriter(binary, instruction_set).rewritten()
         if text(name).startswith(_CLSPV):
             return spirv, dict(_clspv_formats(binary, instruction_set))
