@@ -18,6 +18,7 @@ from vkiln.bench.verify.interval import Interval, spelled
 from vkiln.runtime.dtypes import as_dtype
 from vkiln.runtime.errors import Error, suggest
 from vkiln.runtime.library import Library
+from vkiln.runtime.work import Work, as_work
 
 if TYPE_CHECKING:
     from vkiln.runtime.device import Device
@@ -72,11 +73,11 @@ class Case:
             if kind not in KINDS:
                 raise CaseError(f"Case {self.name!r} asks for unknown data {kind!r}.{suggest(kind, KINDS)}")
 
-    def work(self, dev: "Device", library: Library | None, arrays: Mapping[str, Any]) -> Any:
+    def work(self, dev: "Device", library: Library | None, arrays: Mapping[str, Any]) -> Work:
         if library is None and self.library is not None:
             library = Library(self.library)
         with blaming("Its bind"):
-            return self.bind(dev, library, **arrays)
+            return as_work(self.bind(dev, library, **arrays))
 
     def contents(self, data: Data) -> dict[str, NDArray[Any]]:
         with blaming("Its inputs"):
@@ -120,7 +121,7 @@ class Case:
 class Checked:
     """Work that gave the right answer on random data, ready to be timed."""
 
-    work: Any
+    work: Work
     arrays: Mapping[str, Any]
     inputs: Arrays
     expected: Mapping[str, Interval]

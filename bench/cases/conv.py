@@ -25,12 +25,13 @@ def cases(library: Library) -> Iterator[Case]:
             served = [name for name in STRIDES if name not in own]
             strides = variant["stride"] if variant.get("stride") in own else rng.choice(served)
             integer = dtype in ("s8", "u8")
+            out_dtype = rng.choice(["s8", "u8", "s32", "f32"] if integer else [dtype, dtype, "f32"])
             spec = Spec(
                 problem(rng, rng.choice(STRIDES[str(strides)]), depthwise=kernel == "conv_depthwise"),
                 dtype=dtype,
-                out_dtype=rng.choice(["s8", "u8", "s32", "f32"] if integer else [dtype, dtype, "f32"]),
+                out_dtype=out_dtype,
                 layout=str(variant["layout"]),
-                post_ops=chains.reaching(variant, variants, rng),
+                post_ops=chains.reaching(variant, variants, out_dtype, rng),
                 bias=rng.choice([None, "f32", "s32" if integer else "f32"]),
                 impl=IMPLS[kernel],
             )

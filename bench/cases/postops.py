@@ -22,7 +22,7 @@ def cases(library: Library) -> Iterator[Case]:
         for variant in variants:
             rng, dtype = Random(f"{kernel} {variant}"), str(variant["dtype"])
             out_dtype = rng.choice([dtype, dtype, "f32", "f16"])
-            layout, chain = rng.choice(["nchw", "nhwc"]), chains.reaching(variant, variants, rng)
+            layout, chain = rng.choice(["nchw", "nhwc"]), chains.reaching(variant, variants, out_dtype, rng)
             spec = Spec(rng.choice(SHAPES), dtype, out_dtype, layout, chain, impl=impl)
             yield variant_case(spec, kernel, variant)
         # Alone and in f32, a stage has its tightest bound. These add no pair, so only --all runs them.

@@ -1,18 +1,25 @@
 """All of a case's arrays in one buffer, with a guard band before and after each."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vkiln.bench.case import Arrays
+from vkiln.runtime.driver.commands import Command, Dispatch, Replay
+from vkiln.runtime.driver.descriptors import Bindings
+from vkiln.runtime.spirv.binary import Binary
+from vkiln.runtime.transfers import Transfer
+from vkiln.runtime.work import Work
 
 if TYPE_CHECKING:
     from vkiln.runtime.device import Device
 
 GUARD = 1024
 ALIGNMENT = 256  # The most that Vulkan lets a device ask of a binding's offset.
+_OP_ARRAY_LENGTH = 68
 
 
 class Arena:
@@ -31,11 +38,38 @@ class Arena:
         }
 
     def fill(self, inputs: Arrays, poison: int) -> None:
-        """Write the inputs, and the byte `poison` everywhere else."""
+        """Write the inputs, and the byte `poison` in the outputs and around everything."""
         self._written.fill(poison)
+        # Each guard band differs, or copying one into another would leave no trace. The high bytes stay NaN's.
+        for number, (name, span) in enumerate(self._spans.items()):
+            self._written[span.stop : span.stop + GUARD : min(2, self._like[name].itemsize)] -= (
+                1 + number % 64
+            )
         for name, array in inputs.items():
             self._written[self._spans[name]] = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         self._buffer.write(self._written)
+
+    def exposed(self, work: Work) -> Work:
+        """The same work, with bindings that reach into the guard bands.
+
+        Some drivers drop an access past the end of a binding, and would hide what harms other devices.
+        """
+        steps = (inner for c in work.commands for inner in (c.commands if isinstance(c, Replay) else [c]))
+        return Transfer(self._buffer.device, map(self._exposed, steps))
+
+    def _exposed(self, command: Command) -> Command:
+        if not isinstance(command, Dispatch) or _asks_lengths(command.pipeline.source.spirv):
+            return command
+        pipeline, limits = command.pipeline, self._buffer.device.info.limits
+        kinds = [slot.kind for slot in pipeline.source.slots if slot.used for _ in range(slot.length)]
+        uses = []
+        for region, kind in zip(command.bindings.regions, kinds, strict=True):
+            if kind == "storage" and region.overlaps(self._buffer.region):
+                region = region.part(0, min(region.size + GUARD // 2, limits.max_storage_buffer_range))
+            uses.append((region, kind == "storage"))
+        return Dispatch(
+            pipeline, Bindings(pipeline.layout, uses), command.push, command.groups, command.on_done
+        )
 
     def read(self, outputs: list[str]) -> tuple[dict[str, NDArray[Any]], list[str]]:
         """Return the outputs, and a sentence for each other place that changed."""
@@ -59,3 +93,9 @@ class Arena:
             changed[span.start : after] = False
         if changed.any():
             yield "It wrote outside its arrays."
+
+
+@lru_cache(maxsize=16)
+def _asks_lengths(spirv: bytes) -> bool:
+    """Such a kernel would take a longer binding for a longer array."""
+    return any(opcode == _OP_ARRAY_LENGTH for opcode, _ in Binary(spirv).code())

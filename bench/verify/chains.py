@@ -51,16 +51,17 @@ class Chains:
         self._types = cycle(["f32", "f16", "s8", "bf16", "u8", "f32", "s32"])
         self._masks = cycle([2, 15, 0, 8, 3, 5, 12, 1, 10, 4, 7, 14, 9, 6, 13, 11, 15])
 
-    def reaching(self, variant: Variant, built: Sequence[Variant], rng: Random) -> str:
+    def reaching(self, variant: Variant, built: Sequence[Variant], out_dtype: str, rng: Random) -> str:
         """A chain that runs on this variant: as long as it allows, or sometimes as short."""
         longest = int(variant["STAGES"])
         lengths = [int(other["STAGES"]) for other in built if {**other, "STAGES": longest} == variant]
         shortest = max((length + 1 for length in lengths if length < longest), default=0)
         length = rng.choice([longest, longest, shortest])
         blunt = {0: (), 1: (0,), 2: (0,), 3: (1,)}.get(length, (0, length // 2))
-        return "+".join(
-            self.spelled(next(self._blunt if at in blunt else self._gentle)) for at in range(length)
-        )
+        stages = [self.spelled(next(self._blunt if at in blunt else self._gentle)) for at in range(length)]
+        if out_dtype in ("s8", "u8", "s32") and length > 1:
+            stages[-1] = "linear:8:20"  # Or rounding might leave nothing of results between 0 and 1.
+        return "+".join(stages)
 
     def spelled(self, stage: str) -> str:
         if stage in _WITH_OPERAND:

@@ -162,15 +162,17 @@ def _built(
 def _coverage(
     ran: Sequence[tuple[Entry, Outcome]], built: list[Shader], dev: "Device", options: argparse.Namespace
 ) -> Iterator[Result]:
-    missed = list(coverage.unreached(built, [(entry.case, outcome) for entry, outcome in ran], dev))
     if options.all and options.shard == (1, 1) and not options.case:
-        for shader, outcome in missed:
+        for shader, outcome in coverage.unreached(
+            built, [(entry.case, outcome) for entry, outcome in ran], dev
+        ):
             result = Result("variants", shader.label, outcome, "")
             if result.bad or options.verbose:
                 print(result)
             yield result
     if built:
-        print(f"Ran {len(built) - len(missed)} of {len(built)} built variants.")
+        labels = {label for _, outcome in ran for label in outcome.shaders}
+        print(f"Ran {sum(shader.label in labels for shader in built)} of {len(built)} built variants.")
 
 
 def _result(entry: Entry, outcome: Outcome, options: argparse.Namespace) -> Result:

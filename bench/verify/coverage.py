@@ -18,16 +18,17 @@ def variants(library: Library) -> list[Shader]:
 def unreached(
     built: Sequence[Shader], done: Sequence[tuple[Case, Outcome]], dev: "Device"
 ) -> Iterator[tuple[Shader, Outcome]]:
-    """Each variant that no case ran. It fails, unless the device cannot run it."""
+    """Each variant that no case ran. It fails, unless the device cannot run it.
+
+    One that a case names in its axes is left out if that case was skipped or failed, as it has said why.
+    """
     ran = {label for _, outcome in done for label in outcome.shaders}
-    skips = [(case.axes, outcome) for case, outcome in done if outcome.status == "skipped"]
+    explained = [case.axes.items() for case, outcome in done if outcome.status != "passed"]
     for shader in built:
-        if shader.label in ran:
-            continue
         meant = {"kernel": shader.name, **shader.variant}.items()
-        if skip := next((outcome for axes, outcome in skips if meant <= axes.items()), None):
-            yield shader, Outcome("skipped", skip.message)
-        elif missing := dev.missing(shader):
+        if shader.label in ran or any(meant <= axes for axes in explained):
+            continue
+        if missing := dev.missing(shader):
             yield shader, Outcome("skipped", f"The device lacks {', '.join(missing)}.")
         else:
             yield shader, Outcome("failed", "This variant is built, but no case ran it.")

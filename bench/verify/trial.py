@@ -80,7 +80,7 @@ def _examine_on(data: Data, case: Case, dev: "Device", library: Library | None, 
         if first:
             arena.fill(inputs, poison)
             work = case.work(dev, library, arena.arrays) if case.stateful else work
-        run(dev, work)
+        run(dev, arena.exposed(work) if run is _sync else work)
         ran.update(shader.label for shader in work.shaders)
         outputs, faults = arena.read(list(expected))
         for name, values in outputs.items():

@@ -11,7 +11,6 @@ from vkiln.bench.case import Case, WrongResultError, check
 from vkiln.bench.specs import spec_case
 from vkiln.bench.verify.trial import examine
 from vkiln.build_tools.compiler import compile_glsl
-from vkiln.runtime.array import Array
 from vkiln.runtime.errors import UnsupportedError
 
 BLUR = """#version 460
@@ -42,8 +41,6 @@ def blur(tmp_path_factory):
 
     def with_fault(fault):
         def bind(dev, library, x, y):
-            # Lavapipe drops an access past a binding, where a GPU lets it through. So these are longer.
-            x, y = (Array(dev, a.region.part(0, a.nbytes + 4), (a.size + 1,), a.dtype) for a in (x, y))
             return dev.kernel(spirv, {"FAULT": fault}).bind(x=x, y=y, grid=101)
 
         return Case(
