@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from vkiln.build_tools import shaderc
+from vkiln.build_tools.cache import Cache
 from vkiln.build_tools.errors import ManifestError
 from vkiln.build_tools.fields import Field
 from vkiln.build_tools.kernel import Kernel
@@ -24,13 +25,13 @@ MATRIX_KEYS = ["axes", "exclude"]
 
 
 def find_manifests(folder: Path) -> Iterator[Path]:
-    """Every manifest under `folder`, leaving out hidden folders and virtual environments."""
+    """Every manifest under `folder`, leaving out hidden folders, virtual environments and the cache."""
+    cache = Cache(paths.compile_cache()).folder.resolve()
     for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not name.startswith(".") and not Path(parent, name, "pyvenv.cfg").exists()
-        )
+        if ("pyvenv.cfg" in files and parent != str(folder)) or Path(parent).resolve() == cache:
+            folders.clear()
+            continue
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
         yield from (Path(parent, name) for name in sorted(files) if name.lower() == MANIFEST_NAME)
 
 
