@@ -157,8 +157,9 @@ class Array:
         """Replace the contents with data of the same shape, after all work queued so far, and wait."""
         data, engine = self.conformed(data), self.device.engine
         if self.region.on_host:
-            with self.map() as view:
-                view[...] = data
+            _lease = engine.context.lease()
+            engine.queue.wait(engine.queue.latest_conflict(Footprint(writes=[self.region.span])))
+            self.region.host[:] = as_bytes(data)
         else:
             engine.staging.upload(as_bytes(data), self.region, lane := Lane(_PIECES_IN_FLIGHT, 1))
             engine.queue.wait(lane.last)

@@ -45,6 +45,8 @@ def dtype_name(dtype: DTypeLike) -> str:
 
 def convert(data: ArrayLike, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """Return `data` contiguous and in `dtype`. Floats round, but an integer type must hold every value."""
+    if type(data) is np.ndarray and data.dtype in _NAMES and (dtype is None or dtype is data.dtype):
+        return np.asarray(data, order="C")
     target = None if dtype is None else as_dtype(dtype)
     try:
         found = np.asarray(data, target if target is not None and target.names else None)

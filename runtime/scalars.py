@@ -39,7 +39,7 @@ def pack_scalar(kind: str, value: object, name: str) -> bytes:
         raise UnsupportedError(f"{name} is a {kind}, which cannot be passed to a kernel.")
     if not isinstance(value, np.generic | np.ndarray) or 8 * value.nbytes != int(kind[3:]):
         raise ArgumentError(
-            f"The module does not record the type of {name}. Pass a NumPy value of {int(kind[3:]) // 8} "
+            f"{name} has no type in the module. Pass a NumPy value of {int(kind[3:]) // 8} "
             "bytes, such as np.float32(2), or give clspv -cl-kernel-arg-info."
         )
     return value.tobytes()
@@ -72,7 +72,7 @@ def _parts(field: Field, value: object, name: str) -> list[object]:
             raise ArgumentError(f"{name} is missing {', '.join(absent)}.")
         return [value[member] for member in names]
     if isinstance(value, Mapping) and field.type == "struct":
-        raise ArgumentError(f"The module does not name the members of {name}. Pass a tuple, in their order.")
+        raise ArgumentError(f"{name} has no member names in the module. Pass a tuple, in their order.")
     if isinstance(value, np.ndarray | np.void):
         value = value.tolist()
     if isinstance(value, list | tuple | range):

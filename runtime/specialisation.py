@@ -80,9 +80,14 @@ def pipeline_source(
         most = getattr(limits, f"max_per_stage_descriptor_{kind}_buffers")
         require(label, f"{kind} buffers", count, f"maxPerStageDescriptor{kind.title()}Buffers", most)
     module = module_of(shader)
-    if module.language == "opencl":  # clspv may use constants even for a size that the source requires
-        sizes = zip(entry.local_size_ids, entry.local_size, strict=True)
-        constants = {**constants, **{i: size.to_bytes(4, "little") for i, size in sizes if i is not None}}
+    if module.language == "opencl":
+        # clspv may use constants even for a workgroup size that the source requires.
+        sizes = dict(zip(entry.local_size_ids, entry.local_size, strict=True))
+        sizes |= {c.id: info.subgroup_size for c in entry.constants if c.name == "max_sub_group_size"}
+        constants = {
+            **constants,
+            **{i: size.to_bytes(4, "little") for i, size in sizes.items() if i is not None},
+        }
     full_subgroups = COOPERATIVE_MATRIX in module.capabilities and _can_fill_subgroups(info, entry)
     return PipelineSource(
         label, shader.spirv, entry.name, constants, slots, push_end + -push_end % 4, full_subgroups

@@ -51,6 +51,7 @@ class Engine:
     def allocate(self, size: int, memory: str = "device") -> Region:
         if memory not in self.pools:
             raise ArgumentError(f"There is no memory={memory!r}.{suggest(str(memory), self.pools)}")
+        self.queue.tidy()
         with suppress(OutOfMemoryError):
             return self.pools[memory].allocate(size)
         # Memory may be tied up in dropped arrays: those in flight, in reference cycles, or kept as spare.

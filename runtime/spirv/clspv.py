@@ -151,9 +151,10 @@ class KernelReader:
         # Beside launch fields, clspv packs parameters into plain words, and their types are lost.
         if holders and not (argument.kind == _PUSHED_VALUE and self._launch_fields()):
             (outer,) = self._reader.layout.field("", holders[0].type).members
-            for field in outer.members if outer.type == "struct" else [outer]:
-                if field.offset == offset and size // 2 < field.size <= size:
-                    return replace(_without_signs(field), name=argument.name)
+            # It is one of a cluster of parameters, or else the block's whole value.
+            cluster = outer.members if outer.type == "struct" else ()
+            if fits := [f for f in (*cluster, outer) if f.offset == offset and size // 2 < f.size <= size]:
+                return replace(_without_signs(max(fits, key=lambda field: field.size)), name=argument.name)
         return Field(argument.name, offset, size, f"raw{8 * size}")
 
 

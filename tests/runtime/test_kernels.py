@@ -206,6 +206,12 @@ def test_cooperative_matrices(dev, shaders):
     assert_array_equal(np.asarray(y), data @ data)
 
 
+def test_spirv_1_0(dev, shaders, u32):
+    kernel, target = dev.kernel(shaders.get("shift_1_0")), u32(0)
+    dev.run(kernel.bind(source=u32(1), target=target, amount=2, grid=1))
+    assert ([buffer.written for buffer in kernel.entry.buffers], np.asarray(target)) == ([False, True], 3)
+
+
 def without_names(spirv):
     words, kept, position = array("I", spirv), array("I", spirv[:20]), 5
     while position < len(words):

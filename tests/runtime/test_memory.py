@@ -72,6 +72,13 @@ def test_no_more_is_handed_out_than_the_heap_has(own_dev):
     assert own_dev.empty(50 << 20, np.uint8).nbytes == 50 << 20
 
 
+def test_memory_is_reused_as_soon_as_its_work_is_done(own_dev, add):
+    own_dev.run(add(x := own_dev.empty(1000, np.uint32)))
+    span = x.region.span
+    del x
+    assert own_dev.empty(1000, np.uint32).region.span == span
+
+
 def test_a_full_device_reclaims_dropped_arrays_before_it_gives_up(own_dev, monkeypatch):
     functions, live = own_dev.engine.context.functions, []
     allocate, free = functions.vkAllocateMemory, functions.vkFreeMemory

@@ -71,14 +71,14 @@ def test_structs_vectors_and_constant_tables(dev, kernel, module):
 
 
 def test_a_scalar_of_unknown_type_is_never_guessed(dev, kernel):
-    with pytest.raises(ArgumentError, match=r"does not record the type of .*factor"):
+    with pytest.raises(ArgumentError, match=r"factor has no type"):
         kernel("scale", "opencl_offset").bind(x=dev.zeros(1), y=dev.zeros(1), factor=2, grid=1)
 
 
 @pytest.mark.parametrize("module", ["opencl", "opencl_offset"])
 def test_the_launch_is_described_to_the_kernel(dev, kernel, u32, module):
-    dev.run(kernel("measure", module).bind(out=(out := u32(0, 0, 0)), grid=(6, 35)))
-    assert np.asarray(out).tolist() == [6, 35, 2]
+    dev.run(kernel("measure", module).bind(out=(out := u32(0, 0, 0, 0)), grid=(6, 35)))
+    assert np.asarray(out).tolist() == [6, 35, 2, dev.info.subgroup_size]
 
 
 def test_bf16_passes_as_ushort(dev, kernel, u32):

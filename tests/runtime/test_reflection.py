@@ -100,7 +100,7 @@ def test_truncated_opencl_reflection_is_refused_or_harmless(shaders):
             assert list(map(written, reflect(spirv[: 4 * cut]).entry_points)) == list(
                 map(written, whole.entry_points)
             )
-            assert cut >= cuts[-3]  # only the notes about the module as a whole may be missed
+            assert cut >= cuts[-4]  # only the notes about the module as a whole may be missed
 
 
 @given(data=st.data(), name=st.sampled_from(["values", "tile", "resources", "opencl_buffered"]))

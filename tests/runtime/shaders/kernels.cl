@@ -23,10 +23,15 @@ kernel void pick(global const uint *a, global const uint *b, global uint *total,
 
 kernel void scatter(global uint *a, global uint *b, uint which) { (which ? b : a)[0] = 1; }
 
-kernel void echo(global float *out, Record record, float4 vector, int index) {
+kernel void echo(global float *out, Record record, float4 vector, uchar index) {
   out[0] = record.first, out[1] = record.second, out[2] = vector.w, out[3] = PRIMES[index];
 }
 
-kernel void measure(global uint *out) { out[0] = get_global_size(0), out[1] = get_global_size(1), out[2] = get_work_dim(); }
+kernel void measure(global uint *out) {
+  out[0] = get_global_size(0), out[1] = get_global_size(1), out[2] = get_work_dim();
+  out[3] = get_max_sub_group_size();
+}
 
-kernel void widen(global const ushort *halves, global uint *out) { out[get_global_id(0)] = halves[get_global_id(0)] << 16; }
+kernel void widen(global const ushort *halves, global uint *out) {
+  out[get_global_id(0)] = halves[get_global_id(0)] << 16;
+}
