@@ -40,7 +40,7 @@ class Arena:
     def fill(self, inputs: Arrays, poison: int) -> None:
         """Write the inputs, and the byte `poison` in the outputs and around everything."""
         self._written.fill(poison)
-        # Each guard band differs, or copying one into another would leave no trace. The high bytes stay NaN's.
+        # Guard bands differ, or copying one into another would leave no trace. High bytes stay NaN's.
         for number, (name, span) in enumerate(self._spans.items()):
             self._written[span.stop : span.stop + GUARD : min(2, self._like[name].itemsize)] -= (
                 1 + number % 64

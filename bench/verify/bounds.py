@@ -103,6 +103,14 @@ def _eltwise(stage: Stage, v: Interval) -> Interval:
     if name in ("linear", "hardsigmoid"):
         v = _step(_step(v, np.multiply, a), np.add, b)
         return v if name == "linear" else v.map(lambda x: np.clip(x, 0, 1))
+    if name == "pow":
+        # Vulkan does not keep the sign of a zero, on which that of an infinite power depends.
+        v = Interval(np.where(v.low == 0, -0.0, v.low), np.where(v.high == 0, 0.0, v.high), v.nan)
+        return _step(_function(name, v, 1, b), np.multiply, a)
+    return _function(name, v, a, b)
+
+
+def _function(name: str, v: Interval, a: float, b: float) -> Interval:
     turns = [0, *(_TURNS[name](np.float64(a), b) if name in _TURNS else [])]
     if name not in _SIZES:
         return v.map(lambda x: ELTWISE[name](x, a, b), turns).in_f32()

@@ -24,7 +24,8 @@ FILES = {
         layout(push_constant) uniform Arguments { uint loud; };
         void main() {
             uint i = gl_GlobalInvocationID.x;
-            if (i < loud) PRINT(("%d%% %04x %.2f [%v2d] %s", x[i], i + 255, x[i] / 8.0, ivec2(x[i], 3), "ok"));
+            if (i < loud)
+                PRINT(("%d%% %04x %.2f [%v2d] %s", x[i], i + 255, x[i] / 8.0, ivec2(x[i], 3), "ok"));
             ASSUME(x[i] % 2 == 0 || i > loud + 99);
             x[i] /= 2;
         }
@@ -33,7 +34,8 @@ FILES = {
         #include <vkiln/debug.h>
         __attribute__((reqd_work_group_size(4, 1, 1))) kernel void k(global int *x, uint loud) {
             uint i = get_global_id(0);
-            if (i < loud) PRINT(("%d%% %04x %.2f [%v2hld] %s\\n", x[i], i + 255, x[i] / 8.0f, (int2)(x[i], 3), "ok"));
+            if (i < loud)
+                PRINT(("%d%% %04x %.2f [%v2hld] %s\\n", x[i], i + 255, x[i] / 8.0f, (int2)(x[i], 3), "ok"));
             ASSUME(x[i] % 2 == 0 || i > loud + 99);
             x[i] /= 2;
         }
@@ -138,7 +140,8 @@ def test_any_module_can_print_any_type(dev, tmp_path, capsys, target):
         #extension GL_EXT_debug_printf : require
         #extension GL_EXT_shader_explicit_arithmetic_types : require
         void main() {
-            debugPrintfEXT("%.12f %g %ld %d %u %d %q %d", 1 + 1e-12lf, 0.5hf, -1l << 40, int8_t(-3), 9us, true);
+            debugPrintfEXT("%.12f %g %ld %d %u %d %q %d",
+                           1 + 1e-12lf, 0.5hf, -1l << 40, int8_t(-3), 9us, true);
         }""")
     command = [paths.toolchain() / "bin/glslc", f"--target-env={target}", "k.comp", "-o", "k.spv"]
     subprocess.run(command, cwd=tmp_path, check=True)
