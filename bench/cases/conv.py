@@ -53,5 +53,7 @@ def axis(rng: Random, kernel: int, stride: int) -> Axis:
     gaps = rng.choice([0, 0, 0, 1, 2]) if kernel > 1 else 0
     extent = Axis(kernel=kernel, gaps=gaps).extent
     size = extent + stride * rng.randint(3, 14) + rng.randrange(stride)
-    leading, trailing = rng.choice([(extent // 2, extent // 2), (0, 0), (extent - 1, 0), (0, 1), (1, 2)])
+    leading, trailing = rng.choice(
+        [(extent // 2, extent // 2), (0, 0), (extent - 1, 0), (0, 1), (1, 2), (-1, -1)]
+    )
     return Axis(size, (size + leading + trailing - extent) // stride + 1, kernel, stride, leading, gaps)

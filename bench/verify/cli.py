@@ -130,7 +130,7 @@ def _sweep(
     """Run the chosen cases, then stand-ins for the skipped ones."""
     jobs = options.jobs or min(os.cpu_count() or 1, 16)
     workers = Workers(Job(selection, options.seed, options.validate), jobs, options.timeout)
-    console = Console(stderr=True, soft_wrap=True)
+    console = Console(soft_wrap=True)
     done: dict[int, Outcome] = {}
     with closing(workers), Progress(console=console, transient=True, disable=not sys.stdout.isatty()) as bar:
         while chosen:
