@@ -19,10 +19,9 @@ from vkiln.bench.verify.report import Result
 from vkiln.bench.verify.sweep import FAMILIES, Entry, Selection, pairwise, stand_ins
 from vkiln.bench.verify.trial import Outcome
 from vkiln.bench.verify.workers import Job, Workers
-from vkiln.kernels.launch import open_library
 from vkiln.runtime.errors import ArgumentError, Error
 from vkiln.runtime.files import write_atomically
-from vkiln.runtime.library import Library, Shader
+from vkiln.runtime.library import Shader
 
 if TYPE_CHECKING:
     from vkiln.runtime.device import Device
@@ -103,6 +102,8 @@ def _verify(options: argparse.Namespace, selection: Selection) -> int:
         for index in chosen:
             print(_command(entries[index].arguments, options))
         return 0
+    if options.junit and not report.replaceable(options.junit):
+        raise ArgumentError(f"{options.junit} exists and is not a JUnit report. Give --junit another name.")
 
     with vkiln.Device(validate=options.validate) as dev:
         device = dev.info.name
@@ -110,7 +111,8 @@ def _verify(options: argparse.Namespace, selection: Selection) -> int:
         done = dict(sorted(_sweep(entries, chosen, selection, options)))
         results = [_result(entries[index], outcome, options) for index, outcome in done.items()]
         ran = [(entries[index], outcome) for index, outcome in done.items()]
-        results += _coverage(ran, _built(ran, selection, library), dev, options)
+        built = coverage.touched(ran, library) if selection.words else coverage.variants(library)
+        results += _coverage(ran, built, dev, options)
     print(*report.summary(results), report.tally(results), sep="\n")
     if options.junit:
         try:
@@ -143,35 +145,17 @@ def _sweep(
             chosen = [] if options.all else stand_ins(entries, done, skipped)
 
 
-def _built(
-    ran: Sequence[tuple[Entry, Outcome]], selection: Selection, library: Library | None
-) -> list[Shader]:
-    """The variants to answer for: all the built-in ones, or those of the kernels that the targets ran."""
-    if not selection.words:
-        return coverage.variants(open_library(library))
-    folders = {entry.case.library for entry, _ in ran if entry.case.library or entry.source in FAMILIES}
-    libraries = (
-        [library] if library else [Library(folder) if folder else open_library(None) for folder in folders]
-    )
-    built = [shader for one in libraries for shader in coverage.variants(one)]
-    labels = {label for entry, outcome in ran if entry.source != "descriptors" for label in outcome.shaders}
-    kernels = {shader.name for shader in built if shader.label in labels}
-    return [shader for shader in built if shader.name in kernels]
-
-
 def _coverage(
-    ran: Sequence[tuple[Entry, Outcome]], built: list[Shader], dev: "Device", options: argparse.Namespace
+    ran: coverage.Done, built: list[Shader], dev: "Device", options: argparse.Namespace
 ) -> Iterator[Result]:
     if options.all and options.shard == (1, 1) and not options.case:
-        for shader, outcome in coverage.unreached(
-            built, [(entry.case, outcome) for entry, outcome in ran], dev
-        ):
+        for shader, outcome in coverage.unreached(built, ran, dev):
             result = Result("variants", shader.label, outcome, "")
             if result.bad or options.verbose:
                 print(result)
             yield result
     if built:
-        labels = {label for _, outcome in ran for label in outcome.shaders}
+        labels = coverage.labels_run(ran)
         print(f"Ran {sum(shader.label in labels for shader in built)} of {len(built)} built variants.")
 
 

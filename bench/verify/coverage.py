@@ -3,27 +3,45 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from vkiln.bench.case import Case
+from vkiln.bench.verify.sweep import DESCRIPTORS, FAMILIES, Entry
 from vkiln.bench.verify.trial import Outcome
+from vkiln.kernels.launch import LibrarySource, open_library
 from vkiln.runtime.library import Library, Shader
 
 if TYPE_CHECKING:
     from vkiln.runtime.device import Device
 
 
-def variants(library: Library) -> list[Shader]:
+Done = Sequence[tuple[Entry, Outcome]]
+
+
+def variants(source: LibrarySource) -> list[Shader]:
+    library = open_library(source)
     return [library.get(name, **variant) for name in library.kernels for variant in library.variants(name)]
 
 
-def unreached(
-    built: Sequence[Shader], done: Sequence[tuple[Case, Outcome]], dev: "Device"
-) -> Iterator[tuple[Shader, Outcome]]:
+def labels_run(done: Done) -> set[str]:
+    return {label for _, outcome in done for label in outcome.shaders}
+
+
+def touched(done: Done, library: Library | None) -> list[Shader]:
+    """Every variant of each kernel that a family or a case file ran. A descriptor answers for no others."""
+    done = [(entry, outcome) for entry, outcome in done if entry.source != DESCRIPTORS]
+    sources = {
+        library or e.case.library for e, _ in done if library or e.case.library or e.source in FAMILIES
+    }
+    built, ran = [shader for source in sources for shader in variants(source)], labels_run(done)
+    kernels = {shader.name for shader in built if shader.label in ran}
+    return [shader for shader in built if shader.name in kernels]
+
+
+def unreached(built: Sequence[Shader], done: Done, dev: "Device") -> Iterator[tuple[Shader, Outcome]]:
     """Each variant that no case ran. It fails, unless the device cannot run it.
 
     One that a case names in its axes is left out if that case was skipped or failed, as it has said why.
     """
-    ran = {label for _, outcome in done for label in outcome.shaders}
-    explained = [case.axes.items() for case, outcome in done if outcome.status != "passed"]
+    ran = labels_run(done)
+    explained = [entry.case.axes.items() for entry, outcome in done if outcome.status != "passed"]
     for shader in built:
         meant = {"kernel": shader.name, **shader.variant}.items()
         if shader.label in ran or any(meant <= axes for axes in explained):

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from xml.etree import ElementTree
 
 from vkiln.bench.verify.trial import Outcome
@@ -45,6 +46,18 @@ def tally(results: Sequence[Result]) -> str:
     counts = Counter(result.outcome.status for result in results)
     line = ", ".join(f"{counts[status]} {status}" for status in ("passed", "failed", "skipped"))
     return f"{len(results)} cases: {line}" + f", {counts['error']} unusable" * bool(counts["error"])
+
+
+def replaceable(path: Path) -> bool:
+    """Whether a report can go here without destroying anything but an older one."""
+    try:
+        if not path.is_file():
+            return not path.exists()
+        with path.open("rb") as file:
+            start = file.read(200)
+    except OSError:
+        return False
+    return not start or (start.startswith(b"<") and b"<testsuite" in start)
 
 
 def junit(results: Sequence[Result], device: str) -> bytes:

@@ -17,6 +17,7 @@ from vkiln.runtime.errors import suggest
 from vkiln.runtime.library import Library
 
 FAMILIES = {path.stem: path for path in sorted((Path(__file__).parent.parent / "cases").glob("[!_]*.py"))}
+DESCRIPTORS = "descriptors"
 
 Pair = tuple[str, frozenset[tuple[str, object]]]
 
@@ -64,7 +65,7 @@ class Selection:
             ):
                 raise DescriptorError(f"There is no family of cases {word!r}.{suggest(word, FAMILIES)}")
         for spec in expand(problems):
-            found += [Entry("descriptors", spec_case(one)) for one in _implementations(spec, library)]
+            found += [Entry(DESCRIPTORS, spec_case(one)) for one in _implementations(spec, library)]
         if self.case is not None:
             found = [entry for entry in found if entry.case.name == self.case]
         if not found:

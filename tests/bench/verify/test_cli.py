@@ -106,6 +106,7 @@ def test_shards_split_the_sweep(verify, library):
         (["pool", "--case=absent"], "named 'absent'"),
         (["--attr-post-ops=rellu", "ic1ih1oc1kh1"], "Did you mean 'relu'"),
         (["--library=absent"], "absent"),
+        (["pool", "--junit", "broken.py"], "not a JUnit report"),
         (["--shards=1/2"], "Unknown option"),
     ],
 )
