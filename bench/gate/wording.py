@@ -1,0 +1,91 @@
+"""A comparison in words and tables, for the terminal and for reports alike."""
+
+import math
+from collections.abc import Iterator
+
+from vkiln.bench.gate.comparison import Change, Comparison
+from vkiln.bench.gate.estimate import are_paired, processes, typical
+from vkiln.bench.results import Result
+from vkiln.bench.tables import Row, Table, figure
+
+SURROUNDINGS = "commit", "driver", "compilers", "cpu_count", "python_version"
+
+
+def summary(comparison: Comparison) -> str:
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in comparison.counts.items())
+    outcome = "Regression" if comparison.fails else "No regression found"
+    return f"{outcome} at a threshold of {100 * comparison.threshold:g}%: {counts}."
+
+
+def changes_table(comparison: Comparison) -> Table:
+    return Table("Benchmarks", [change_row(change) for change in comparison.changes])
+
+
+def change_row(change: Change) -> Row:
+    known = change.estimate and math.isfinite(change.estimate.error)
+    return {
+        "verdict": change.verdict,
+        "old": amount(change.old) if change.old else "",
+        "new": amount(change.new) if change.new else "",
+        "change": percent(change.estimate.change) if change.estimate else "",
+        "95% interval": " to ".join(map(percent, change.estimate.interval))
+        if change.estimate and known
+        else "",
+        "shaders": "changed" if change.shaders else "",
+        "benchmark": change.name,
+    }
+
+
+def shaders_table(comparison: Comparison) -> Table:
+    fates = {label: fate for change in comparison.changes for label, fate in change.shaders.items()}
+    return Table("Shaders that differ", [{"shader": label, "was": fate} for label, fate in fates.items()])
+
+
+def surroundings_table(comparison: Comparison) -> Table:
+    """What else differs, and might explain a change."""
+    differences = {
+        key: (str(old.metadata[key]), str(new.metadata[key]))
+        for old, new in comparison.pairs
+        for key in SURROUNDINGS
+        if key in old.metadata and key in new.metadata and old.metadata[key] != new.metadata[key]
+    }
+    rows = [{"what": key, "old": old, "new": new} for key, (old, new) in differences.items()]
+    return Table("Other differences", rows)
+
+
+def remarks(comparison: Comparison) -> Iterator[str]:
+    if not any(old.shaders or new.shaders for old, new in comparison.pairs):
+        yield "These results record no shaders."
+    elif not any(change.shaders for change in comparison.changes):
+        yield "No shader changed."
+    unsure = [(each.old, each.new) for each in comparison.changes if each.verdict == "inconclusive"]
+    for old, new in unsure[:1]:
+        if old and new and are_paired(old, new):
+            yield "Inconclusive: too noisy to tell. More --rounds will narrow the intervals."
+        elif old and new and min(processes(old), processes(new)) == 1:
+            yield "Inconclusive: one process cannot show how much runs differ. Measure with --processes 3."
+        else:
+            yield "Inconclusive: too noisy to tell. Measure with more --processes, or use --interleave."
+
+
+def amount(result: Result) -> str:
+    """A result's value, with its unit."""
+    if result.pyperf.get_unit() != "second":
+        return str(result.pyperf.format_value(typical(result)))
+    return duration(typical(result))
+
+
+def duration(seconds: float) -> str:
+    scales = {"s": 1, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9}
+    unit = next((unit for unit, scale in scales.items() if seconds >= scale), "ns")
+    return f"{figure(seconds / scales[unit])} {unit}"
+
+
+def percent(change: float) -> str:
+    """A logarithm of a ratio, as a change in per cent."""
+    return f"{math.expm1(change):+,.1%}" if change < math.log(1e6) else "+∞%"
+
+
+def printable(text: str) -> str:
+    """A name in a file may hold what a terminal would obey, or XML refuse."""
+    return "".join(each if each.isprintable() else "\ufffd" for each in text)

@@ -1,0 +1,44 @@
+"""The HTML page. It has no scripts, and loads nothing."""
+
+import math
+from importlib.resources import files
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from vkiln.bench import tables
+from vkiln.bench.gate import wording
+from vkiln.bench.report.charts import CHARTS
+from vkiln.bench.report.content import Report, grid
+from vkiln.bench.report.drawing import inline_svg
+from vkiln.bench.report.output import SIGNATURE
+
+WIDEST_CHANGE = math.log(2)
+
+
+def page(report: Report) -> str:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    folder = files(__package__)
+    charts = {name: chart for name, make in CHARTS.items() if (chart := make(report.results))}
+    changes = report.comparison.changes if report.comparison else []
+    sizes = [abs(each.estimate.change) for each in changes if each.estimate]
+    limit = math.log1p(report.comparison.threshold) if report.comparison else 0
+    reach = max(min(1.2 * max(sizes, default=0), WIDEST_CHANGE), 2 * limit, 0.01)
+
+    def place(change: float) -> str:
+        """Where a change lies across its cell."""
+        return f"{50 + 50 * max(-1, min(1, change / reach)):.1f}%"
+
+    return environment.from_string((folder / "page.html.j2").read_text("utf-8")).render(
+        report=report,
+        signature=SIGNATURE,
+        style=Markup((folder / "page.css").read_text("utf-8")),
+        charts={name: (chart.title, Markup(inline_svg(chart))) for name, chart in charts.items()},
+        limit=limit,
+        place=place,
+        grid=grid,
+        times=tables.times,
+        wording=wording,
+    )

@@ -1,0 +1,123 @@
+"""What the results say, worked out once for the charts and for the text."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from vkiln.bench.benchmark import Axes
+from vkiln.bench.results import Result, peers_of, select, share_of_ceiling
+
+SIZE_AXES = {"problem", "bytes", "batch", "width", "steps", "variants"}
+# Benchmarks that differ only in these do the same job in different ways.
+VARIANT_AXES = {
+    "dtype",
+    "layout",
+    "impl",
+    "tile",
+    "form",
+    "tool",
+    "shader",
+    "pipeline_cache",
+    "mode",
+    "depth",
+}
+
+
+@dataclass(frozen=True)
+class Rivalry:
+    """One kind of job at several sizes, as done by vkiln and by one peer."""
+
+    job: str
+    peer: str
+    pairs: Sequence[tuple[Result, Result]]
+
+    @property
+    def speeds(self) -> list[float]:
+        """Above 1 where vkiln is faster."""
+        return [theirs.seconds / ours.seconds for ours, theirs in self.pairs]
+
+    @property
+    def speed(self) -> float:
+        return geometric_mean(self.speeds)
+
+
+@dataclass(frozen=True)
+class Placing:
+    """A kernel, and how near it comes to the ceiling that binds it."""
+
+    result: Result
+    share: float
+    ceiling: str
+
+
+def rivalries(results: Sequence[Result]) -> list[Rivalry]:
+    peers = [each for each in results if each.peer]
+    pairs = defaultdict(list)
+    for ours in results:
+        if not ours.peer and "tile" not in ours.axes:
+            for name, theirs in peers_of(ours, peers).items():
+                pairs[f"{ours.suite} {brief(ours.axes, without=SIZE_AXES)}", name].append((ours, theirs))
+    return [Rivalry(job, peer, group) for (job, peer), group in pairs.items()]
+
+
+def placings(runs: Iterable[Sequence[Result]]) -> list[Placing]:
+    """Each kernel is held against the ceilings of its own run."""
+    found = {}
+    for run in runs:
+        ceilings = select(run, "ceilings")
+        for each in run:
+            if not each.peer and (bound := share_of_ceiling(each, ceilings)):
+                found[each.name] = Placing(each, *bound)
+    return list(found.values())
+
+
+def shares(placed: Iterable[Placing]) -> dict[str, float]:
+    """The geometric mean of each kind of kernel's share, over its sizes; the highest first."""
+    kinds = defaultdict(list)
+    for each in placed:
+        if "tile" not in each.result.axes:
+            kind = brief(each.result.axes, without=SIZE_AXES | {"stages"})
+            kinds[f"{each.result.suite} {kind}"].append(each.share)
+    return dict(sorted(((kind, geometric_mean(of)) for kind, of in kinds.items()), key=lambda item: -item[1]))
+
+
+def variants(results: Sequence[Result]) -> dict[str, dict[str, Result]]:
+    """Each job that was done in several ways: the ways by label, the fastest first."""
+    jobs = defaultdict(list)
+    for each in sorted(results, key=lambda each: each.suite):
+        if each.suite == "user" and (each.flops or each.bytes):  # cases with the same work
+            jobs[f"Your cases of {each.flops:,} FLOP and {each.bytes:,} bytes"].append(each)
+        elif not each.peer and each.suite not in ("dispatch", "transfer", "user"):
+            jobs[f"{each.suite} {brief(each.axes, without=VARIANT_AXES)}"].append(each)
+    return {job: _by_label(ways) for job, ways in jobs.items() if len(ways) > 1}
+
+
+def _by_label(ways: Sequence[Result]) -> dict[str, Result]:
+    shared = {axis for axis, value in ways[0].axes.items() if all(each.has(**{axis: value}) for each in ways)}
+    ranked = sorted(ways, key=lambda each: each.seconds)
+    labels = [brief(each.axes, without=shared) or "default" for each in ranked]
+    if len(set(labels)) < len(labels):
+        labels = [each.name for each in ranked]
+    return dict(zip(labels, ranked, strict=True))
+
+
+def brief(axes: Axes, without: set[str]) -> str:
+    """Axis values in few words, such as `f16 bias mul+relu nhwc`."""
+    words = []
+    for axis, value in axes.items():
+        if axis in without or value in ("none", "auto"):
+            continue
+        if axis == "post_ops":
+            words.append("+".join(stage.partition(":")[0] for stage in str(value).split("+")))
+        elif axis == "bias":
+            words.append(axis)
+        else:
+            needs_name = isinstance(value, int) or axis in ("cache", "pipeline_cache")
+            words.append(f"{axis}={value}" if needs_name else str(value))
+    return " ".join(words)
+
+
+def mode(result: Result) -> str:
+    """A dispatch benchmark's way of submitting."""
+    return f"async, depth {result.axes['depth']}" if "depth" in result.axes else str(result.axes["mode"])
