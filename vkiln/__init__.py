@@ -23,6 +23,7 @@ _NAMES_BY_MODULE = {
     "kernels.convert.host": ["Convert"],
     "kernels.pool.host": ["Pool2d"],
     "kernels.reduce.host": ["Reduce"],
+    "kernels.mlp.host": ["MLP"],
     "bench.case": ["Case"],
     "bench.verify.interval": ["Interval"],
 }

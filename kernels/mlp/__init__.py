@@ -1,0 +1,1 @@
+"""A multilayer perceptron that predicts and trains on the device."""

@@ -1,0 +1,53 @@
+// The three matrix products of one layer, as in layer.comp.
+#include <vkiln/prelude.h>
+
+typedef struct Tile Tile;
+typedef struct Place Place;
+
+#include "mlp_activations.h"
+#include "tiles.h"
+
+void stage(local float *tile, global const float *matrix, Place place) {
+    tile[place.k * 4 * PITCH + place.across] = place.inside ? matrix[place.index] : 0.0f;
+}
+
+__attribute__((reqd_work_group_size(THREADS, 1, 1)))
+kernel void layer(global const float *a, global const float *b, global float *result, global float *slopes,
+                  uint rows, uint columns, uint depth, uint slice_depth, uint product, uint kind) {
+    local float a_tile[STEP * 4 * PITCH], b_tile[STEP * 4 * PITCH];
+    Tile tile = tile_of(workgroup_index(), rows, columns, depth, slice_depth);
+    if (tile.from >= depth) return;
+    uint down = get_local_id(0) / QUADS, along = get_local_id(0) % QUADS;
+
+    float sums[4][4] = {{0.0f}}, row_sums[4] = {0.0f};
+    for (uint from = tile.from; from < tile.end; from += STEP) {
+        EACH (turn, TILE * STEP / THREADS) {
+            uint item = turn * THREADS + get_local_id(0);
+            stage(a_tile, a, place_of(item, product != GRADIENT, tile.row, rows, from, tile.end, depth));
+            stage(b_tile, b, place_of(item, product <= FORWARD, tile.column, columns, from, tile.end, depth));
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        EACH (k, STEP) EACH (i, 4) {
+            float left = a_tile[4 * (k * PITCH + down) + i];
+            EACH (j, 4) sums[i][j] = fma(left, b_tile[4 * (k * PITCH + along) + j], sums[i][j]);
+            row_sums[i] += left;
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+
+    uint start = tile.slice * rows * (columns + 1);
+    EACH (i, 4) EACH (j, 4) {
+        uint row = tile.row + 4 * down + i, column = tile.column + 4 * along + j, at = start + row * columns + column;
+        if (row >= rows || column >= columns) continue;
+        if (product == GRADIENT) {
+            result[at] = sums[i][j];
+            if (column == 0) result[start + rows * columns + row] = row_sums[i];
+        } else if (product == BACKWARD) {
+            result[at] *= sums[i][j];
+        } else {
+            float z = sums[i][j] + b[columns * depth + column];
+            result[at] = activate(kind, z);
+            if (product == FORWARD) slopes[at] = slope(kind, z);
+        }
+    }
+}

@@ -1,0 +1,58 @@
+// One output's share of each loss and its slope, for both languages. LOSS_FILE names the user's own.
+#include <vkiln/functions.h>
+
+// In the order of LOSSES in network.py.
+#define MSE 0
+#define BCE 1 // of logits: the host leaves a last sigmoid out
+#define CROSS_ENTROPY 2
+#define OWN_LOSS 3
+#define GIVEN 4 // the target is the slope itself
+
+#ifdef LOSS_FILE
+#include LOSS_FILE
+#else
+float loss(float y, float target) { return 0.0f; }
+float loss_derivative(float y, float target) { return 0.0f; }
+#endif
+
+// A target is a float for each output, or an integer for each sample that names its class.
+uint target_word(uint type, uint row, uint column, uint outputs) {
+    if (type >= id_s8) return row * (size_of(type) / 4u);
+    return (row * outputs + column) / (4u / size_of(type));
+}
+
+float target_in(uint word, uint type, uint row, uint column, uint outputs) {
+    if (type >= id_s8) return word == column ? 1.0f : 0.0f;
+    return type == id_f16 ? f16_value(word >> (row * outputs + column) % 2u * 16u) : float_of(word);
+}
+
+// What softmax needs of a sample: its largest output (x), the sum of e^(output - x) (y), and of its targets (z).
+#define Softmax VALUE4(f32)
+
+Softmax empty_softmax() {
+    Softmax row = CAST(Softmax, 0.0f);
+    row.x = LOWEST(f32);
+    return row;
+}
+
+Softmax with_output(Softmax row, float y, float target) {
+    float largest = greatest(row.x, y);
+    row.y = row.y * NATIVE(exp)(row.x - largest) + NATIVE(exp)(y - largest);
+    row.x = largest;
+    row.z += target;
+    return row;
+}
+
+float loss_term(uint kind, float y, float target, Softmax row) {
+    if (kind == MSE) return (y - target) * (y - target);
+    if (kind == BCE) return target * softplus(-y) + (1.0f - target) * softplus(y);
+    if (kind == CROSS_ENTROPY) return target * (row.x - y + NATIVE(log)(row.y));
+    return kind == OWN_LOSS ? loss(y, target) : 0.0f;
+}
+
+float loss_slope(uint kind, float y, float target, Softmax row) {
+    if (kind == MSE) return 2.0f * (y - target);
+    if (kind == BCE) return (1.0f - target) * logistic(y) - target * logistic(-y);
+    if (kind == CROSS_ENTROPY) return row.z * NATIVE(exp)(y - row.x) / row.y - target;
+    return kind == OWN_LOSS ? loss_derivative(y, target) : target;
+}

@@ -1,0 +1,144 @@
+"""What a network is, apart from its parameters: widths, activations and loss."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vkiln.kernels.launch import LibrarySource, open_library
+from vkiln.kernels.tensors import check_size
+from vkiln.runtime.errors import ArgumentError, UnsupportedError, suggest
+from vkiln.runtime.library import Shader
+
+Matrices = list[NDArray[np.float32]]
+
+# In the order of mlp_activations.h and mlp_losses.h, where the user's own comes next.
+ACTIVATIONS = ("identity", "relu", "leaky_relu", "sigmoid", "tanh", "gelu", "swish")
+LOSSES = ("mse", "bce", "cross_entropy")
+GIVEN = len(LOSSES) + 1  # in place of a loss: the target is dLoss/dOutput
+
+_OTHER_NAMES = {
+    "linear": "identity",
+    "logistic": "sigmoid",
+    "silu": "swish",
+    "binary_cross_entropy": "bce",
+    "softmax_cross_entropy": "cross_entropy",
+}
+
+
+class Kernels:
+    """The caller's library. The built-in one stands in for the kernels that it lacks."""
+
+    def __init__(self, library: LibrarySource) -> None:
+        self.library = open_library(library)
+
+    def own_names(self, axis: str) -> list[str]:
+        """The user's activations or losses: the values of that axis in any of the MLP's kernels."""
+        kernels = [name for name in self.library.kernels if name.startswith("mlp_")]
+        return sorted({str(value) for name in kernels for value in self.library.axes(name).get(axis, [])})
+
+    def axes(self, name: str) -> dict[str, Any]:
+        return (self.library if name in self.library else open_library(None)).axes(name)
+
+    def get(self, name: str, **axes: object) -> Shader:
+        """An axis given as None may have any value, or not exist."""
+        wanted = {axis: value for axis, value in axes.items() if value is not None}
+        for axis, value in wanted.items():
+            if value not in self.axes(name).get(axis, []):
+                raise UnsupportedError(f"{self.library.path} has no kernel {name} with {axis} = {value}.")
+        return (self.library if name in self.library else open_library(None)).get(name, **wanted)
+
+
+@dataclass(frozen=True)
+class Network:
+    sizes: tuple[int, ...]
+    activations: tuple[str, ...]
+    loss: str
+
+    @classmethod
+    def checked(cls, sizes: object, activations: object, loss: object, kernels: Kernels) -> Self:
+        widths = tuple(sizes) if isinstance(sizes, Iterable) else ()
+        if len(widths) < 2 or not all(isinstance(width, Integral) and int(width) > 0 for width in widths):
+            raise ArgumentError(
+                f"sizes must be two or more whole numbers above 0, such as [64, 128, 10], not {sizes!r}."
+            )
+        widths, layers = tuple(map(int, widths)), len(widths) - 1
+        for inputs, outputs in pairwise(widths):
+            check_size((outputs, inputs + 1), "A layer")
+        if activations is None:
+            activations = ["relu"] * (layers - 1) + ["identity"]
+        if isinstance(activations, str) or not isinstance(activations, Iterable):
+            raise ArgumentError(
+                f"activations must be a list with a name for each layer, not {activations!r}."
+            )
+        known = [*ACTIVATIONS, *kernels.own_names("activation")]
+        names = tuple(_known(name, known, "activation") for name in activations)
+        if len(names) != layers:
+            raise ArgumentError(
+                f"sizes {list(widths)} need {layers} activations, one a layer, but {len(names)} are given."
+            )
+        if len(own := sorted(set(names) - set(ACTIVATIONS))) > 1:
+            raise ArgumentError(f"A network takes one activation of your own, not {' and '.join(own)}.")
+        loss = _known(loss, [*LOSSES, *kernels.own_names("loss")], "loss")
+        if loss == "bce" and names[-1] not in ("sigmoid", "identity"):
+            raise ArgumentError(
+                f"bce needs a last activation of sigmoid, or identity for logits, not {names[-1]}."
+            )
+        return cls(widths, names, loss)
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        """Each layer's (outputs, inputs)."""
+        return [(outputs, inputs) for inputs, outputs in pairwise(self.sizes)]
+
+    @property
+    def own_activation(self) -> str | None:
+        return next((name for name in self.activations if name not in ACTIVATIONS), None)
+
+    @property
+    def own_loss(self) -> str | None:
+        return None if self.loss in LOSSES else self.loss
+
+    @property
+    def loss_code(self) -> int:
+        return _code(self.loss, LOSSES)
+
+    def activation_codes(self, loss_code: int | None = None) -> list[int]:
+        """bce works on logits, where it keeps its slope even when a sigmoid has rounded to 0 or 1."""
+        names = [*self.activations[:-1], "identity"] if loss_code == LOSSES.index("bce") else self.activations
+        return [_code(name, ACTIVATIONS) for name in names]
+
+    def share(self, batch: int) -> float:
+        """What turns a sum of the loss's terms into PyTorch's mean."""
+        return 1 / (batch if self.loss == "cross_entropy" else batch * self.sizes[-1])
+
+    def initial(self, seed: int) -> tuple[Matrices, Matrices]:
+        """Uniform weights that keep the variance from layer to layer (He's rule), and zero biases."""
+        if not isinstance(seed, Integral) or seed < 0:
+            raise ArgumentError(f"seed must be a whole number from 0, not {seed!r}.")
+        rng, weights = np.random.default_rng(seed), []
+        for shape, name in zip(self.shapes, self.activations, strict=True):
+            halves = name in ("relu", "leaky_relu", "gelu", "swish")
+            limit = ((6 if halves else 3) / shape[1]) ** 0.5
+            weights.append(rng.uniform(-limit, limit, shape).astype(np.float32))
+        return weights, [np.zeros(outputs, np.float32) for outputs in self.sizes[1:]]
+
+
+def _code(name: str, built_in: Sequence[str]) -> int:
+    return built_in.index(name) if name in built_in else len(built_in)
+
+
+def _known(name: object, choices: list[str], what: str) -> str:
+    if isinstance(name, str) and name in choices:
+        if choices.count(name) > 1:
+            raise ArgumentError(f"Your {what} {name!r} has the name of a built-in one. Give it another.")
+        return name
+    folded = re.sub("[ -]", "_", str(name).lower())
+    if (found := _OTHER_NAMES.get(folded, folded)) not in choices:
+        raise ArgumentError(f"Unknown {what} {name!r}.{suggest(folded, choices)}")
+    return found

@@ -1,0 +1,53 @@
+// Moves a subgroup's samples between memory and its rows of shared memory, 16 bytes a lane where they allow.
+
+layout(binding = 3) readonly buffer X { uint x[]; };
+layout(binding = 3) readonly buffer XPieces { uvec4 x_pieces[]; };
+layout(binding = 4) writeonly buffer Y { float16_t y[]; };
+layout(binding = 4) writeonly buffer YPieces { uvec4 y_pieces[]; };
+
+// A row holds a sample's activations, and in training its deltas after them. An odd pitch avoids bank conflicts.
+const uint ROW_PIECES = WIDTH / 8, PITCH = (LEARN ? 2 * ROW_PIECES : ROW_PIECES) | 1;
+shared uvec4 staged[TILE_SAMPLES * PITCH];
+
+uint first_sample;
+
+uint own_row(uint row) { return (gl_SubgroupID * OWN_SAMPLES + row) * PITCH; }
+
+// Deals `count` items out to the lanes.
+#define EACH_ITEM(i, count)                                                                                  \
+    LOOP(turn, (count + LANES - 1) / LANES, UNROLL)                                                          \
+        [[unroll]] for (uint once = 0, i = turn * LANES + gl_SubgroupInvocationID; once < 1; once++)         \
+            if (count % LANES == 0 || i < count)
+
+// Rows past the batch repeat its last sample, which no activation can turn into a new NaN.
+uint sample_at(uint row) { return min(first_sample + row, batch - 1); }
+
+uvec4 input_piece(uint row, uint column) {
+    uint first = sample_at(row) * INPUTS + column;
+    if (X_TYPE == id_f16 && INPUTS % 8 == 0) return INPUTS % SIDE == 0 || column < INPUTS ? x_pieces[first / 8] : uvec4(0);
+    uvec4 piece = uvec4(0);
+    EACH (e, 8) if (column + e < INPUTS) {
+        uint at = first + e;
+        uint bits = X_TYPE == id_f16 ? x[at / 2] >> at % 2 * 16 & 0xFFFF : f16_bits(float_of(x[at]));
+        piece[e / 2] |= bits << e % 2 * 16;
+    }
+    return piece;
+}
+
+void stage_inputs() {
+    const uint PIECES = FIRST_ACROSS * SIDE_PIECES, ITEMS = OWN_SAMPLES * PIECES;
+    EACH_ITEM (i, ITEMS) staged[own_row(i / PIECES) + i % PIECES] = input_piece(i / PIECES, i % PIECES * 8);
+}
+
+// The staged rows go to the array of `width` columns that begins at y[start].
+void store_outputs(uint start, uint width) {
+    const uint PIECES = KEEP ? ROW_PIECES : (OUTPUTS + 7) / 8, ITEMS = OWN_SAMPLES * PIECES;
+    EACH_ITEM (i, ITEMS) {
+        uint row = i / PIECES, column = i % PIECES * 8, first = start + (first_sample + row) * width + column;
+        uvec4 piece = staged[own_row(row) + i % PIECES];
+        if (first_sample + row < batch && column < width) {
+            if (width % 8 == 0) y_pieces[first / 8] = piece;
+            else EACH (e, 8) if (column + e < width) y[first + e] = unpackFloat2x16(piece[e / 2])[e % 2];
+        }
+    }
+}

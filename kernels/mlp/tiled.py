@@ -1,0 +1,155 @@
+"""The host side of the layer, loss and total kernels: any network, a few dispatches a layer, in f32."""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from vkiln.kernels.convert.host import Convert
+from vkiln.kernels.launch import ceil_div, spread
+from vkiln.kernels.mlp.method import Lesson, Method, type_id
+from vkiln.kernels.mlp.network import Kernels, Matrices, Network
+from vkiln.runtime.array import Array
+from vkiln.runtime.device import Device
+from vkiln.runtime.work import Steps, Work
+
+# These mirror the shaders.
+_TILE, _LOSS_THREADS, _TOTAL_THREADS = 64, 128, 64
+_MOST_PARTS = 256  # enough workgroups to fill a GPU, and few enough for one invocation to add up
+
+
+class Product(IntEnum):
+    PREDICT = 0
+    FORWARD = 1
+    BACKWARD = 2
+    GRADIENT = 3
+
+
+class Tiled(Method):
+    def __init__(
+        self, dev: Device, network: Network, kernels: Kernels, language: str, dtype: np.dtype[Any]
+    ) -> None:
+        super().__init__(dev, network, kernels)
+        self.dtype = dtype
+        self._layer = kernels.get(f"mlp_layer_{language}", activation=network.own_activation)
+        self._loss = kernels.get(f"mlp_loss_{language}", loss=network.own_loss)
+        self._total = kernels.get(f"mlp_total_{language}")
+        self._parameters = [dev.empty(outputs * (inputs + 1)) for outputs, inputs in network.shapes]
+
+    def read(self) -> tuple[Matrices, Matrices]:
+        layers = list(zip(map(np.asarray, self._parameters), self.network.sizes[1:], strict=True))
+        return [flat[:-n].reshape(n, -1) for flat, n in layers], [flat[-n:] for flat, n in layers]
+
+    def write(self, weights: Matrices, biases: Matrices) -> None:
+        for parameters, weight, bias in zip(self._parameters, weights, biases, strict=True):
+            parameters.write(np.concatenate([weight.ravel(), bias]))
+
+    def predict(self, x: Array, out: Array) -> Work:
+        widths = self.network.sizes[1:]
+        outputs = [self.scratch(("output", i % 2), len(x), width) for i, width in enumerate(widths[:-1])]
+        return self._predict(x, [*outputs, out])
+
+    def keep(self, x: Array) -> tuple[Work, list[Array]]:
+        outputs = [self.device.empty((len(x), width), self.dtype) for width in self.network.sizes[1:]]
+        return self._predict(x, outputs), outputs
+
+    def learn(self, x: Array, target: Array, lesson: Lesson, loss: Array) -> Work:
+        batch, widths = len(x), self.network.sizes[1:]
+        steps, x = self._widened(x)
+        values = [x, *(self.scratch(("output", i), batch, width) for i, width in enumerate(widths))]
+        deltas = [self.scratch(("delta", i), batch, width) for i, width in enumerate(widths)]
+        for i, kind in enumerate(self.network.activation_codes(lesson.loss_code)):
+            steps.append(self._forward(i, kind, values[i], values[i + 1], deltas[i]))
+        steps += self._apply_loss(values[-1], target, deltas[-1], lesson, loss)
+        for i, (outputs, inputs) in reversed(list(enumerate(self.network.shapes))):
+            if i > 0:
+                sizes = batch, inputs, outputs
+                steps.append(
+                    self._product(Product.BACKWARD, deltas[i], self._parameters[i], deltas[i - 1], sizes)
+                )
+            steps += self._descend(i, values[i], deltas[i], lesson)
+        return Steps(steps)
+
+    def _widened(self, x: Array) -> tuple[list[Work], Array]:
+        if x.dtype == np.float32:
+            return [], x
+        wide = self.scratch("x", *x.shape)
+        return [Convert(self.device, wide.dtype).bind(x, wide)], wide
+
+    def _predict(self, x: Array, outputs: list[Array]) -> Work:
+        steps, x = self._widened(x)
+        for i, (kind, out) in enumerate(zip(self.network.activation_codes(), outputs, strict=True)):
+            wide = out if out.dtype == np.float32 else self.scratch(("output", i % 2), *out.shape)
+            steps.append(self._forward(i, kind, x, wide))
+            if wide is not out:
+                steps.append(Convert(self.device, out.dtype).bind(wide, out))
+            x = wide
+        return Steps(steps)
+
+    def _forward(self, layer: int, kind: int, x: Array, y: Array, slopes: Array | None = None) -> Work:
+        product = Product.PREDICT if slopes is None else Product.FORWARD
+        sizes = len(x), *self.network.shapes[layer]
+        return self._product(product, x, self._parameters[layer], y, sizes, kind=kind, slopes=slopes)
+
+    def _apply_loss(self, y: Array, target: Array, deltas: Array, lesson: Lesson, loss: Array) -> list[Work]:
+        batch, outputs = y.shape
+        block = min(_LOSS_THREADS, ceil_div(16 * _LOSS_THREADS, outputs))
+        losses = self.scratch("losses", min(_MOST_PARTS, ceil_div(batch, block)), 1)
+        sizes = {"batch": batch, "outputs": outputs, "block": block, "type": type_id(target)}
+        call = self.device.kernel(self._loss).bind(
+            sizes,
+            y=y,
+            target=target.words(),
+            deltas=deltas,
+            losses=losses,
+            kind=lesson.loss_code,
+            groups=len(losses),
+        )
+        return [call, self._add_up(losses, loss, add=0, biases=1, factor=lesson.share, bias_factor=0)]
+
+    def _descend(self, layer: int, x: Array, deltas: Array, lesson: Lesson) -> list[Work]:
+        """A gradient has few tiles and a long sum, so each slice of the samples gets its own workgroups."""
+        sizes = outputs, inputs, batch = *self.network.shapes[layer], len(x)
+        most_slices = ceil_div(_MOST_PARTS, _tiles(outputs, inputs))
+        slice_depth = _TILE * ceil_div(batch, _TILE * most_slices)
+        parameters = self._parameters[layer]
+        parts = self.scratch("gradients", ceil_div(batch, slice_depth), parameters.size)
+        factors = {"factor": -lesson.lr * lesson.share, "bias_factor": -lesson.lr_bias * lesson.share}
+        return [
+            self._product(Product.GRADIENT, deltas, x, parts, sizes, slice_depth),
+            self._add_up(parts, parameters, add=1, biases=outputs * inputs, **factors),
+        ]
+
+    def _add_up(self, parts: Array, result: Array, **scalars: float) -> Work:
+        count, size = parts.shape
+        groups = spread(ceil_div(size, _TOTAL_THREADS))
+        kernel = self.device.kernel(self._total)
+        return kernel.bind(scalars, parts=parts, result=result, count=count, size=size, groups=groups)
+
+    def _product(
+        self,
+        product: Product,
+        a: Array,
+        b: Array,
+        result: Array,
+        sizes: tuple[int, int, int],
+        slice_depth: int | None = None,
+        kind: int = 0,
+        slopes: Array | None = None,
+    ) -> Work:
+        rows, columns, depth = sizes
+        slice_depth = slice_depth or depth
+        return self.device.kernel(self._layer).bind(
+            {"rows": rows, "columns": columns, "depth": depth, "slice_depth": slice_depth},
+            a=a,
+            b=b,
+            result=result,
+            slopes=result if slopes is None else slopes,
+            product=int(product),
+            kind=kind,
+            groups=spread(_tiles(rows, columns) * ceil_div(depth, slice_depth)),
+        )
+
+
+def _tiles(rows: int, columns: int) -> int:
+    return ceil_div(rows, _TILE) * ceil_div(columns, _TILE)
