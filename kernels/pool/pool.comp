@@ -2,7 +2,6 @@
 // Max or average pooling in NHWC; NCHW is the same with one channel. An invocation owns one pack of an output
 // pixel: 16 bytes of channels if they are WIDE enough, or else one channel.
 #include <vkiln/prelude.glsl>
-#include <vkiln/functions.h>
 
 const uint THREADS = 128;
 layout(local_size_x = THREADS) in;
@@ -23,6 +22,7 @@ layout(push_constant) uniform Sizes {
 };
 
 float results[LANES];
+bool saw_nan[LANES]; // kept apart, as a driver may turn any comparison into a max that drops NaN
 
 // A tap on the padding reads the nearest pixel, which is in the window too and so cannot change a maximum.
 void take(uint image, ivec2 tap, uint pack) {
@@ -31,7 +31,8 @@ void take(uint image, ivec2 tap, uint pack) {
     uvec4 words = WIDE ? x_packs[at] : uvec4(0);
     EACH (i, LANES) {
         float v = WIDE ? decode(words[i / PER_WORD] >> i % PER_WORD * BITS, TYPE_ID(DTYPE)) : LOAD(DTYPE, x[at]);
-        results[i] = AVERAGE == 1 ? results[i] + (pixel == tap ? v : 0.0) : greatest(results[i], v);
+        results[i] = AVERAGE == 1 ? results[i] + (pixel == tap ? v : 0.0) : max(results[i], v);
+        saw_nan[i] = saw_nan[i] || is_nan(v);
     }
 }
 
@@ -49,13 +50,18 @@ void main() {
     ivec2 corner = ivec2(modulo(row, out_height), modulo(pixel, out_width)) * stride - padding;
     ASSUME(corner.x < size.x && corner.y < size.y);
 
-    EACH (i, LANES) results[i] = AVERAGE == 1 ? 0.0 : -POSITIVE_INFINITY;
+    EACH (i, LANES) {
+        results[i] = AVERAGE == 1 ? 0.0 : -POSITIVE_INFINITY;
+        saw_nan[i] = false;
+    }
     for (int r = 0; r < KH; r++)
         for (int s = 0; s < KW; s++) take(image, corner + ivec2(r, s), modulo(at, packs));
 
     if (AVERAGE == 1) {
         ivec2 window = min(corner + ivec2(KH, KW), size + counted) - max(corner, -counted);
         EACH (i, LANES) results[i] /= float(window.x) * float(window.y);
+    } else {
+        EACH (i, LANES) if (saw_nan[i]) results[i] = NOT_A_NUMBER;
     }
     store(at);
 }
