@@ -87,7 +87,12 @@ class PhysicalDevice:
         families = listed(lib.vkGetPhysicalDeviceQueueFamilyProperties, handle)
         computing = [i for i, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT]
         self.usable = bool(computing) and _version(self.properties.apiVersion) >= (1, 2)
-        self.queue_family = computing[0] if computing else 0
+        # A queue with no graphics answers sooner. One with no timestamps is the last resort.
+        ranks = {
+            i: (not families[i].timestampValidBits, families[i].queueFlags & vk.VK_QUEUE_GRAPHICS_BIT)
+            for i in computing
+        }
+        self.queue_family = min(computing, key=ranks.__getitem__, default=0)
         self.timestamp_bits = families[self.queue_family].timestampValidBits
 
     def describe(self) -> tuple[DeviceInfo, Features]:

@@ -19,7 +19,7 @@ from vkiln.runtime.driver.timeline import Timeline
 
 # A submission costs the host as much as several calls. A stream whose slots were all taken a moment ago
 # does not ask again, or it would keep pace with the device by submitting tiny calls one at a time.
-_LOOK_AGAIN_SECONDS = 50e-6
+_LOOK_AGAIN_SECONDS = 200e-6
 _on_done = attrgetter("on_done")
 
 

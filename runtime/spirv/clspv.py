@@ -87,7 +87,7 @@ class KernelReader:
             buffers=buffers,
             push_constants=tuple(fields),
             constants=tuple(replace(c, name=renamed.get(c.id, c.name)) for c in entry.constants),
-            unsupported=tuple(unsupported),
+            unsupported=tuple(unsupported) or entry.unsupported,
             free_local_size=not required and None not in entry.local_size_ids,
             local_arguments=tuple(local_arguments.values()),
             launch_fields=self._launch_fields(),

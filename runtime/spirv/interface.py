@@ -56,10 +56,10 @@ class EntryPoint:
     buffers: tuple[Buffer, ...]
     push_constants: tuple[Field, ...]
     constants: tuple[Constant, ...]
-    idle_buffers: tuple[Buffer, ...] = ()  # declared for it, but never touched by its code
+    idle_buffers: tuple[Buffer, ...] = ()  # in the module, but never touched by this entry point
     local_size_ids: tuple[int | None, ...] = (None, None, None)  # the constants that set `local_size`
     float_modes: tuple[str, ...] = ()  # such as "SignedZeroInfNanPreserveFloat32"
-    unsupported: tuple[str, ...] = ()  # resources that the runtime cannot bind, in words
+    unsupported: tuple[str, ...] = ()  # resources in the module that the runtime cannot bind, in words
     # The rest is for OpenCL C only.
     free_local_size: bool = False  # the source leaves the workgroup size to the launch
     local_arguments: tuple[str, ...] = ()  # `local` pointers; each is also a constant, its element count

@@ -51,22 +51,14 @@ class Reader:
         entry = self.describe(function, name, variables)
         taken = {name for buffer in entry.buffers for name in buffer.names}
         fields = [f for v in variables if v.storage == Storage.PUSH_CONSTANT for f in self._fields(v, taken)]
-        unsupported = [
-            f"the image, sampler or other opaque resource {self._resource_name(variable)!r}"
-            for variable in variables
-            if variable.storage == Storage.UNIFORM_CONSTANT
-        ]
-        return replace(entry, push_constants=tuple(fields), unsupported=tuple(unsupported))
+        return replace(entry, push_constants=tuple(fields))
 
     def describe(self, function: int, name: str, variables: list[Variable]) -> EntryPoint:
         """Return the part of an entry point that both languages declare in the same way."""
         local_size, local_size_ids = self._local_size(function)
         modes = self.binary.declarations(Op.EXECUTION_MODE)
-        used, declared = (
-            {self.slot(v) for v in variables if v.storage in BUFFERS},
-            self._declared(function, name),
-        )
-        pushed = [v for v in variables + declared if v.storage == Storage.PUSH_CONSTANT]
+        used, declared = {self.slot(v) for v in variables if v.storage in BUFFERS}, self.variables()
+        pushed = [variable for variable in declared if variable.storage == Storage.PUSH_CONSTANT]
         return EntryPoint(
             name=name,
             local_size=(local_size[0], local_size[1], local_size[2]),
@@ -77,6 +69,11 @@ class Reader:
             constants=tuple(self._named_constants(local_size_ids)),
             idle_buffers=self._buffers(
                 [variable for variable in declared if self.slot(variable) not in used]
+            ),
+            unsupported=tuple(
+                f"the image, sampler or other opaque resource {self._resource_name(variable)!r}"
+                for variable in declared
+                if variable.storage == Storage.UNIFORM_CONSTANT
             ),
             local_size_ids=tuple(local_size_ids),
             float_modes=tuple(
@@ -90,12 +87,6 @@ class Reader:
         """Return a resource's set and binding."""
         find = self.binary.decorations.get
         return find((variable.id, Decoration.DESCRIPTOR_SET), 0), find((variable.id, Decoration.BINDING), 0)
-
-    def _declared(self, function: int, name: str) -> list[Variable]:
-        entries = self.binary.declarations(Op.ENTRY_POINT)
-        first = 2 + len(name.encode()) // 4 + 1  # after the model, the function and the name
-        listed = {result for entry in entries if entry[1] == function for result in entry[first:]}
-        return self.variables(listed if len(entries) > 1 else None)
 
     def _local_size(self, function: int) -> tuple[list[int], list[int | None]]:
         binary, parts = self.binary, []
