@@ -1,5 +1,6 @@
 """The `vkiln` command: its arguments, and how errors become messages and exit statuses."""
 
+import io
 import os
 import signal
 import sys
@@ -19,6 +20,8 @@ TIMEOUT_HELP = f"seconds after which a compile counts as hung (default: {DEFAULT
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII locale has no µ
+        sys.stdout.reconfigure(errors="replace")
     try:
         if words[:1] == ["bench"]:  # it has a parser of its own
             return commands.bench(words[1:])

@@ -98,8 +98,9 @@ def _matching(loaded: Sequence[Result], patterns: Sequence[str]) -> list[Result]
 
 
 def _conclude(comparison: Comparison) -> int:
-    for make in wording.changes_table, wording.shaders_table, wording.surroundings_table:
-        if (table := make(comparison)).rows:
+    differences = wording.shaders_table(comparison), wording.surroundings_table(comparison)
+    for table in wording.changes_table(comparison.changes), *differences:
+        if table.rows:
             _say(f"{table.title}\n\n{table.text()}\n")
     _say("\n".join([*wording.remarks(comparison), wording.summary(comparison)]))
     return int(comparison.fails)

@@ -36,6 +36,10 @@ class Change:
         return self.verdict in ("slower", "missing")
 
     @property
+    def is_notable(self) -> bool:
+        return self.fails or self.verdict == "faster"
+
+    @property
     def shaders(self) -> dict[str, str]:
         """What became of each shader that differs: "changed", "added" or "removed"."""
         if not (self.old and self.new):
@@ -56,6 +60,13 @@ class Comparison:
     @property
     def fails(self) -> bool:
         return any(change.fails for change in self.changes)
+
+    @property
+    def outcome(self) -> Literal["failed", "unsure", "passed"]:
+        """A comparison that could not tell for most benchmarks does not fail, but earns no green light."""
+        if self.fails:
+            return "failed"
+        return "unsure" if 2 * self.counts["inconclusive"] > len(self.changes) else "passed"
 
     @property
     def counts(self) -> Counter[Verdict]:

@@ -12,7 +12,7 @@ from vkiln.bench.results import Result
 
 INTERLEAVED = "interleaved"  # metadata: results with the same value were measured in pairs, round by round
 # One process cannot show how much processes differ, so a standard deviation is assumed.
-ASSUMED_NOISE, ASSUMED_HOST_NOISE = 0.02, 0.15
+ASSUMED_NOISE, ASSUMED_HOST_NOISE = 0.015, 0.15
 
 
 class Noise(NamedTuple):

@@ -1,7 +1,7 @@
 """A comparison in words and tables, for the terminal and for reports alike."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from vkiln.bench.gate.comparison import Change, Comparison
 from vkiln.bench.gate.estimate import are_paired, processes, typical
@@ -17,16 +17,16 @@ def summary(comparison: Comparison) -> str:
     return f"{outcome} at a threshold of {100 * comparison.threshold:g}%: {counts}."
 
 
-def changes_table(comparison: Comparison) -> Table:
-    return Table("Benchmarks", [change_row(change) for change in comparison.changes])
+def changes_table(changes: Sequence[Change]) -> Table:
+    return Table("Benchmarks", [change_row(change) for change in changes])
 
 
 def change_row(change: Change) -> Row:
     known = change.estimate and math.isfinite(change.estimate.error)
     return {
         "verdict": change.verdict,
-        "old": amount(change.old) if change.old else "",
-        "new": amount(change.new) if change.new else "",
+        "old": amount(change.old, typical(change.old)) if change.old else "",
+        "new": amount(change.new, typical(change.new)) if change.new else "",
         "change": percent(change.estimate.change) if change.estimate else "",
         "95% interval": " to ".join(map(percent, change.estimate.interval))
         if change.estimate and known
@@ -68,11 +68,10 @@ def remarks(comparison: Comparison) -> Iterator[str]:
             yield "Inconclusive: too noisy to tell. Measure with more --processes, or use --interleave."
 
 
-def amount(result: Result) -> str:
-    """A result's value, with its unit."""
-    if result.pyperf.get_unit() != "second":
-        return str(result.pyperf.format_value(typical(result)))
-    return duration(typical(result))
+def amount(result: Result, value: float | None = None) -> str:
+    """`value`, or else the median, in the result's unit."""
+    value = value or result.seconds
+    return duration(value) if result.pyperf.get_unit() == "second" else str(result.pyperf.format_value(value))
 
 
 def duration(seconds: float) -> str:
@@ -83,7 +82,7 @@ def duration(seconds: float) -> str:
 
 def percent(change: float) -> str:
     """A logarithm of a ratio, as a change in per cent."""
-    return f"{math.expm1(change):+,.1%}" if change < math.log(1e6) else "+∞%"
+    return f"{math.expm1(change):+z,.1%}" if change < math.log(1e6) else "+∞%"
 
 
 def printable(text: str) -> str:

@@ -70,7 +70,9 @@ class Report:
         if rated := [each for each in self.placings if each.result.flops]:
             best = max(rated, key=lambda each: each.result.flops / each.result.seconds)
             meaning = f"the fastest kernel, at {best.share:.0%} of the {best.ceiling} ceiling"
-            yield Highlight(figure(best.result.flops / best.result.seconds / 1e12), "TFLOP/s", meaning)
+            rate = best.result.flops / best.result.seconds
+            scale, unit = (1e12, "TFLOP/s") if rate >= 1e12 else (1e9, "GFLOP/s")
+            yield Highlight(figure(rate / scale), unit, meaning)
         if self.rivalries:
             widest = max(self.rivalries, key=lambda each: len(each.pairs))
             over = f", over {len(widest.pairs)} problems" if len(widest.pairs) > 1 else ""

@@ -89,7 +89,7 @@ def label(text: str, most: int = 56) -> str:
 
 
 def logarithmic(axes: Axes, name: str, unit: str = "", steps: Sequence[float] = (1,)) -> None:
-    """Put the axis "x" or "y" on a log scale with plain numbers, marked at these multiples of each power of ten."""
+    """Put the axis "x" or "y" on a log scale, with plain numbers at these multiples of each power of ten."""
     axes.set(**{f"{name}scale": "log"})
     axis = axes.xaxis if name == "x" else axes.yaxis
     axis.set_major_locator(LogLocator(subs=steps))

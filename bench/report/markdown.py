@@ -12,6 +12,7 @@ from vkiln.bench.tables import Table
 
 TABLE_ROOM = 5500  # characters: the ten tables at most then fit a GitHub comment, which takes 65,536
 MOST_CHARACTERS = 300
+MARKS = {"failed": "❌", "unsure": "❔", "passed": "✅"}
 # What neither Markdown nor GitHub, with its mentions, links and emoji, makes anything of.
 PLAIN = re.compile(r"(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[ ,;%+×±∞=/()'-]|\.(?![^\W\d])|:(?= ))*")
 
@@ -53,12 +54,11 @@ def _blocks(report: Report) -> Iterator[str]:
 
 
 def _change(comparison: Comparison) -> Iterator[str]:
-    yield f"{'❌' if comparison.fails else '✅'} **{wording.summary(comparison)}**"
-    table = wording.changes_table(comparison)
-    calm = [row for row in table.rows if row["verdict"] in ("same", "inconclusive")]
-    yield _table(replace(table, rows=[row for row in table.rows if row not in calm]))
+    yield f"{MARKS[comparison.outcome]} **{wording.summary(comparison)}**"
+    yield _table(wording.changes_table([each for each in comparison.changes if each.is_notable]))
     yield " ".join(wording.remarks(comparison))
-    yield _folded(Table("Same or inconclusive", calm))
+    calm = wording.changes_table([each for each in comparison.changes if not each.is_notable])
+    yield _folded(replace(calm, title="Same, inconclusive or new"))
     yield from map(_folded, [wording.shaders_table(comparison), wording.surroundings_table(comparison)])
 
 

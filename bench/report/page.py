@@ -1,9 +1,9 @@
 """The HTML page. It has no scripts, and loads nothing."""
 
 import math
-from importlib.resources import files
+from pathlib import Path
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from vkiln.bench import tables
@@ -14,13 +14,16 @@ from vkiln.bench.report.drawing import inline_svg
 from vkiln.bench.report.output import SIGNATURE
 
 WIDEST_CHANGE = math.log(2)
+TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 def page(report: Report) -> str:
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    folder = files(__package__)
     charts = {name: chart for name, make in CHARTS.items() if (chart := make(report.results))}
     changes = report.comparison.changes if report.comparison else []
     sizes = [abs(each.estimate.change) for each in changes if each.estimate]
@@ -31,10 +34,9 @@ def page(report: Report) -> str:
         """Where a change lies across its cell."""
         return f"{50 + 50 * max(-1, min(1, change / reach)):.1f}%"
 
-    return environment.from_string((folder / "page.html.j2").read_text("utf-8")).render(
+    return TEMPLATES.get_template("page.html.j2").render(
         report=report,
         signature=SIGNATURE,
-        style=Markup((folder / "page.css").read_text("utf-8")),
         charts={name: (chart.title, Markup(inline_svg(chart))) for name, chart in charts.items()},
         limit=limit,
         place=place,

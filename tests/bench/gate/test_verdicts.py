@@ -1,0 +1,104 @@
+"""The gate's statistics, on made-up times."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from vkiln.bench.gate import study
+from vkiln.bench.gate.comparison import compare
+from vkiln.bench.gate.estimate import estimate
+
+
+def verdict(old, new, threshold=0.05):
+    return compare([old], [new], threshold).changes[0].verdict
+
+
+@pytest.mark.parametrize(
+    ("ratio", "noise", "expected"),
+    [
+        (1.1, 0.002, "slower"),
+        (0.9, 0.002, "faster"),
+        (1.0, 0.002, "same"),
+        (1.03, 0.002, "same"),  # significant, but under the threshold
+        (1.1, 0.2, "inconclusive"),
+        (1.0, 0.2, "inconclusive"),
+        (1.05, 0, "same"),
+        (1.051, 0, "slower"),
+    ],
+)
+def test_verdicts(made_up, ratio, noise, expected):
+    old, new = (made_up("a", time, between=noise, within=noise, seed=n) for n, time in enumerate([1, ratio]))
+    assert verdict(old, new) == expected
+
+
+@pytest.mark.parametrize(("old_count", "new_count"), [(3, 3), (4, 7), (20, 12)])
+def test_p_values_equal_scipys(made_up, old_count, new_count):
+    sides = made_up("a", 1, old_count, 1, between=0.05), made_up("a", 1.1, new_count, 1, between=0.1, seed=1)
+    logs = [np.log(side.pyperf.get_values()) for side in sides]
+    expected = stats.ttest_ind(*logs, equal_var=old_count == new_count, trim=0.2 if new_count >= 10 else 0)
+    assert estimate(*sides).p_value == pytest.approx(expected.pvalue / 2)
+
+
+def test_many_samples_do_not_make_up_for_few_processes(made_up):
+    old, new = (made_up("a", time, samples=500, between=0.1, seed=n) for n, time in enumerate([1, 1.15]))
+    assert verdict(old, new) == "inconclusive"
+
+
+def test_one_process_is_not_trusted_on_a_software_device(made_up):
+    def one_process(ratio, **metadata):
+        return verdict(made_up("a", 1, 1, **metadata), made_up("a", ratio, 1, seed=1, **metadata))
+
+    assert one_process(1.2, device_kind="gpu") == "slower"
+    assert one_process(1.2, device_kind="software") == "inconclusive"
+    assert one_process(2, device_kind="software") == "slower"
+
+
+def test_one_value_decides_nothing(made_up):
+    assert verdict(made_up("a", 1, 1, 1), made_up("a", 9, 1, 1)) == "inconclusive"
+
+
+def test_more_benchmarks_ask_for_more_evidence(made_up):
+    old, new = made_up("a", 1, between=0.02), made_up("a", 1.1, between=0.02, seed=1)
+    assert 0.0001 < estimate(old, new).p_value < 0.01
+    others = [made_up(f"other {n}", 1) for n in range(100)]
+    assert compare([old], [new]).fails
+    assert not compare([old, *others], [new, *others]).fails
+
+
+def test_noise_alone_seldom_raises_an_alarm(made_up):
+    def run(seed):
+        return [made_up(f"b{n}", 1, between=0.1, within=0.02, seed=seed) for n in range(10)]
+
+    assert sum(compare(run(2 * seed), run(2 * seed + 1)).fails for seed in range(200)) <= 6
+
+
+def test_pairing_cancels_drift_but_only_within_one_run(made_up):
+    def side(time, token):  # one seed: both drift alike
+        return made_up("a", time, processes=16, between=0.5, interleaved=token)
+
+    assert verdict(side(1, "x"), side(1.1, "x")) == "slower"
+    assert verdict(side(1, "x"), side(1.1, "y")) == "inconclusive"
+
+
+@settings(max_examples=40)
+@given(st.floats(0.3, 3), st.floats(0, 0.3), st.integers(1, 12), st.integers(1, 12), st.integers(1, 5))
+def test_swapping_the_sides_mirrors_the_verdict(made_up, ratio, noise, old_count, new_count, samples):
+    old = made_up("a", 1e-6, old_count, samples, between=noise)
+    new = made_up("a", 1e-6 * ratio, new_count, samples, between=noise, seed=1)
+    forward = verdict(old, new)
+    assert verdict(new, old) == {"slower": "faster", "faster": "slower"}.get(forward, forward)
+
+
+def test_the_study_counts_alarms_and_only_the_planted_catches(made_up):
+    def outcome(experiment, slow):
+        names = [experiment.name(kernel) for kernel in ("narrow", "wide")]
+        new = [made_up(name, 2 if name == experiment.name(slow) else 1, seed=1) for name in names]
+        return experiment, compare([made_up(name, 1) for name in names], new)
+
+    experiments = study.design(identical=20, slowed=10, extra=0.5)
+    perfect = study.Findings([outcome(each, each.victim) for each in experiments]).row()
+    assert [perfect[key] for key in ("false alarms", "caught", "targets")] == ["0 of 20", "10 of 10", "met"]
+    biased = study.Findings([outcome(each, "wide") for each in experiments]).row()
+    assert [biased[key] for key in ("false alarms", "caught", "targets")] == ["20 of 20", "5 of 10", "missed"]
