@@ -65,7 +65,7 @@ def test_opencl_unused_parameters(shaders):
 def test_buffers_that_are_declared_but_untouched_are_listed_for_the_layout(shaders):
     """The first is an unused parameter. The second belongs to another kernel in the module."""
     assert [buffer.binding for buffer in entry(shaders, "opencl", "scale").idle_buffers] == [1]
-    assert [buffer.binding for buffer in entry(shaders, "opencl_bare", "scale").idle_buffers] == [2]
+    assert [buffer.binding for buffer in entry(shaders, "opencl_bare", "scale").idle_buffers] == [3]
 
 
 def test_entry_points(shaders):
