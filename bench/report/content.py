@@ -1,5 +1,6 @@
 """What a report says, whatever its form."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -50,8 +51,9 @@ class Report:
     def facts(self) -> dict[str, str]:
         days = sorted({date[:10] for date in self._values("date")})
         found = {key.replace("_version", ""): ", ".join(self._values(key)) for key in FACTS}
+        found["compilers"] = re.sub('[{}"]', "", found["compilers"])  # stored as JSON
         facts = {"measured": ", ".join(days), **found}
-        return {key: value for key, value in facts.items() if value not in ("", "unknown", "{}")}
+        return {key: value for key, value in facts.items() if value not in ("", "unknown")}
 
     def highlights(self) -> Iterator[Highlight]:
         tiny = select(self.results, "dispatch", steps=0)

@@ -8,7 +8,7 @@ from statistics import geometric_mean
 from vkiln.bench.benchmark import Axes
 from vkiln.bench.results import Result, peers_of, select, share_of_ceiling
 
-SIZE_AXES = {"problem", "bytes", "batch", "width", "steps", "variants"}
+SIZE_AXES = {"problem", "size", "bytes", "batch", "width", "steps", "variants"}
 # Benchmarks that differ only in these do the same job in different ways.
 VARIANT_AXES = {
     "dtype",
