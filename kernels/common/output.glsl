@@ -21,6 +21,11 @@ uvec4 quad_indices(uint first, uint step, uint count) {
 
 uvec4 encode_results(vec4 v, uvec4 at) {
     v = post_ops(v, at);
+    if (OUT_TYPE == id_f16) {
+        // In pairs, as store_quad will join them again.
+        EACH (i, 4) v[i] = round_to_f16(v[i]);
+        return uvec2(f16_pair(v.xy), f16_pair(v.zw)).xxyy >> uvec4(0, 16, 0, 16) & 0xFFFFu;
+    }
     uvec4 bits;
     EACH (i, 4) bits[i] = encode(v[i], OUT_TYPE);
     return bits;

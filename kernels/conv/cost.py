@@ -7,7 +7,7 @@ from vkiln.runtime.device import Device
 
 # One compute unit of a recent GPU. Vulkan tells none of these.
 _REGISTERS = 65_536
-_SHARED_BYTES = 200 * 1024
+_SHARED_BYTES = 96 * 1024
 _THREADS = 2048
 _USUAL_UNITS = 32
 

@@ -10,15 +10,14 @@
 #define COLUMNS 2
 
 typedef struct {
-    uint4 pitch, out_height, phases, slots, filter_tiles, groups; // divisors
+    uint4 pitch, out_height, phases, slots, filter_tiles, groups, strips, runs_of_taps; // divisors
     uint out_width, out_rows, height, width;
     int pad_top, pad_left;
     uint stride_y, stride_x, dilation_y, dilation_x;
     uint channels, filters; // of a group
-    uint filter_height, filter_width, taps, phase_slots;
+    uint taps, phase_slots;
     uint log_depth;          // a step has 2^log_depth fours of channels
     uint float_bias;         // else it has the sums' type
-    uint spare_0, spare_1;   // a uniform buffer holds whole vectors
 } Problem;
 
 #define STRIDE_Y (STRIDE ? STRIDE : p.stride_y)
@@ -26,23 +25,30 @@ typedef struct {
 #define DEPTH (1u << p.log_depth)
 #define STRIP_SIZE (p.slots.x | 1) // odd, so that a pixel's fours lie in different banks
 
-// The work-group's shape is the one thing that the driver knows as a constant. Its first axis runs along memory.
-#define PIXEL_AXIS (NHWC ? 1 : 0)
-#define ACROSS_PIXELS get_local_size(PIXEL_AXIS)
-#define ACROSS_FILTERS get_local_size(1 - PIXEL_AXIS)
+// The work-group's shape is the one thing that the driver knows as a constant.
+#define ACROSS_PIXELS get_local_size(0)
+#define ACROSS_FILTERS get_local_size(1)
 #define THREADS (ACROSS_PIXELS * ACROSS_FILTERS)
 #define TILE_QUADS (COLUMNS * ACROSS_FILTERS)
 #define FILTER_QUADS ((p.filters + 3) / 4)
 
 typedef struct {
     uint position, group, quad;
+    uint own_pixel, own_quad;
 } Tile;
 
 // Filters vary fastest, so that work-groups which run together share their input in the cache.
+// Work-items form squares of four, as local memory serves a pair that reads one address in half the time.
 Tile own_tile(Problem p) {
     uint index = workgroup_index(), rest = quotient(index, p.filter_tiles);
-    return (Tile){quotient(rest, p.groups) * ROWS * ACROSS_PIXELS, modulo(rest, p.groups),
-                  modulo(index, p.filter_tiles) * TILE_QUADS};
+    uint own = get_local_linear_id(), square = own / 4;
+    return (Tile){
+        .position = quotient(rest, p.groups) * ROWS * ACROSS_PIXELS,
+        .group = modulo(rest, p.groups),
+        .quad = modulo(index, p.filter_tiles) * TILE_QUADS,
+        .own_pixel = own / 2 % 2 + 2 * (NHWC ? square / (ACROSS_FILTERS / 2) : square % (ACROSS_PIXELS / 2)),
+        .own_quad = own % 2 + 2 * (NHWC ? square % (ACROSS_FILTERS / 2) : square / (ACROSS_PIXELS / 2)),
+    };
 }
 
 // Four channels of the pixel at an offset from a position's first tap; zero in the padding and past the last channel.
@@ -54,11 +60,13 @@ SUM4 load_channels(Problem p, global const STORAGE(DTYPE) *x, global const STORA
     uint all_channels = p.groups.x * p.channels, plane = p.height * p.width, step = NHWC ? 1 : plane;
     uint index = image * all_channels * plane + (in_y * p.width + in_x) * (NHWC ? all_channels : 1) +
                  (group * p.channels + channel) * step;
-    SUM4 v = 0;
-    if (row >= p.out_rows || in_y >= p.height || in_x >= p.width) return v;
+    // One branch around four loads: a branch around each would wait for each in turn.
+    if (row >= p.out_rows || in_y >= p.height || in_x >= p.width) return 0;
     if (NHWC && p.channels % 4 == 0) return LOAD4(DTYPE, x_quads[index / 4]);
-    EACH (i, 4) if (channel + i < p.channels) v[i] = LOAD(DTYPE, x[index + i * step]);
-    return v;
+    uint last = p.channels - 1 - channel;
+    SUM4 v = 0;
+    EACH (i, 4) v[i] = LOAD(DTYPE, x[index + min(i, last) * step]);
+    return (uint4)(0, 1, 2, 3) <= last ? v : 0;
 }
 
 // With a stride, the columns are dealt into phases, so that neighbouring positions read neighbouring slots.
@@ -79,20 +87,20 @@ void stage_taps(Problem p, Tile tile, global const SUM4 *weights, local SUM4 *ta
         taps[i] = weights[(first_row + i / TILE_QUADS) * FILTER_QUADS + min(tile.quad + i % TILE_QUADS, FILTER_QUADS - 1)];
 }
 
-void accumulate(Problem p, local const SUM4 *strip, local const SUM4 *taps, SUM4 *sums) {
-    for (uint tap = 0; tap < p.taps; tap++) {
-        uint offset = tap * p.dilation_x;
-        uint slot = offset % STRIDE_X * p.phase_slots + offset / STRIDE_X + get_local_id(PIXEL_AXIS);
-        uint quad = tap * 4 * TILE_QUADS + get_local_id(1 - PIXEL_AXIS);
-        for (uint four = 0; four < DEPTH; four++, slot += STRIP_SIZE, quad += p.taps * 4 * TILE_QUADS) {
-            SUM4 pixels[ROWS];
-            EACH (i, ROWS) pixels[i] = strip[slot + i * ACROSS_PIXELS];
-            EACH (c, 4) EACH (j, COLUMNS) {
-                SUM4 weight = taps[quad + c * TILE_QUADS + j * ACROSS_FILTERS];
-                EACH (i, ROWS) sums[i * COLUMNS + j] += pixels[i][c] * weight;
-            }
+// The loops that carry the sums are flat and test at their ends. Otherwise the driver copies every sum in each turn.
+void accumulate(Problem p, Tile tile, local const SUM4 *strip, local const SUM4 *taps, SUM4 *sums) {
+    uint turn = 0;
+    do {
+        uint tap = turn >> p.log_depth, four = turn & (DEPTH - 1), offset = tap * p.dilation_x;
+        uint slot = four * STRIP_SIZE + offset % STRIDE_X * p.phase_slots + offset / STRIDE_X + tile.own_pixel;
+        uint quad = (four * p.taps + tap) * 4 * TILE_QUADS + tile.own_quad;
+        SUM4 pixels[ROWS];
+        EACH (i, ROWS) pixels[i] = strip[slot + i * ACROSS_PIXELS];
+        EACH (c, 4) EACH (j, COLUMNS) {
+            SUM4 weight = taps[quad + c * TILE_QUADS + j * ACROSS_FILTERS];
+            EACH (i, ROWS) sums[i * COLUMNS + j] += pixels[i][c] * weight;
         }
-    }
+    } while (++turn < p.taps << p.log_depth);
 }
 
 // bias holds two entries for each quad: one in the sums' type, one in f32.
@@ -120,22 +128,22 @@ kernel void conv(global const STORAGE(DTYPE) *x, global const STORAGE4(DTYPE) *x
 
     SUM4 sums[ROWS * COLUMNS];
     EACH (i, ROWS * COLUMNS) sums[i] = 0;
-    for (uint four = 0; four < channel_fours; four += DEPTH)
-        for (uint row = 0; row < p.filter_height; row++)
-            for (uint tap = 0; tap < p.filter_width; tap += p.taps) {
-                uint first_tap = (tile.group * p.filter_height + row) * p.filter_width + tap;
-                barrier(CLK_LOCAL_MEM_FENCE);
-                stage_strip(p, tile, x, x_quads, strip, row * p.dilation_y, tap * p.dilation_x, four);
-                stage_taps(p, tile, weights, taps, 4 * (first_tap * channel_fours + four * p.taps));
-                barrier(CLK_LOCAL_MEM_FENCE);
-                accumulate(p, strip, taps, sums);
-            }
+    uint step = 0;
+    do {
+        uint four = quotient(step, p.strips) * DEPTH, which = modulo(step, p.strips);
+        uint down = quotient(which, p.runs_of_taps) * p.dilation_y, right = modulo(which, p.runs_of_taps) * p.taps * p.dilation_x;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        stage_strip(p, tile, x, x_quads, strip, down, right, four);
+        stage_taps(p, tile, weights, taps, ((tile.group * p.strips.x + which) * channel_fours + four) * p.taps * 4);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        accumulate(p, tile, strip, taps, sums);
+    } while (++step < (channel_fours >> p.log_depth) * p.strips.x);
 
     // Shifting the sums down, rather than indexing them, keeps them in registers and the chain's code single.
 #pragma nounroll
     for (uint i = 0; i < ROWS * COLUMNS; i++) {
-        finish(p, sums[0], tile.position + get_local_id(PIXEL_AXIS) + i / COLUMNS * ACROSS_PIXELS, tile.group,
-               tile.quad + get_local_id(1 - PIXEL_AXIS) + i % COLUMNS * ACROSS_FILTERS, bias, OUTPUT_ARGUMENTS);
+        finish(p, sums[0], tile.position + tile.own_pixel + i / COLUMNS * ACROSS_PIXELS, tile.group,
+               tile.quad + tile.own_quad + i % COLUMNS * ACROSS_FILTERS, bias, OUTPUT_ARGUMENTS);
         EACH (k, ROWS * COLUMNS - 1) sums[k] = sums[k + 1];
     }
 }

@@ -10,6 +10,7 @@ layout(constant_id = 21) const uint COLUMNS = 1;
 layout(constant_id = 22) const uint ACROSS_PIXELS = 1;
 layout(constant_id = 23) const uint ACROSS_FILTERS = 1;
 layout(constant_id = 24) const uint DEPTH = 1; // fours of channels in a step
+layout(constant_id = 25) const bool AHEAD = false; // whether the next step loads while this one multiplies
 const uint TILE_QUADS = COLUMNS * ACROSS_FILTERS;
 const uint TILE_PIXELS = ROWS * ACROSS_PIXELS, TILE_FILTERS = 4 * TILE_QUADS;
 
@@ -24,26 +25,34 @@ layout(binding = 2) readonly buffer Weights { SUM4 weights[]; };
 shared SUM4 strip[DEPTH * STRIP_SIZE];           // [four channels][slot]
 shared SUM4 taps[DEPTH * TAPS * 4 * TILE_QUADS]; // [four channels][tap][channel][quad]
 
-void stage_strip(Tile tile, uint down, uint right, uint first_four) {
-    EACH (turn, (SLOTS * DEPTH + THREADS - 1) / THREADS) {
-        uint i = turn * THREADS + gl_LocalInvocationIndex;
-        uint column = NHWC ? i / DEPTH : i % SLOTS, four = NHWC ? i % DEPTH : i / SLOTS;
-        if (i < SLOTS * DEPTH)
-            strip[four * STRIP_SIZE + slot_of(column)] =
-                load_channels(moved(corner_of_column(tile, column), down, right), 4 * (first_four + four));
-    }
-}
+const uint STRIP_ITEMS = SLOTS * DEPTH, TAP_ITEMS = DEPTH * TAPS * 4 * TILE_QUADS;
+const uint STRIPS = FILTER_HEIGHT * RUNS_OF_TAPS, STEPS = CHANNEL_FOURS / DEPTH * STRIPS;
 
-void stage_taps(Tile tile, uint first_row) {
-    const uint COUNT = 4 * DEPTH * TAPS * TILE_QUADS;
-    EACH (turn, (COUNT + THREADS - 1) / THREADS) {
-        uint i = turn * THREADS + gl_LocalInvocationIndex;
-        uint quad = min(tile.first_filter / 4 + i % TILE_QUADS, FILTER_QUADS - 1);
-        if (i < COUNT) taps[i] = weights[(first_row + i / TILE_QUADS) * FILTER_QUADS + quad];
-    }
-}
-
+Tile tile;
+Corner corners[TURNS(STRIP_ITEMS)];
+SUM4 next_pixels[TURNS(STRIP_ITEMS)], next_taps[TURNS(TAP_ITEMS)];
 SUM4 sums[ROWS * COLUMNS];
+
+uint column_at(uint turn) { return NHWC ? item_at(turn) / DEPTH : item_at(turn) % SLOTS; }
+uint four_at(uint turn) { return NHWC ? item_at(turn) % DEPTH : item_at(turn) / SLOTS; }
+
+void fetch(uint step) {
+    uint four = step / STRIPS * DEPTH, which = step % STRIPS;
+    EACH (turn, TURNS(STRIP_ITEMS))
+        next_pixels[turn] = load_channels(in_strip(corners[turn], which), 4 * (four + four_at(turn)));
+
+    uint first_row = ((tile.group * STRIPS + which) * CHANNEL_FOURS + four) * TAPS * 4;
+    EACH (turn, TURNS(TAP_ITEMS)) {
+        uint i = item_or_last(turn, TAP_ITEMS), quad = min(tile.first_filter / 4 + i % TILE_QUADS, FILTER_QUADS - 1);
+        next_taps[turn] = weights[(first_row + i / TILE_QUADS) * FILTER_QUADS + quad];
+    }
+}
+
+void stage() {
+    EACH (turn, TURNS(STRIP_ITEMS)) if (has_item(turn, STRIP_ITEMS))
+        strip[four_at(turn) * STRIP_SIZE + slot_of(column_at(turn))] = next_pixels[turn];
+    EACH (turn, TURNS(TAP_ITEMS)) if (has_item(turn, TAP_ITEMS)) taps[item_at(turn)] = next_taps[turn];
+}
 
 void accumulate(uint own_pixel, uint own_quad) {
     [[dont_unroll]] for (uint tap = 0; tap < TAPS; tap++) EACH (four, DEPTH) {
@@ -57,19 +66,22 @@ void accumulate(uint own_pixel, uint own_quad) {
 }
 
 void main() {
-    const uint RUNS_OF_TAPS = FILTER_WIDTH / TAPS, STRIPS = FILTER_HEIGHT * RUNS_OF_TAPS;
-    Tile tile = own_tile();
-    // Neighbouring invocations own neighbours in memory.
-    uint own_pixel = NHWC ? gl_LocalInvocationIndex / ACROSS_FILTERS : gl_LocalInvocationIndex % ACROSS_PIXELS;
-    uint own_quad = NHWC ? gl_LocalInvocationIndex % ACROSS_FILTERS : gl_LocalInvocationIndex / ACROSS_PIXELS;
-
+    // Invocations form squares of four, as shared memory serves a pair that reads one address in half the time.
+    // Neighbouring squares own neighbours in the output.
+    uint own = gl_LocalInvocationIndex, square = own / 4;
+    uint own_pixel = own / 2 % 2 + 2 * (NHWC ? square / (ACROSS_FILTERS / 2) : square % (ACROSS_PIXELS / 2));
+    uint own_quad = own % 2 + 2 * (NHWC ? square % (ACROSS_FILTERS / 2) : square / (ACROSS_PIXELS / 2));
+    tile = own_tile();
+    EACH (turn, TURNS(STRIP_ITEMS)) corners[turn] = corner_of_column(tile, column_at(turn), has_item(turn, STRIP_ITEMS));
     EACH (i, ROWS * COLUMNS) sums[i] = SUM4(0);
-    [[dont_unroll]] for (uint step = 0; step < CHANNEL_FOURS / DEPTH * STRIPS; step++) {
-        uint four = step / STRIPS * DEPTH, which = step % STRIPS;
+
+    if (AHEAD) fetch(0);
+    [[dont_unroll]] for (uint step = 0; step < STEPS; step++) {
+        if (!AHEAD) fetch(step);
         barrier();
-        stage_strip(tile, which / RUNS_OF_TAPS * DILATION_Y, which % RUNS_OF_TAPS * TAPS * DILATION_X, four);
-        stage_taps(tile, ((tile.group * STRIPS + which) * CHANNEL_FOURS + four) * 4 * TAPS);
+        stage();
         barrier();
+        if (AHEAD) fetch(min(step + 1, STEPS - 1));
         accumulate(own_pixel, own_quad);
     }
 

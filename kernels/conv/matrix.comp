@@ -6,6 +6,7 @@
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_basic : require
 #extension GL_EXT_shader_explicit_arithmetic_types_int8 : require
+#extension GL_EXT_shader_explicit_arithmetic_types_int16 : require
 #extension GL_EXT_bfloat16 : require
 #define ENABLE_F16_ROUNDING
 #include "problem.glsl"
@@ -18,13 +19,12 @@ layout(constant_id = 22) const uint ACROSS_PIXELS = 1;
 layout(constant_id = 23) const uint ACROSS_FILTERS = 1;
 layout(constant_id = 24) const uint DEPTH = 1; // fragments of channels in a step
 layout(constant_id = 25) const uint SLICES = 1;
-layout(constant_id = 26) const uint FOLD = 1; // taps that pose as further channels, when channels are few
+layout(constant_id = 26) const bool FOLDED = false; // when channels are few, the filter's rows pose as more
 layout(constant_id = 27) const uint LANES = 32;
 layout(constant_id = 28) const uint M = 16;
 layout(constant_id = 29) const uint N = 16;
 layout(constant_id = 30) const uint K = 16;
-layout(constant_id = 31) const uint BUFFERS = 1;
-layout(constant_id = 32) const uint AT_ONCE = 1; // quads that an invocation finishes together
+layout(constant_id = 31) const uint AT_ONCE = 1; // quads that an invocation finishes together
 const uint SUBGROUPS = THREADS / LANES;
 const uint TILE_PIXELS = ACROSS_PIXELS * ROWS * M, TILE_FILTERS = ACROSS_FILTERS * COLUMNS * N;
 
@@ -35,11 +35,10 @@ const uint PIECE = K < 16 / SIZE_OF(DTYPE) ? K : 16 / SIZE_OF(DTYPE), K_PIECES =
 const uint SLOT_PIECES = DEPTH * K_PIECES, SLOT_SIZE = SLOT_PIECES | 1, FILTER_SIZE = TAPS * K_PIECES | 1;
 const uint STRIP_PIECES = SLOTS * SLOT_PIECES, TAP_PIECES = DEPTH * TILE_FILTERS * FILTER_SIZE;
 const uint TAPS_START = SLOTS * SLOT_SIZE, STAGED_SIZE = TAPS_START + TAP_PIECES;
-const uint STRIP_TURNS = (STRIP_PIECES + THREADS - 1) / THREADS, TAP_TURNS = (TAP_PIECES + THREADS - 1) / THREADS;
+const uint STRIP_TURNS = FOLDED ? TURNS(SLOTS) * SLOT_PIECES : TURNS(STRIP_PIECES);
 
-const uint FRAGMENTS = (FOLD * CHANNELS + K - 1) / K;
-const uint RUNS_OF_TAPS = FILTER_WIDTH / (TAPS * FOLD), STRIPS = FILTER_HEIGHT * RUNS_OF_TAPS;
-const uint STEPS = FRAGMENTS / DEPTH * STRIPS;
+const uint SUMMED = FOLDED ? FILTER_HEIGHT * CHANNELS : CHANNELS, FRAGMENTS = (SUMMED + K - 1) / K;
+const uint STRIPS = (FOLDED ? 1 : FILTER_HEIGHT) * RUNS_OF_TAPS, STEPS = FRAGMENTS / DEPTH * STRIPS;
 const uint ROW_QUADS = COLUMNS * N / 4, ROW_SIZE = ROW_QUADS | 1, SUMS_SIZE = SUBGROUPS * M * ROW_SIZE;
 
 layout(binding = 0) readonly buffer XBits { BITS(DTYPE) x_bits[]; };
@@ -48,7 +47,7 @@ layout(binding = 0) readonly buffer XPieces { uvec4 x_pieces[]; };
 layout(binding = 2) readonly buffer Weights { uvec4 weights[]; };
 
 // The strip and the taps while multiplying; one row of fragments of each subgroup's sums afterwards.
-shared uvec4 staged[BUFFERS * STAGED_SIZE > SUMS_SIZE ? BUFFERS * STAGED_SIZE : SUMS_SIZE];
+shared uvec4 staged[STAGED_SIZE > SUMS_SIZE ? STAGED_SIZE : SUMS_SIZE];
 
 #define Pixels coopmat<OPERAND, gl_ScopeSubgroup, M, K, gl_MatrixUseA>
 #define Filters coopmat<OPERAND, gl_ScopeSubgroup, K, N, gl_MatrixUseB>
@@ -57,40 +56,46 @@ shared uvec4 staged[BUFFERS * STAGED_SIZE > SUMS_SIZE ? BUFFERS * STAGED_SIZE : 
 Tile tile;
 uint own_pixel, own_filter, own_slice;
 Corner corners[STRIP_TURNS];
-uvec4 next_pieces[STRIP_TURNS], next_taps[TAP_TURNS];
-uint next_elements[STRIP_TURNS * PIECE];
+uvec4 next_pieces[STRIP_TURNS], next_taps[TURNS(TAP_PIECES)];
+BITS(DTYPE) next_elements[STRIP_TURNS * PIECE];
 Sums sums[ROWS * COLUMNS];
 
-bool whole_pieces() { return NHWC && FOLD == 1 && CHANNELS % PIECE == 0 && PIECE * SIZE_OF(DTYPE) == 16; }
-uint item_at(uint turn) { return turn * THREADS + gl_LocalInvocationIndex; }
-bool has_item(uint turn, uint count) { return (turn + 1) * THREADS <= count || item_at(turn) < count; }
-uint column_at(uint turn) { return NHWC ? item_at(turn) / SLOT_PIECES : item_at(turn) % SLOTS; }
-uint piece_at(uint turn) { return NHWC ? item_at(turn) % SLOT_PIECES : item_at(turn) / SLOTS; }
+bool whole_pieces() { return NHWC && !FOLDED && CHANNELS % PIECE == 0 && PIECE * SIZE_OF(DTYPE) == 16; }
 
-void fetch_piece(uint turn, Corner pixel, uint channel) {
+// When folded, a turn's piece is a constant, and so are the filter rows and channels of its elements.
+uint piece_at(uint turn) {
+    return whole_pieces() ? item_at(turn) % SLOT_PIECES : FOLDED ? turn % SLOT_PIECES : item_at(turn) / SLOTS;
+}
+
+uint column_at(uint turn) {
+    return whole_pieces() ? item_at(turn) / SLOT_PIECES : FOLDED ? item_at(turn / SLOT_PIECES) : item_at(turn) % SLOTS;
+}
+
+bool has_piece(uint turn) { return FOLDED ? has_item(turn / SLOT_PIECES, SLOTS) : has_item(turn, STRIP_PIECES); }
+
+void fetch_piece(uint turn, Corner pixel, uint fragment) {
+    uint first = fragment * K + piece_at(turn) * PIECE;
     if (whole_pieces()) {
         next_pieces[turn] = uvec4(0);
-        if (inside(pixel) && (CHANNELS % K == 0 || channel < CHANNELS))
-            next_pieces[turn] = x_pieces[(pixel.index + channel) / PIECE];
+        if (inside(pixel) && (CHANNELS % K == 0 || first < CHANNELS))
+            next_pieces[turn] = x_pieces[(pixel.index + first) / PIECE];
     } else EACH (i, PIECE) {
-        uint k = channel + i, element = 0;
-        Corner from = moved(pixel, 0, FOLD > 1 ? k / CHANNELS * DILATION_X : 0);
-        if (inside(from) && (FOLD * CHANNELS % K == 0 || k < FOLD * CHANNELS))
-            element = uint(x_bits[from.index + (FOLD > 1 ? k % CHANNELS : k) * channel_step()]);
-        next_elements[turn * PIECE + i] = element;
+        uint k = first + i, row = FOLDED ? k / CHANNELS : 0;
+        Corner from = moved(pixel, row * DILATION_Y, 0);
+        next_elements[turn * PIECE + i] = BITS(DTYPE)(0);
+        if (inside(from) && (SUMMED % K == 0 || k < SUMMED))
+            next_elements[turn * PIECE + i] = x_bits[from.index + (k - row * CHANNELS) * channel_step()];
     }
 }
 
 void fetch(uint step) {
     uint fragment = step / STRIPS * DEPTH, which = step % STRIPS;
-    uint down = which / RUNS_OF_TAPS * DILATION_Y, right = which % RUNS_OF_TAPS * TAPS * DILATION_X;
-    EACH (turn, STRIP_TURNS) if (has_item(turn, STRIP_PIECES))
-        fetch_piece(turn, moved(corners[turn], down, right), fragment * K + piece_at(turn) * PIECE);
+    EACH (turn, STRIP_TURNS) fetch_piece(turn, in_strip(corners[turn], which), fragment);
 
     uint first = (((tile.group * STRIPS + which) * FRAGMENTS + fragment) * FILTERS + tile.first_filter) * FILTER_SIZE;
-    EACH (turn, TAP_TURNS) if (has_item(turn, TAP_PIECES)) {
-        uint deep = DEPTH > 1 ? item_at(turn) / (TILE_FILTERS * FILTER_SIZE) : 0;
-        next_taps[turn] = weights[first + item_at(turn) + deep * (FILTERS - TILE_FILTERS) * FILTER_SIZE];
+    EACH (turn, TURNS(TAP_PIECES)) {
+        uint i = item_or_last(turn, TAP_PIECES), deep = DEPTH > 1 ? i / (TILE_FILTERS * FILTER_SIZE) : 0;
+        next_taps[turn] = weights[first + i + deep * (FILTERS - TILE_FILTERS) * FILTER_SIZE];
     }
 }
 
@@ -98,22 +103,22 @@ uvec4 fetched_piece(uint turn) {
     const uint PER_WORD = 4 / SIZE_OF(DTYPE);
     uvec4 piece = whole_pieces() ? next_pieces[turn] : uvec4(0);
     if (!whole_pieces())
-        EACH (i, PIECE) piece[i / PER_WORD] |= next_elements[turn * PIECE + i] << (i % PER_WORD * 32 / PER_WORD);
+        EACH (i, PIECE) piece[i / PER_WORD] |= uint(next_elements[turn * PIECE + i]) << (i % PER_WORD * 32 / PER_WORD);
     // Devices multiply s8 only by s8. The host's bias makes up for the 128 that this takes off.
     return TYPE_ID(DTYPE) == id_u8 ? piece ^ 0x80808080u : piece;
 }
 
-void stage(uint start) {
-    EACH (turn, STRIP_TURNS) if (has_item(turn, STRIP_PIECES))
-        staged[start + slot_of(column_at(turn)) * SLOT_SIZE + piece_at(turn)] = fetched_piece(turn);
-    EACH (turn, TAP_TURNS) if (has_item(turn, TAP_PIECES)) staged[start + TAPS_START + item_at(turn)] = next_taps[turn];
+void stage() {
+    EACH (turn, STRIP_TURNS) if (has_piece(turn))
+        staged[slot_of(column_at(turn)) * SLOT_SIZE + piece_at(turn)] = fetched_piece(turn);
+    EACH (turn, TURNS(TAP_PIECES)) if (has_item(turn, TAP_PIECES)) staged[TAPS_START + item_at(turn)] = next_taps[turn];
 }
 
-void multiply(uint start) {
+void multiply() {
     EACH (turn, DEPTH / SLICES) EACH (tap, TAPS) {
         uint deep = turn * SLICES + own_slice;
-        uint first_filter = start + TAPS_START + (deep * TILE_FILTERS + own_filter) * FILTER_SIZE + tap * K_PIECES;
-        uint first_pixel = start + (first_slot(tap) + own_pixel) * SLOT_SIZE + deep * K_PIECES;
+        uint first_filter = TAPS_START + (deep * TILE_FILTERS + own_filter) * FILTER_SIZE + tap * K_PIECES;
+        uint first_pixel = (first_slot(tap) + own_pixel) * SLOT_SIZE + deep * K_PIECES;
         Filters filters[COLUMNS];
         EACH (j, COLUMNS)
             coopMatLoad(filters[j], staged, first_filter + j * N * FILTER_SIZE, FILTER_SIZE, gl_CooperativeMatrixLayoutColumnMajor);
@@ -132,11 +137,15 @@ void spill_row(uint row) {
 }
 
 void finish_row(uint row) {
-    const uint SHARERS = SLICES * LANES, QUADS = M * ROW_QUADS;
-    [[dont_unroll]] for (uint first = own_slice * LANES + gl_SubgroupInvocationID; first < QUADS; first += AT_ONCE * SHARERS) {
+    const uint SHARERS = SLICES * LANES, QUADS = M * ROW_QUADS, FASTEST = NHWC ? ROW_QUADS : M;
+    uint own = own_slice * LANES + gl_SubgroupInvocationID;
+    [[dont_unroll]] for (uint first = own; first < QUADS; first += AT_ONCE * SHARERS) {
         Result results[AT_ONCE];
         EACH (turn, AT_ONCE) {
-            uint i = first + turn * SHARERS, pixel = NHWC ? i / ROW_QUADS : i % M, quad = NHWC ? i % ROW_QUADS : i / M;
+            // Where it can, an invocation keeps to one quad or one pixel, and works out what follows from it once.
+            uint i = first + turn * SHARERS, fast = SHARERS % FASTEST == 0 ? own % FASTEST : i % FASTEST;
+            uint slow = SHARERS % FASTEST == 0 ? first / FASTEST + turn * SHARERS / FASTEST : i / FASTEST;
+            uint pixel = NHWC ? slow : fast, quad = NHWC ? fast : slow;
             uint spilled = ((gl_SubgroupID - own_slice) * M + pixel) * ROW_SIZE + quad;
             SUM4 total = as_sums(staged[spilled], SUM4(0));
             EACH (slice, SLICES - 1) total += as_sums(staged[spilled + (slice + 1) * M * ROW_SIZE], total);
@@ -157,17 +166,16 @@ void main() {
     own_slice = gl_SubgroupID % SLICES;
     own_filter = gl_SubgroupID / SLICES % ACROSS_FILTERS * COLUMNS * N;
     own_pixel = gl_SubgroupID / SLICES / ACROSS_FILTERS * ROWS * M;
-    EACH (turn, STRIP_TURNS) corners[turn] = corner_of_column(tile, column_at(turn));
+    EACH (turn, STRIP_TURNS) corners[turn] = corner_of_column(tile, column_at(turn), has_piece(turn));
     EACH (i, ROWS * COLUMNS) sums[i] = Sums(0);
 
     fetch(0);
     [[dont_unroll]] for (uint step = 0; step < STEPS; step++) {
-        uint start = step % BUFFERS * STAGED_SIZE;
-        if (BUFFERS == 1) barrier();
-        stage(start);
         barrier();
-        if (step + 1 < STEPS) fetch(step + 1);
-        multiply(start);
+        stage();
+        barrier();
+        if (STEPS > 1) fetch(min(step + 1, STEPS - 1));
+        multiply();
     }
 
     barrier();

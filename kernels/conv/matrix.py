@@ -1,7 +1,6 @@
 """The host side of matrix.comp."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -40,8 +39,8 @@ class Matrix(StripMethod):
         self.lanes = dev.info.subgroup_size
         self.piece = min(self.k, _PIECE_BYTES // dtype.itemsize)
         self.k_pieces = self.k // self.piece
-        # Channels that fill under half a fragment are joined by the other taps of their filter row.
-        self.fold = problem.x.taps if 2 * problem.channels < self.k else 1
+        # Channels that fill under half a fragment are joined by those under the filter's other rows.
+        self.fold = problem.y.taps if 2 * problem.channels < self.k else 1
         self.fragments = ceil_div(self.fold * problem.channels, self.k)
         self.whole_pieces = problem.layout == "nhwc" and self.fold == 1 and problem.channels % self.piece == 0
 
@@ -49,10 +48,6 @@ class Matrix(StripMethod):
     def suits(cls, dev: Device, problem: Problem, named: bool) -> bool:
         # A software device only imitates matrix units, and a narrow group leaves most of a fragment empty.
         return named or not (dev.info.is_software or (problem.groups > 1 and problem.filters < 4))
-
-    @cached_property
-    def taps(self) -> int:
-        return 1 if self.fold > 1 else super().taps
 
     def input_offset(self, dtype: np.dtype[Any]) -> int:
         return 128 if dtype == np.uint8 else 0
@@ -67,29 +62,26 @@ class Matrix(StripMethod):
 
     def shared_bytes(self, tile: Tile, taps: int) -> int:
         slots, tap_pieces = self._staged_pieces(tile, taps)
-        staged = tile.buffers * (slots * (tile.depth * self.k_pieces | 1) + tap_pieces)
+        staged = slots * (tile.depth * self.k_pieces | 1) + tap_pieces
         return _PIECE_BYTES * max(staged, tile.workers * self.m * (tile.columns * self.n // 4 | 1))
 
     def _registers(self, tile: Tile) -> float:
         slots, tap_pieces = self._staged_pieces(tile, self.taps)
         threads = tile.workers * self.lanes
-        strip = ceil_div(slots * tile.depth * self.k_pieces, threads) * (
-            3 + (4 if self.whole_pieces else self.piece)
-        )
+        pieces = tile.depth * self.k_pieces
+        turns = ceil_div(slots, threads) * pieces if self.fold > 1 else ceil_div(slots * pieces, threads)
+        strip = turns * (2 + (4 if self.whole_pieces else self.piece))
         fragments = (
             tile.rows * tile.columns * self.m * self.n + (tile.columns + 2) * self.m * self.k_pieces * 4
         )
-        return fragments / self.lanes + strip + 4 * ceil_div(tap_pieces, threads) + 24
+        return fragments / self.lanes + strip + 4 * ceil_div(tap_pieces, threads) + 16
 
     def pack(self, weights: NDArray[Any]) -> NDArray[Any]:
-        groups, filters, _, rows, _ = weights.shape
-        # Folded taps become the outer part of the channel axis.
-        folded = weights.transpose(0, 1, 3, 4, 2).reshape(
-            groups, filters, rows, -1, self.fold * self.problem.channels
-        )
-        padded = pad_axis(np.ascontiguousarray(folded).view(f"u{self.dtype.itemsize}"), 4, self.k)
-        split = padded.reshape(groups, filters, rows, -1, self.taps, self.fragments, self.k)
-        pieces = split.transpose(0, 2, 3, 5, 1, 4, 6).reshape(-1, self.taps * self.k_pieces, self.piece)
+        groups, filters, channels, rows, width = weights.shape
+        by_tap = weights.reshape(groups, filters, channels, rows // self.fold, self.fold, width).transpose(0, 1, 3, 5, 4, 2)
+        summed = by_tap.reshape(groups, filters, -1, self.fold * channels).view(f"u{self.dtype.itemsize}")
+        split = pad_axis(summed, 3, self.k).reshape(groups, filters, -1, self.taps, self.fragments, self.k)
+        pieces = split.transpose(0, 2, 4, 1, 3, 5).reshape(-1, self.taps * self.k_pieces, self.piece)
         packed = np.zeros(
             (len(pieces) + _MOST_FILTERS, pieces.shape[1] | 1, _PIECE_BYTES // pieces.itemsize), pieces.dtype
         )
@@ -100,12 +92,12 @@ class Matrix(StripMethod):
         most_filters = min(_MOST_FILTERS, max(self.n, 2 * self.problem.filters - 1))
         crews = [(1, 1, 1), (2, 1, 1), (4, 1, 1), (8, 1, 1), (2, 2, 1), (1, 4, 1), (4, 2, 1), (2, 4, 1)]
         crews += [(2, 1, 2), (1, 2, 2), (1, 1, 4), (4, 1, 2), (2, 2, 2), (2, 1, 4), (1, 2, 4), (1, 1, 8)]
-        for rows, columns, (pixels, filters, slices), depth, buffers in product(
-            [1, 2, 3, 4, 5, 6], [1, 2, 3, 4, 6], crews, divisors(self.fragments, 16), [1, 2]
+        for rows, columns, (pixels, filters, slices), depth in product(
+            [1, 2, 3, 4, 5, 6, 7], [1, 2, 3, 4, 6], crews, divisors(self.fragments, 16)
         ):
             if depth % slices or columns * filters * self.n > most_filters:
                 continue
-            tile = Tile(rows, columns, pixels, filters, depth, slices, buffers)
+            tile = Tile(rows, columns, pixels, filters, depth, slices)
             if self.fits(tile, tile.workers * self.lanes) and self._registers(tile) <= _MOST_REGISTERS:
                 yield tile
 
@@ -132,9 +124,9 @@ class Matrix(StripMethod):
         constants = tile.constants() | {
             "THREADS": tile.workers * self.lanes,
             "SLICES": tile.slices,
-            "BUFFERS": tile.buffers,
             "TAPS": self.taps,
-            "FOLD": self.fold,
+            "GAPS": self.taps > 1,
+            "FOLDED": self.fold > 1,
             "LANES": self.lanes,
             "M": self.m,
             "N": self.n,

@@ -15,6 +15,7 @@ layout(constant_id = 7) const uint DILATION_X = 1;
 layout(constant_id = 8) const uint ANY_STRIDE_Y = 1;
 layout(constant_id = 9) const uint ANY_STRIDE_X = 1;
 layout(constant_id = 10) const bool FLOAT_BIAS = true; // else it has the sums' type
+layout(constant_id = 11) const bool GAPS = true;       // whether the pitch may exceed out_width
 const uint STRIDE_Y = STRIDE > 0 ? STRIDE : ANY_STRIDE_Y, STRIDE_X = STRIDE > 0 ? STRIDE : ANY_STRIDE_X;
 const uint FILTER_QUADS = (FILTERS + 3) / 4;
 
@@ -33,6 +34,8 @@ layout(binding = 3) readonly buffer Bias { uvec4 bias[]; }; // for each quad: on
 uint pixel_step() { return NHWC ? GROUPS * CHANNELS : 1; }
 uint channel_step() { return NHWC ? 1 : height * width; }
 
+const uint NOWHERE = 1u << 31; // a row that no tap brings inside
+
 // The input pixel under a filter's first tap. All three wrap around in the padding.
 struct Corner {
     uint index, y, x;
@@ -42,14 +45,14 @@ Corner corner_of(uint position, uint group) {
     uint row = quotient(position, pitch), image = quotient(row, out_height);
     uint y = (row - image * out_height.x) * STRIDE_Y - pad_top, x = (position - row * pitch.x) * STRIDE_X - pad_left;
     uint index = image * GROUPS * CHANNELS * height * width + group * CHANNELS * channel_step();
-    return Corner(index + (y * width + x) * pixel_step(), row < out_rows ? y : height, x);
+    return Corner(index + (y * width + x) * pixel_step(), row < out_rows ? y : NOWHERE, x);
 }
 
 Corner moved(Corner from, uint down, uint right) {
     return Corner(from.index + (down * width + right) * pixel_step(), from.y + down, from.x + right);
 }
 
-bool inside(Corner pixel) { return all(lessThan(uvec2(pixel.y, pixel.x), uvec2(height, width))); }
+bool inside(Corner pixel) { return pixel.y < height && pixel.x < width; }
 
 // Four channels of a pixel; zero in the padding and past the group's last channel.
 SUM4 load_channels(Corner pixel, uint channel) {
@@ -74,9 +77,10 @@ struct Result {
 // Never branches, so that the operands of several quads can load together.
 Result finish(SUM4 sums, uint position, uint group, uint quad) {
     uint row = quotient(position, pitch), column = position - row * pitch.x, first, step;
-    bool exists = all(lessThan(uvec3(row, column, quad), uvec3(out_rows, out_width, FILTER_QUADS)));
-    quad = exists ? quad : 0;
-    uint channel = group * FILTERS + 4 * quad, pixel = row * out_width + column;
+    uint pixel = GAPS ? row * out_width + column : position;
+    bool exists = pixel < out_rows * out_width && quad < FILTER_QUADS && (!GAPS || column < out_width);
+    quad = min(quad, FILTER_QUADS - 1);
+    uint channel = group * FILTERS + 4 * quad;
     if (NHWC) {
         step = 1;
         first = pixel * GROUPS * FILTERS + channel;

@@ -3,7 +3,9 @@
 // Output rows are laid end to end, `pitch` positions each, and a workgroup owns TILE_PIXELS positions of
 // TILE_FILTERS filters. Each step stages one strip: the input that those positions see through one filter
 // row, for some channels. TAPS taps of that row then read the same strip, each shifted by a few slots.
-layout(constant_id = 11) const uint TAPS = 1; // divides the filter's width
+layout(constant_id = 12) const uint TAPS = 1; // divides the filter's width
+
+const uint RUNS_OF_TAPS = FILTER_WIDTH / TAPS;
 
 // With a stride, the columns are dealt into phases, so that neighbouring positions read neighbouring slots.
 const uint REACH = (TAPS - 1) * DILATION_X;
@@ -26,6 +28,23 @@ Tile own_tile() {
     return Tile(rest / GROUPS * TILE_PIXELS, rest % GROUPS, index % FILTER_TILES * TILE_FILTERS);
 }
 
-Corner corner_of_column(Tile tile, uint column) {
-    return moved(corner_of(tile.position + column / PHASES, tile.group), 0, column % PHASES);
+// Where a slot is filled from in the first step. If that settles its column, the row says all that is left to check.
+Corner corner_of_column(Tile tile, uint column, bool wanted) {
+    Corner corner = moved(corner_of(tile.position + column / PHASES, tile.group), 0, column % PHASES);
+    if (!wanted || (RUNS_OF_TAPS == 1 && corner.x >= width)) corner.y = NOWHERE;
+    if (RUNS_OF_TAPS == 1) corner.x = 0;
+    return corner;
 }
+
+// A step's strips are numbered by filter row, and within it by run of taps.
+Corner in_strip(Corner corner, uint strip) {
+    return moved(corner, strip / RUNS_OF_TAPS * DILATION_Y, strip % RUNS_OF_TAPS * TAPS * DILATION_X);
+}
+
+// The invocations take the items to be staged in turns.
+#define TURNS(count) (((count) + THREADS - 1) / THREADS)
+uint item_at(uint turn) { return turn * THREADS + gl_LocalInvocationIndex; }
+bool has_item(uint turn, uint count) { return (turn + 1) * THREADS <= count || item_at(turn) < count; }
+
+// For fetching, which must not branch: the driver would wait for the loads where the branches join.
+uint item_or_last(uint turn, uint count) { return has_item(turn, count) ? item_at(turn) : count - 1; }

@@ -69,7 +69,7 @@ class Chain:
             return Fusion({}, {})
         entries = np.zeros((length, DEFINES["STAGE_ENTRIES"], 4), np.uint32)
         for entry, stage, source in zip(entries, self.stages, sources, strict=False):
-            code = DEFINES[f"OP_{stage.operation.upper()}"]
+            code = DEFINES[f"OP_{stage.operation.upper()}"] | (stage.scale != 1) << 31
             if source is not None:
                 runs = find_runs(stage, source.shape, out.shape, self.layout)
                 code |= _operand_code(source, runs, out, aligned)

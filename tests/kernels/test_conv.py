@@ -104,7 +104,7 @@ def test_depthwise(dev, layout, channels, stride, dilation):
 
 @pytest.mark.parametrize(
     ("impl", "tile"),
-    [("opencl", "8x2w16x8d2"), ("glsl", "8x2w16x8d2"), ("matrix", "4x4w4x1d1"), ("matrix", "2x3w2x1d2s2b2")],
+    [("opencl", "8x2w16x8d2"), ("glsl", "8x2w16x8d2"), ("matrix", "4x4w4x1d1"), ("matrix", "2x3w2x1d2s2")],
 )
 def test_the_tiles_of_a_gpu_are_right_too(dev, impl, tile):
     x, weights = integers((2, 32, 19, 17), np.float16), integers((40, 32, 3, 3), np.float16, 1)
@@ -129,7 +129,7 @@ def test_a_very_long_sum(dev, impl):
 
 def test_more_workgroups_than_one_axis_holds(dev):
     x, weights = integers((1, 2 * 66_000, 1, 1), np.float32), integers((66_000, 2, 1, 1), np.float32, 1)
-    found = convolve(dev, x, weights, groups=66_000, impl="glsl", tile="2x1w64x1d1")
+    found = convolve(dev, x, weights, groups=66_000, impl="glsl", tile="2x1w32x2d1")
     np.testing.assert_array_equal(found, conv2d(x, weights, groups=66_000))
 
 

@@ -6,7 +6,10 @@
 // Unlike min and max, these pass NaN on.
 float least(float a, float b) { return a < b || is_nan(a) ? a : b; }
 float greatest(float a, float b) { return a > b || is_nan(a) ? a : b; }
-float clip(float x, float low, float high) { return least(greatest(x, low), high); }
+float clip(float x, float low, float high) {
+    x = x < low ? low : x;
+    return x > high ? high : x;
+}
 
 float square_root(float x) { return x < 0.0f ? NOT_A_NUMBER : NATIVE(sqrt)(x); }
 

@@ -61,8 +61,8 @@ uvec4 load_operand(uint stage, uint code, uvec4 at) {
 vec4 apply_stage(uint stage, uint code, vec4 v, uvec4 at) {
     vec3 p = float_of(stage_parameters[STAGE_ENTRIES * stage].xyz);
     uvec4 bits = load_operand(stage, code, at);
-    EACH (i, 4) v[i] = p.z * apply_operation(OPERATION(code), v[i], decode(bits[i], OPERAND_TYPE(code)), p.x, p.y);
-    return v;
+    EACH (i, 4) v[i] = apply_operation(OPERATION(code), v[i], decode(bits[i], OPERAND_TYPE(code)), p.x, p.y);
+    return SCALED(code) ? p.z * v : v;
 }
 
 // The chain applied to four results, given their flat indices in the output, all of which must exist.

@@ -37,10 +37,11 @@
 // RoundingModeRTE for 16-bit floats: the device rounds, which saves ten instructions a store.
 #extension GL_EXT_spirv_intrinsics : require
 spirv_execution_mode(capabilities = [4467], 4462, 16);
-#define f16_bits(v) packFloat2x16(f16vec2(v, 0.0))
+#define f16_pair(v) packFloat2x16(f16vec2(v))
 #else
-#define f16_bits(v) packHalf2x16(vec2(v, 0.0))
+#define f16_pair packHalf2x16
 #endif
+#define f16_bits(v) f16_pair(vec2(v, 0.0))
 
 #include <vkiln/types.h>
 

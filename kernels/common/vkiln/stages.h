@@ -42,11 +42,12 @@
 #define OP_ROUND 35
 
 // A stage's code has a byte each for its operation, its operand's type, how four elements of that are
-// read, and how many runs of neighbouring axes it varies along.
+// read, and how many runs of neighbouring axes it varies along. The top bit says that it has a scale.
 #define OPERATION(code) ((code) & 0xFFu)
 #define OPERAND_TYPE(code) ((code) >> 8 & 0xFFu)
 #define ACCESS(code) ((code) >> 16 & 0xFFu)
-#define RUNS(code) ((code) >> 24)
+#define RUNS(code) ((code) >> 24 & 0x7Fu)
+#define SCALED(code) ((code) >> 31 != 0u)
 
 #define ACCESS_NONE 0
 #define ACCESS_WIDE 1   // four neighbours
@@ -94,7 +95,7 @@ float apply_operation(uint operation, float v, float operand, float a, float b) 
     case OP_EQ: return v == operand ? 1.0f : 0.0f;
     case OP_NE: return v == operand ? 0.0f : 1.0f;
     case OP_PRELU: return v > 0.0f ? v : v * operand;
-    case OP_RELU: return greatest(v, 0.0f);
+    case OP_RELU: return v < 0.0f ? 0.0f : v;
     case OP_LEAKY_RELU: return v > 0.0f ? v : a * v;
     case OP_ELU: return v > 0.0f ? v : a * exp_minus_one(v);
     case OP_LINEAR: return a * v + b;
@@ -103,7 +104,7 @@ float apply_operation(uint operation, float v, float operand, float a, float b) 
     case OP_GELU_ERF: return v * normal_cdf(v);
     case OP_GELU_TANH: return v * logistic(1.59576912f * (v + 0.044715f * v * v * v));
     case OP_SWISH: return v * logistic(a * v);
-    case OP_SOFT_RELU: return softplus(a * v) / a;
+    case OP_SOFT_RELU: return a * v > 20.0f ? v : softplus(a * v) / a;
     case OP_MISH: return v * hyperbolic_tangent(softplus(v));
     case OP_HARDSIGMOID: return clip(a * v + b, 0.0f, 1.0f);
     case OP_HARDSWISH: return v * clip(a * v + b, 0.0f, 1.0f);
