@@ -5,10 +5,9 @@
 
 const uint THREADS = 128;
 layout(local_size_x = THREADS) in;
-layout(constant_id = 0) const uint KH = 1;
-layout(constant_id = 1) const uint KW = 1;
+layout(constant_id = 0) const int KH = 1;
+layout(constant_id = 1) const int KW = 1;
 layout(constant_id = 2) const bool WIDE = false;
-const uint TAPS = KH * KW, AT_ONCE = TAPS <= 64 ? TAPS : 1; // unrolled, so that their loads overlap
 const uint PER_WORD = 4 / SIZE_OF(DTYPE), BITS = 8 * SIZE_OF(DTYPE), LANES = WIDE ? 4 * PER_WORD : 1;
 
 layout(binding = 0) readonly buffer X { STORAGE(DTYPE) x[]; };
@@ -55,9 +54,8 @@ void main() {
         results[i] = AVERAGE == 1 ? 0.0 : -POSITIVE_INFINITY;
         saw_nan[i] = false;
     }
-    uint pack = modulo(at, packs);
-    for (uint first = 0; first < TAPS; first += AT_ONCE)
-        EACH (i, AT_ONCE) take(image, corner + ivec2((first + i) / KW, (first + i) % KW), pack);
+    for (int r = 0; r < KH; r++)
+        for (int s = 0; s < KW; s++) take(image, corner + ivec2(r, s), modulo(at, packs));
 
     if (AVERAGE == 1) {
         ivec2 window = min(corner + ivec2(KH, KW), size + counted) - max(corner, -counted);

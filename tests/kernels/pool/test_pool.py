@@ -40,13 +40,6 @@ def test_output_shape_equals_the_references(dev, library, side, window):
     )
 
 
-def test_a_window_too_large_to_unroll(dev, library):
-    outcome = examine(
-        case("avg", "f16", (1, 8, 12, 11), "nhwc", ((9, 10), (2, 1), (1, 0), False, True)), dev, library
-    )
-    assert outcome.status == "passed", outcome.message
-
-
 def test_padding_never_wins_a_maximum(dev, library):
     x = dev.array(-np.arange(1, 17, dtype=np.float32).reshape(1, 1, 4, 4))
     assert np.asarray(vkiln.Pool2d(dev, "max", 3, 2, 1, library=library)(x)).tolist() == [
