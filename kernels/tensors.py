@@ -30,7 +30,7 @@ def one_of(value: object, choices: tuple[str, ...], what: str) -> str:
 
 def sizes(value: object, what: str, least: int, count: int = 2) -> list[int]:
     """`count` whole numbers, from as many or from one."""
-    values = list(value) if isinstance(value, tuple | list) else [value]
+    values: list[Any] = list(value) if isinstance(value, tuple | list) else [value]
     if len(values) not in (1, count) or not all(isinstance(v, Integral) for v in values):
         forms = "a whole number, or (height, width)" + ", or (top, bottom, left, right)" * (what == "padding")
         raise ArgumentError(f"{what} must be {forms}, not {value!r}.")
@@ -58,13 +58,19 @@ def element_type(dtype: DTypeLike | None, what: str, allowed: tuple[str, ...] = 
     raise ArgumentError(f"{what} has the type {found}, but must have one of: {', '.join(allowed)}.")
 
 
-def check_tensor(array: object, what: str, layout: str) -> Array:
+def check_array(array: object, what: str) -> Array:
     if not isinstance(array, Array):
         raise ArgumentError(f"{what} must be a device array, not {type(array).__name__}: use dev.array(...).")
-    if len(array.shape) != 4:
-        raise ArgumentError(f"{what} must have the 4 axes {layout.upper()}, but has the shape {array.shape}.")
     check_size(array.shape, what)
     return array
+
+
+def check_tensor(array: object, what: str, layout: str) -> Array:
+    if (tensor := check_array(array, what)).ndim != 4:
+        raise ArgumentError(
+            f"{what} must have the 4 axes {layout.upper()}, but has the shape {tensor.shape}."
+        )
+    return tensor
 
 
 def check_size(shape: Shape, what: str) -> None:

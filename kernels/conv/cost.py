@@ -1,14 +1,21 @@
-"""Predicts a tile's time on a GPU from what one workgroup has to do. All times are in clock cycles."""
+"""Predicts a tile's time on a GPU from what one workgroup has to do.
+
+Times are in clock cycles. The methods' coefficients are least-squares fits to sweeps of tiles on an H200.
+"""
 
 from dataclasses import dataclass
+from math import sqrt
 
 from vkiln.kernels.launch import ceil_div
 from vkiln.runtime.device import Device
 
-# One compute unit of a recent GPU. Vulkan tells none of these.
+# One compute unit of an H200, which is like those of other recent GPUs. Vulkan tells none of these.
+SCHEDULERS = 4
+WARP = 32
+MOST_REGISTERS = 255
 _REGISTERS = 65_536
-_SHARED_BYTES = 96 * 1024
-_THREADS = 2048
+_SHARED_BYTES = 100 * 1024  # of which each workgroup takes one KiB more than it asks for
+_WARPS = 64
 _USUAL_UNITS = 32
 
 
@@ -17,20 +24,28 @@ class Workgroup:
     threads: int
     registers: float  # of each invocation
     shared_bytes: int
-    busy: float  # how long it keeps the unit's busiest pipe occupied
-    alone: float  # how long it takes with the unit to itself, waits for memory included
+    work: float  # how long one warp keeps its scheduler busy
+    waiting: float  # how long it waits for memory and barriers
+
+    @property
+    def warps(self) -> int:
+        return ceil_div(self.threads, WARP)
+
+    @property
+    def resident(self) -> int:
+        """How many of these fit a compute unit at once."""
+        registers = ceil_div(int(min(self.registers, MOST_REGISTERS)), 8) * 8
+        warps = min(_WARPS, _REGISTERS // SCHEDULERS // WARP // registers * SCHEDULERS)
+        return max(1, min(warps // self.warps, _SHARED_BYTES // (self.shared_bytes + 1024)))
+
+    def together(self, count: int) -> float:
+        """Resident workgroups hide each other's waits, but queue for the same schedulers."""
+        busy = self.work * self.warps / SCHEDULERS
+        alone = max(busy, self.work) + self.waiting
+        return sqrt(alone**2 + (count**2 - 1) * busy**2) if count else 0.0
 
 
 def predict(dev: Device, workgroups: int, each: Workgroup) -> float:
-    """Workgroups that are resident together hide each other's waits, but queue for the same pipes."""
-    per_unit = ceil_div(workgroups, dev.info.compute_units or _USUAL_UNITS)
-    room = min(
-        _REGISTERS / each.registers / each.threads, _SHARED_BYTES / each.shared_bytes, _THREADS / each.threads
-    )
-    resident = max(1, int(room))
-    full_rounds, rest = divmod(per_unit, resident)
-
-    def together(count: int) -> float:
-        return float((each.alone**2 + (count**2 - 1) * each.busy**2) ** 0.5) if count else 0.0
-
-    return full_rounds * together(resident) + together(rest)
+    """The time of the compute unit that gets the most workgroups."""
+    full_rounds, rest = divmod(ceil_div(workgroups, dev.info.compute_units or _USUAL_UNITS), each.resident)
+    return full_rounds * each.together(each.resident) + each.together(rest)

@@ -29,7 +29,7 @@ void main() {
     }
 
     [[dont_unroll]] for (uint i = 0; i < ROWS; i++) {
-        store(finish(sums[0], position + i, 0, quad));
+        store(finish(sums[0], pixel_at(position + i), 0, quad));
         EACH (k, ROWS - 1) sums[k] = sums[k + 1];
     }
 }

@@ -53,4 +53,5 @@ class Depthwise(Method):
     def launch(self, tile: Tile, extent: Extent, float_bias: bool) -> Launch:
         across = ceil_div(extent.out_width, tile.rows)
         groups = ceil_div(extent.out_rows * across, _THREADS) * ceil_div(self.problem.filters, 4)
-        return self._glsl_launch(groups, extent, across * tile.rows, float_bias, ROWS=tile.rows)
+        constants = self._constants(float_bias) | {"ROWS": tile.rows}
+        return Launch(groups, constants, self._sizes(extent, across * tile.rows, _THREADS * tile.rows))

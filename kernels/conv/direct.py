@@ -1,5 +1,7 @@
 """The host side of direct.comp and direct.cl."""
 
+from abc import abstractmethod
+from bisect import bisect
 from collections.abc import Iterator
 from itertools import product
 from typing import Any
@@ -14,45 +16,74 @@ from vkiln.kernels.conv.tile import Tile, divisors
 from vkiln.kernels.launch import ceil_div, divisor
 
 _QUAD_BYTES = 16
-_LOCAL_STEP = 8 * 1024
+
+
+def _positions(tile: Tile) -> int:
+    """An eighth more than its pixels, for the gaps between rows."""
+    return tile.rows * tile.across_pixels * 9 // 8
+
+
+def _filters(tile: Tile) -> int:
+    return 4 * tile.columns * tile.across_filters
 
 
 class Direct(StripMethod):
-    typical = Tile(8, 2, 16, 8, 1)
+    typical = Tile(4, 1, 16, 8, 1)
 
     @property
     def channel_fours(self) -> int:
         return ceil_div(self.problem.channels, 4)
 
-    def tile_size(self, tile: Tile) -> tuple[int, int]:
-        return tile.rows * tile.across_pixels, 4 * tile.columns * tile.across_filters
+    def slots(self, tile: Tile, taps: int) -> int:
+        return self.problem.slots(_positions(tile), taps)
 
     def staged_quads(self, tile: Tile, taps: int) -> tuple[int, int]:
         """The sizes of the strip and of the taps in shared memory."""
-        pixels, filters = self.tile_size(tile)
-        return (self.problem.slots(pixels, taps) | 1) * tile.depth, tile.depth * taps * filters
+        return (self.slots(tile, taps) | 1) * tile.depth, tile.depth * taps * _filters(tile)
+
+    def per_tile(self, tile: Tile, extent: Extent) -> int:
+        """The most pixels that fit a tile's positions, wherever in a row they start."""
+        gap = self.problem.pitch(extent, self.taps) - extent.out_width
+        counts = range(1, tile.rows * tile.across_pixels + 1)
+        return bisect(counts, _positions(tile), key=lambda n: n + gap * ceil_div(n - 1, extent.out_width))
+
+    def workgroups(self, tile: Tile, extent: Extent) -> int:
+        return self._workgroups(
+            ceil_div(extent.batch * extent.out_plane, self.per_tile(tile, extent)), _filters(tile)
+        )
+
+    def sizes(self, tile: Tile, extent: Extent) -> dict[str, Any]:
+        return self._sizes(extent, self.problem.pitch(extent, self.taps), self.per_tile(tile, extent))
 
     def shared_bytes(self, tile: Tile, taps: int) -> int:
         return _QUAD_BYTES * sum(self.staged_quads(tile, taps))
 
     def pack(self, weights: NDArray[Any]) -> NDArray[Any]:
         padded = pad_axis(pad_axis(weights.astype(self.sum_type), 1, 4), 2, 4)
-        split = padded.reshape(*padded.shape[:2], -1, 4, self.problem.y.taps, self.problem.x.taps // self.taps, self.taps)
+        split = padded.reshape(
+            *padded.shape[:2], -1, 4, self.problem.y.taps, self.problem.x.taps // self.taps, self.taps
+        )
         return split.transpose(0, 4, 5, 2, 6, 3, 1)
 
     def cost(self, tile: Tile, extent: Extent) -> float:
-        p, warps = self.problem, ceil_div(tile.workers, 32)
+        p, sums = self.problem, tile.rows * tile.columns
         steps = self.channel_fours // tile.depth * p.y.taps * p.x.taps // self.taps
-        staged = sum(self.staged_quads(tile, self.taps)) / tile.workers
-        fours = self.taps * tile.depth
-        issued = fours * (16 * tile.rows * tile.columns + tile.rows + 4 * tile.columns) + 20 * staged
-        loaded = fours * (2 * tile.rows + 8 * tile.columns) + 8 * staged
-        finishing = 100 * tile.rows * tile.columns
-        busy = warps * (steps * max(issued / 4, loaded) + finishing / 4)
-        alone = max(busy, 1.5 * steps * issued + 5 * finishing) + 900 * steps
-        registers = 4 * tile.rows * tile.columns + 4 * tile.rows + 30 + 4 * staged * (tile.buffers - 1)
-        each = Workgroup(tile.workers, registers, self.shared_bytes(tile, self.taps), busy, alone)
-        return predict(self.device, self.workgroups(tile, extent), each)
+        strip, taps = (ceil_div(quads, tile.workers) for quads in self.staged_quads(tile, self.taps))
+        multiplying = self.taps * (tile.depth * (15 * sums + 4 * tile.rows + 18 * tile.columns) + 4 * sums)
+        each = Workgroup(
+            threads=tile.workers,
+            registers=self._registers(tile, strip, taps),
+            shared_bytes=self.shared_bytes(tile, self.taps),
+            work=steps * (multiplying + 37 * strip + 8 * taps) + 175 * sums,
+            waiting=500 * steps,
+        )
+        # With few warps, the waits for shared memory show.
+        return predict(self.device, self.workgroups(tile, extent), each) * (
+            1 + 1.2 / (each.resident * each.warps)
+        )
+
+    @abstractmethod
+    def _registers(self, tile: Tile, strip_turns: int, tap_turns: int) -> int: ...
 
 
 class DirectGlsl(Direct):
@@ -60,52 +91,68 @@ class DirectGlsl(Direct):
 
     def candidates(self) -> Iterator[Tile]:
         quads = ceil_div(self.problem.filters, 4)
-        for (rows, columns), threads, across, depth, buffers in product(
-            [(2, 1), (4, 1), (4, 2), (8, 1), (8, 2), (4, 4)],
+        for (rows, columns), threads, across, depth in product(
+            [(2, 1), (4, 1), (4, 2), (8, 1), (8, 2)],
             [64, 128, 256],
             [2, 4, 8, 16],
             divisors(self.channel_fours, 8),
-            [1, 2],
         ):
-            tile = Tile(rows, columns, threads // across, across, depth, buffers=buffers)
+            tile = Tile(rows, columns, threads // across, across, depth)
             if columns * across <= 2 * quads and self.fits(tile, threads):
                 yield tile
 
+    def _registers(self, tile: Tile, strip_turns: int, tap_turns: int) -> int:
+        return 6 * tile.rows * tile.columns + tile.rows + 7 * strip_turns + 3 * tap_turns + 22
+
     def launch(self, tile: Tile, extent: Extent, float_bias: bool) -> Launch:
-        pitch = self.problem.pitch(extent, self.taps)
-        constants = tile.constants() | {"TAPS": self.taps, "GAPS": self.taps > 1, "THREADS": tile.workers, "AHEAD": tile.buffers > 1}
-        return self._glsl_launch(self.workgroups(tile, extent), extent, pitch, float_bias, **constants)
+        constants = (
+            self._constants(float_bias) | tile.constants() | {"TAPS": self.taps, "THREADS": tile.workers}
+        )
+        return Launch(self.workgroups(tile, extent), constants, self.sizes(tile, extent))
 
 
 class DirectOpencl(Direct):
     impl, kernel = "opencl", "conv_opencl"
+    registers = 4, 1
+
+    def _local_quads(self, tile: Tile, taps: int) -> tuple[int, int]:
+        """The sizes of `corners` and `staged`, rounded up: each pair of sizes is a pipeline of its own."""
+        return ceil_div(self.slots(tile, taps), 80) * 80, ceil_div(
+            sum(self.staged_quads(tile, taps)), 128
+        ) * 128
+
+    def _registers(self, tile: Tile, strip_turns: int, tap_turns: int) -> int:
+        return 80
+
+    def shared_bytes(self, tile: Tile, taps: int) -> int:
+        return _QUAD_BYTES * sum(self._local_quads(tile, taps))
 
     def candidates(self) -> Iterator[Tile]:
         # direct.cl fixes the register tile, and takes the depth as a power of two.
-        for threads, across, depth in product([64, 128, 256], [2, 4, 8, 16], [1, 2, 4, 8]):
-            tile = Tile(8, 2, threads // across, across, depth)
+        for threads, across, depth in product([64, 128, 256], [2, 4, 8, 16, 32], [1, 2, 4, 8]):
+            tile = Tile(*self.registers, threads // across, across, depth)
             if self.channel_fours % depth == 0 and self.fits(tile, threads):
                 yield tile
 
     def launch(self, tile: Tile, extent: Extent, float_bias: bool) -> Launch:
-        p, (pixels, filters) = self.problem, self.tile_size(tile)
-        phases, slots = p.phases(self.taps), p.slots(pixels, self.taps)
-        runs_of_taps = p.x.taps // self.taps
-        divided_by = [
-            *(p.pitch(extent, self.taps), extent.out_height, phases, slots),
-            *(ceil_div(p.filters, filters), p.groups, p.y.taps * runs_of_taps, runs_of_taps),
-        ]
-        fields = [
-            *(word for d in divided_by for word in divisor(d)),
-            *(extent.out_width, extent.out_rows, extent.height, extent.width, p.y.before, p.x.before),
+        p, sizes = self.problem, self.sizes(tile, extent)
+        phases, slots, runs_of_taps = p.phases(self.taps), self.slots(tile, self.taps), p.x.taps // self.taps
+        divided_by = (
+            phases,
+            slots,
+            ceil_div(p.filters, _filters(tile)),
+            p.groups,
+            p.y.taps * runs_of_taps,
+            runs_of_taps,
+        )
+        fields = [  # of the struct Problem
+            *map(divisor, divided_by),
+            *sizes.values(),
             *(p.y.stride, p.x.stride, p.y.dilation, p.x.dilation, p.channels, p.filters),
             *(self.taps, slots // phases, tile.depth.bit_length() - 1, float_bias),
         ]
-        # Each size of local memory is a pipeline of its own, so there are only a few.
-        room = ceil_div(self.shared_bytes(tile, self.taps), _LOCAL_STEP) * _LOCAL_STEP
-        arguments = {
-            "problem": self.device.array(np.array(fields).astype(np.uint32)),
-            "staged": min(room, self.limits.max_compute_shared_memory_size) // _QUAD_BYTES,
-        }
+        corners, staged = self._local_quads(tile, self.taps)
+        problem = self.device.array(np.hstack(fields).astype(np.uint32))
+        arguments = {"problem": problem, "corners": corners, "staged": staged}
         local_size = {0: tile.across_pixels, 1: tile.across_filters, 2: 1}  # clspv's constants
         return Launch(self.workgroups(tile, extent), local_size, arguments)

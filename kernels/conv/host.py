@@ -73,8 +73,6 @@ class Conv2d(FusedOperation):
         shader = self._shader(
             self._method, element_type(x.dtype, f"With {self._weight_type} weights, x", accepted)
         )
-        if x.overlaps(out):
-            raise ArgumentError("out overlaps x, so results would overwrite it before it is read.")
         extent = self._extent(x.shape)
         launch = self._method.launch(
             self._tile or self._best_tile(extent), extent, self._bias.dtype.kind == "f"
@@ -86,7 +84,7 @@ class Conv2d(FusedOperation):
             launch.arguments | fusion.arguments,
             weights=self._weights,
             bias=bias,
-            groups=spread(launch.groups),
+            groups=spread(launch.workgroups),
         )
 
     def _extent(self, x_shape: Shape) -> Extent:

@@ -26,7 +26,7 @@ layout(constant_id = 29) const uint N = 16;
 layout(constant_id = 30) const uint K = 16;
 layout(constant_id = 31) const uint AT_ONCE = 1; // quads that an invocation finishes together
 const uint SUBGROUPS = THREADS / LANES;
-const uint TILE_PIXELS = ACROSS_PIXELS * ROWS * M, TILE_FILTERS = ACROSS_FILTERS * COLUMNS * N;
+const uint TILE_POSITIONS = ACROSS_PIXELS * ROWS * M, TILE_FILTERS = ACROSS_FILTERS * COLUMNS * N;
 
 #include "strip.glsl"
 
@@ -149,7 +149,8 @@ void finish_row(uint row) {
             uint spilled = ((gl_SubgroupID - own_slice) * M + pixel) * ROW_SIZE + quad;
             SUM4 total = as_sums(staged[spilled], SUM4(0));
             EACH (slice, SLICES - 1) total += as_sums(staged[spilled + (slice + 1) * M * ROW_SIZE], total);
-            results[turn] = finish(total, tile.position + own_pixel + row * M + pixel, tile.group,
+            uint position = tile.number * per_tile + own_pixel + row * M + pixel;
+            results[turn] = finish(total, TAPS > 1 ? pixel_at(position) : position, tile.group,
                                    (tile.first_filter + own_filter) / 4 + quad);
         }
         EACH (turn, AT_ONCE) store(results[turn]);
@@ -166,7 +167,7 @@ void main() {
     own_slice = gl_SubgroupID % SLICES;
     own_filter = gl_SubgroupID / SLICES % ACROSS_FILTERS * COLUMNS * N;
     own_pixel = gl_SubgroupID / SLICES / ACROSS_FILTERS * ROWS * M;
-    EACH (turn, STRIP_TURNS) corners[turn] = corner_of_column(tile, column_at(turn), has_piece(turn));
+    EACH (turn, STRIP_TURNS) corners[turn] = corner_of_column(tile.number * per_tile, tile.group, column_at(turn), has_piece(turn));
     EACH (i, ROWS * COLUMNS) sums[i] = Sums(0);
 
     fetch(0);

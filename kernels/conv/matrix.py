@@ -18,7 +18,8 @@ from vkiln.runtime.errors import UnsupportedError
 
 _PIECE_BYTES = 16
 _MOST_FILTERS = 256  # in a tile
-_MOST_REGISTERS = 255
+_MOST_FRAGMENTS = 20  # of sums, in a subgroup
+_MOST_REGISTERS = 310  # wanted; up to here the driver squeezes them into 255 without spilling
 
 
 class Matrix(StripMethod):
@@ -53,32 +54,52 @@ class Matrix(StripMethod):
         return 128 if dtype == np.uint8 else 0
 
     def tile_size(self, tile: Tile) -> tuple[int, int]:
+        """The positions and the filters that a workgroup owns."""
         return tile.rows * tile.across_pixels * self.m, tile.columns * tile.across_filters * self.n
+
+    def workgroups(self, tile: Tile, extent: Extent) -> int:
+        positions, filters = self.tile_size(tile)
+        return self._workgroups(
+            ceil_div(extent.out_rows * self.problem.pitch(extent, self.taps), positions), filters
+        )
 
     def _staged_pieces(self, tile: Tile, taps: int) -> tuple[int, int]:
         """The slots of the strip, and the pieces of the taps."""
-        pixels, filters = self.tile_size(tile)
-        return self.problem.slots(pixels, taps), tile.depth * filters * (taps * self.k_pieces | 1)
+        positions, filters = self.tile_size(tile)
+        return self.problem.slots(positions, taps), tile.depth * filters * (taps * self.k_pieces | 1)
 
     def shared_bytes(self, tile: Tile, taps: int) -> int:
         slots, tap_pieces = self._staged_pieces(tile, taps)
         staged = slots * (tile.depth * self.k_pieces | 1) + tap_pieces
         return _PIECE_BYTES * max(staged, tile.workers * self.m * (tile.columns * self.n // 4 | 1))
 
-    def _registers(self, tile: Tile) -> float:
+    def _turns(self, tile: Tile) -> tuple[int, int]:
+        """How many pieces of the strip, and of the taps, an invocation fetches in a step."""
         slots, tap_pieces = self._staged_pieces(tile, self.taps)
-        threads = tile.workers * self.lanes
-        pieces = tile.depth * self.k_pieces
-        turns = ceil_div(slots, threads) * pieces if self.fold > 1 else ceil_div(slots * pieces, threads)
-        strip = turns * (2 + (4 if self.whole_pieces else self.piece))
-        fragments = (
-            tile.rows * tile.columns * self.m * self.n + (tile.columns + 2) * self.m * self.k_pieces * 4
+        threads, pieces = tile.workers * self.lanes, tile.depth * self.k_pieces
+        strip = ceil_div(slots, threads) * pieces if self.fold > 1 else ceil_div(slots * pieces, threads)
+        return strip, ceil_div(tap_pieces, threads)
+
+    def _steps(self, tile: Tile) -> int:
+        return (
+            self.fragments
+            // tile.depth
+            * self.problem.y.taps
+            * self.problem.x.taps
+            // (self.taps * self.fold)
         )
-        return fragments / self.lanes + strip + 4 * ceil_div(tap_pieces, threads) + 16
+
+    def _registers(self, tile: Tile) -> float:
+        strip, taps = self._turns(tile)
+        fragments = 5 * tile.rows * tile.columns + 8 * tile.rows + 10 * tile.columns
+        wanted = fragments + strip * (7 if self.whole_pieces else 3 + self.piece) + 5 * taps + 25
+        return wanted if self._steps(tile) > 1 else 0.6 * wanted  # one step fetches nothing ahead
 
     def pack(self, weights: NDArray[Any]) -> NDArray[Any]:
         groups, filters, channels, rows, width = weights.shape
-        by_tap = weights.reshape(groups, filters, channels, rows // self.fold, self.fold, width).transpose(0, 1, 3, 5, 4, 2)
+        by_tap = weights.reshape(groups, filters, channels, rows // self.fold, self.fold, width).transpose(
+            0, 1, 3, 5, 4, 2
+        )
         summed = by_tap.reshape(groups, filters, -1, self.fold * channels).view(f"u{self.dtype.itemsize}")
         split = pad_axis(summed, 3, self.k).reshape(groups, filters, -1, self.taps, self.fragments, self.k)
         pieces = split.transpose(0, 2, 4, 1, 3, 5).reshape(-1, self.taps * self.k_pieces, self.piece)
@@ -98,24 +119,20 @@ class Matrix(StripMethod):
             if depth % slices or columns * filters * self.n > most_filters:
                 continue
             tile = Tile(rows, columns, pixels, filters, depth, slices)
-            if self.fits(tile, tile.workers * self.lanes) and self._registers(tile) <= _MOST_REGISTERS:
+            roomy = self._registers(tile) <= _MOST_REGISTERS and rows * columns <= _MOST_FRAGMENTS
+            if roomy and self.fits(tile, tile.workers * self.lanes):
                 yield tile
 
     def cost(self, tile: Tile, extent: Extent) -> float:
-        p = self.problem
-        steps = self.fragments // tile.depth * p.y.taps * p.x.taps // (self.taps * self.fold)
-        slots, tap_pieces = self._staged_pieces(tile, self.taps)
-        rounds = self.taps * tile.depth // tile.slices
-        multiplying = 12.4 * rounds * tile.rows * tile.columns
-        strip_pieces = slots * tile.depth * self.k_pieces
-        staging = (tap_pieces + strip_pieces * (1.5 if self.whole_pieces else 2.5)) / 4
-        loading = 4 * rounds * (tile.rows + tile.columns) * tile.workers + staging
-        finishing = 100 * tile.rows * tile.columns / tile.slices
-        step = ((multiplying * tile.workers / 4) ** 3 + loading**3) ** (1 / 3)
-        busy = steps * step + finishing * tile.workers / 4
-        alone = steps * (max(step, multiplying, 600) + 300) + 3 * finishing + 1000
+        (strip, taps), steps, sums = self._turns(tile), self._steps(tile), tile.rows * tile.columns
+        multiplying = self.taps * tile.depth // tile.slices * (14 * sums + 6.5 * (tile.rows + tile.columns))
+        staging = 30 * taps + strip * (50 + 14 / min(tile.depth, 4) if self.whole_pieces else 13 * self.piece)
         each = Workgroup(
-            tile.workers * self.lanes, self._registers(tile), self.shared_bytes(tile, self.taps), busy, alone
+            threads=tile.workers * self.lanes,
+            registers=self._registers(tile),
+            shared_bytes=self.shared_bytes(tile, self.taps),
+            work=steps * (multiplying + staging) + sums * (65 + 95 / tile.slices),
+            waiting=190 * steps + 440 * tile.rows + 1800,
         )
         return predict(self.device, self.workgroups(tile, extent), each)
 
@@ -125,7 +142,6 @@ class Matrix(StripMethod):
             "THREADS": tile.workers * self.lanes,
             "SLICES": tile.slices,
             "TAPS": self.taps,
-            "GAPS": self.taps > 1,
             "FOLDED": self.fold > 1,
             "LANES": self.lanes,
             "M": self.m,
@@ -133,5 +149,5 @@ class Matrix(StripMethod):
             "K": self.k,
             "AT_ONCE": max(count for count in (1, 2, 3, 4) if count == 1 or quads_each % count == 0),
         }
-        pitch = self.problem.pitch(extent, self.taps)
-        return self._glsl_launch(self.workgroups(tile, extent), extent, pitch, float_bias, **constants)
+        sizes = self._sizes(extent, self.problem.pitch(extent, self.taps), self.tile_size(tile)[0])
+        return Launch(self.workgroups(tile, extent), self._constants(float_bias) | constants, sizes)

@@ -21,7 +21,7 @@ _MOST_TAPS = 16  # in one strip; the matrix kernel unrolls them
 
 @dataclass(frozen=True)
 class Launch:
-    groups: int
+    workgroups: int
     constants: dict[Any, Any]
     arguments: dict[str, Any]
 
@@ -39,7 +39,7 @@ class Method(ABC):
 
     @classmethod
     def suits(cls, dev: Device, problem: Problem, named: bool) -> bool:
-        """Whether to try this method before the later ones. `named` says that the caller asked for its `impl`."""
+        """Whether to try this method. `named` says that the caller asked for its `impl`."""
         return True
 
     @abstractmethod
@@ -65,12 +65,10 @@ class Method(ABC):
         """What the kernel takes off every input of this type, padding included."""
         return 0
 
-    def _glsl_launch(
-        self, groups: int, extent: Extent, pitch: int, float_bias: bool, **constants: int
-    ) -> Launch:
-        """A launch with what problem.glsl declares."""
+    def _constants(self, float_bias: bool) -> dict[str, int]:
+        """The constants of problem.glsl."""
         p = self.problem
-        shape = {
+        return {
             "GROUPS": p.groups,
             "CHANNELS": p.channels,
             "FILTERS": p.filters,
@@ -82,27 +80,31 @@ class Method(ABC):
             "ANY_STRIDE_X": p.x.stride,
             "FLOAT_BIAS": float_bias,
         }
-        sizes = {
+
+    def _sizes(self, extent: Extent, pitch: int, per_tile: int) -> dict[str, Any]:
+        """The push constants of problem.glsl."""
+        if (positions := extent.out_rows * pitch) > MAX_ELEMENTS:
+            raise UnsupportedError(
+                f"The padded rows have {positions:,} positions; the limit is {MAX_ELEMENTS:,}."
+            )
+        return {
             "pitch": divisor(pitch),
+            "out_width": divisor(extent.out_width),
             "out_height": divisor(extent.out_height),
-            "out_width": extent.out_width,
+            "out_plane": divisor(extent.out_plane),
             "out_rows": extent.out_rows,
+            "per_tile": per_tile,
             "height": extent.height,
             "width": extent.width,
-            "pad_top": p.y.before,
-            "pad_left": p.x.before,
+            "pad_top": self.problem.y.before,
+            "pad_left": self.problem.x.before,
         }
-        return Launch(groups, shape | constants, sizes)
 
 
 class StripMethod(Method):
     """A method whose workgroups stage strips of the input in shared memory, as strip.glsl describes."""
 
     typical: ClassVar[Tile]  # strips are as wide as lets this tile fit
-
-    @abstractmethod
-    def tile_size(self, tile: Tile) -> tuple[int, int]:
-        """The positions and the filters that a workgroup owns."""
 
     @abstractmethod
     def shared_bytes(self, tile: Tile, taps: int) -> int: ...
@@ -116,19 +118,11 @@ class StripMethod(Method):
 
     def fits(self, tile: Tile, threads: int) -> bool:
         most = min(self.limits.max_compute_work_group_invocations, self.limits.max_compute_work_group_size[0])
-        return (
-            threads <= most
-            and self.shared_bytes(tile, self.taps) <= self.limits.max_compute_shared_memory_size
-        )
+        room: int = self.limits.max_compute_shared_memory_size
+        return bool(threads <= most) and self.shared_bytes(tile, self.taps) <= room
 
-    def workgroups(self, tile: Tile, extent: Extent) -> int:
-        pixels, filters = self.tile_size(tile)
-        positions = extent.out_rows * self.problem.pitch(extent, self.taps)
-        if positions > MAX_ELEMENTS:
-            raise UnsupportedError(
-                f"The padded rows have {positions:,} positions; the limit is {MAX_ELEMENTS:,}."
-            )
-        return ceil_div(positions, pixels) * self.problem.groups * ceil_div(self.problem.filters, filters)
+    def _workgroups(self, along_pixels: int, tile_filters: int) -> int:
+        return along_pixels * self.problem.groups * ceil_div(self.problem.filters, tile_filters)
 
 
 def pad_axis(array: NDArray[Any], axis: int, multiple: int) -> NDArray[Any]:

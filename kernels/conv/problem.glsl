@@ -1,5 +1,6 @@
 // What the GLSL convolutions share: the problem, the input, and the way from four sums to the output.
 // A quad is four neighbouring filters at one pixel. STRIDE is 0 in the variant for any stride.
+// Output pixels are numbered through the whole batch. Positions number them too, but `pitch` to a row.
 #include "output.glsl"
 
 #define SUM VALUE(DTYPE)
@@ -15,14 +16,13 @@ layout(constant_id = 7) const uint DILATION_X = 1;
 layout(constant_id = 8) const uint ANY_STRIDE_Y = 1;
 layout(constant_id = 9) const uint ANY_STRIDE_X = 1;
 layout(constant_id = 10) const bool FLOAT_BIAS = true; // else it has the sums' type
-layout(constant_id = 11) const bool GAPS = true;       // whether the pitch may exceed out_width
 const uint STRIDE_Y = STRIDE > 0 ? STRIDE : ANY_STRIDE_Y, STRIDE_X = STRIDE > 0 ? STRIDE : ANY_STRIDE_X;
 const uint FILTER_QUADS = (FILTERS + 3) / 4;
 
 layout(push_constant) uniform Sizes {
-    uvec4 pitch;      // divisor: positions from one output row to the next, at least out_width
-    uvec4 out_height; // divisor
-    uint out_width, out_rows; // rows are counted over the whole batch
+    uvec4 pitch, out_width, out_height, out_plane; // divisors
+    uint out_rows;                                 // of the whole batch
+    uint per_tile;                                 // pixels or positions that a workgroup owns
     uint height, width;
     int pad_top, pad_left;
 };
@@ -34,7 +34,14 @@ layout(binding = 3) readonly buffer Bias { uvec4 bias[]; }; // for each quad: on
 uint pixel_step() { return NHWC ? GROUPS * CHANNELS : 1; }
 uint channel_step() { return NHWC ? 1 : height * width; }
 
-const uint NOWHERE = 1u << 31; // a row that no tap brings inside
+const uint NOWHERE = 1u << 31; // a row that no tap brings inside, and a pixel past the last
+
+uint position_of(uint pixel) { return pixel + quotient(pixel, out_width) * (pitch.x - out_width.x); }
+
+uint pixel_at(uint position) {
+    uint row = quotient(position, pitch), column = position - row * pitch.x;
+    return column < out_width.x ? row * out_width.x + column : NOWHERE;
+}
 
 // The input pixel under a filter's first tap. All three wrap around in the padding.
 struct Corner {
@@ -75,19 +82,12 @@ struct Result {
 };
 
 // Never branches, so that the operands of several quads can load together.
-Result finish(SUM4 sums, uint position, uint group, uint quad) {
-    uint row = quotient(position, pitch), column = position - row * pitch.x, first, step;
-    uint pixel = GAPS ? row * out_width + column : position;
-    bool exists = pixel < out_rows * out_width && quad < FILTER_QUADS && (!GAPS || column < out_width);
+Result finish(SUM4 sums, uint pixel, uint group, uint quad) {
+    bool exists = pixel < out_rows * out_width.x && quad < FILTER_QUADS;
     quad = min(quad, FILTER_QUADS - 1);
-    uint channel = group * FILTERS + 4 * quad;
-    if (NHWC) {
-        step = 1;
-        first = pixel * GROUPS * FILTERS + channel;
-    } else {
-        step = out_height.x * out_width;
-        first = pixel + (quotient(row, out_height) * (GROUPS * FILTERS - 1) + channel) * step;
-    }
+    uint channel = group * FILTERS + 4 * quad, step = NHWC ? 1 : out_plane.x;
+    uint first = NHWC ? pixel * GROUPS * FILTERS + channel
+                      : pixel + (quotient(pixel, out_plane) * (GROUPS * FILTERS - 1) + channel) * step;
     uint count = FILTERS % 4 == 0 ? 4 : min(FILTERS - 4 * quad, 4), entry = 2 * (group * FILTER_QUADS + quad);
     uvec4 at = quad_indices(exists ? first : 0, step, count), bits;
     if (IS_INTEGER(DTYPE)) sums += as_sums(bias[entry], sums);

@@ -40,6 +40,10 @@ class Extent:
     def out_rows(self) -> int:
         return self.batch * self.out_height
 
+    @property
+    def out_plane(self) -> int:
+        return self.out_height * self.out_width
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -79,14 +83,15 @@ class Problem:
             )
         extent = Extent(batch, height, width, self.y.output_size(height), self.x.output_size(width))
         if min(height, width, extent.out_height, extent.out_width) < 1:
+            rows, columns = (axis.reach(axis.taps) + 1 for axis in (self.y, self.x))
             raise ArgumentError(
-                f"The filter covers {self.y.reach(self.y.taps) + 1}×{self.x.reach(self.x.taps) + 1} pixels, which does "
-                f"not fit an input of {height}×{width} with padding {self.y.before, self.y.after, self.x.before, self.x.after}."
+                f"The filter covers {rows}×{columns} pixels, which does not fit an input of {height}×{width} "
+                f"with the padding {self.y.before, self.y.after, self.x.before, self.x.after}."
             )
         return extent
 
     def pitch(self, extent: Extent, taps: int) -> int:
-        """Positions from one output row to the next, such that no strip of `taps` taps reads the wrong row."""
+        """Positions from one output row to the next, such that `taps` taps never read the wrong row."""
         x = self.x
         apart = extent.out_width + x.reach(taps) // x.stride
         if taps < x.taps:
@@ -99,9 +104,9 @@ class Problem:
     def phases(self, taps: int) -> int:
         return min(self.x.stride, self.x.reach(taps) + 1)
 
-    def slots(self, pixels: int, taps: int) -> int:
-        """The length of the strip that `pixels` positions see through `taps` taps."""
-        return self.phases(taps) * (pixels + self.x.reach(taps) // self.x.stride)
+    def slots(self, positions: int, taps: int) -> int:
+        """The length of the strip that so many positions see through `taps` taps."""
+        return self.phases(taps) * (positions + self.x.reach(taps) // self.x.stride)
 
 
 def _padding(padding: object, taps: list[int], strides: list[int], dilations: list[int]) -> list[int]:

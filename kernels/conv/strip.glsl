@@ -1,16 +1,16 @@
-// The work of a tiled convolution, given TILE_PIXELS and TILE_FILTERS. See docs/convolution-design.md.
+// The work of a tiled convolution. See docs/convolution-design.md.
 //
-// Output rows are laid end to end, `pitch` positions each, and a workgroup owns TILE_PIXELS positions of
-// TILE_FILTERS filters. Each step stages one strip: the input that those positions see through one filter
-// row, for some channels. TAPS taps of that row then read the same strip, each shifted by a few slots.
-layout(constant_id = 12) const uint TAPS = 1; // divides the filter's width
+// A workgroup owns TILE_FILTERS filters of the pixels at up to TILE_POSITIONS neighbouring positions. Each step
+// stages one strip: the input that those positions see through one filter row, for some channels. TAPS taps of
+// that row then read the same strip, each shifted by a few slots.
+layout(constant_id = 11) const uint TAPS = 1; // divides the filter's width
 
 const uint RUNS_OF_TAPS = FILTER_WIDTH / TAPS;
 
 // With a stride, the columns are dealt into phases, so that neighbouring positions read neighbouring slots.
 const uint REACH = (TAPS - 1) * DILATION_X;
 const uint PHASES = STRIDE_X > REACH ? REACH + 1 : STRIDE_X;
-const uint PHASE_SLOTS = TILE_PIXELS + REACH / STRIDE_X, SLOTS = PHASES * PHASE_SLOTS;
+const uint PHASE_SLOTS = TILE_POSITIONS + REACH / STRIDE_X, SLOTS = PHASES * PHASE_SLOTS;
 
 uint first_slot(uint tap) { return tap * DILATION_X % STRIDE_X * PHASE_SLOTS + tap * DILATION_X / STRIDE_X; }
 
@@ -18,19 +18,19 @@ uint first_slot(uint tap) { return tap * DILATION_X % STRIDE_X * PHASE_SLOTS + t
 uint slot_of(uint column) { return column % PHASES * PHASE_SLOTS + column / PHASES; }
 
 struct Tile {
-    uint position, group, first_filter;
+    uint number, group, first_filter; // tiles are numbered along the positions
 };
 
 // Filters vary fastest, so that workgroups which run together share their input in the cache.
 Tile own_tile() {
     const uint FILTER_TILES = (FILTERS + TILE_FILTERS - 1) / TILE_FILTERS;
     uint index = workgroup_index(), rest = index / FILTER_TILES;
-    return Tile(rest / GROUPS * TILE_PIXELS, rest % GROUPS, index % FILTER_TILES * TILE_FILTERS);
+    return Tile(rest / GROUPS, rest % GROUPS, index % FILTER_TILES * TILE_FILTERS);
 }
 
 // Where a slot is filled from in the first step. If that settles its column, the row says all that is left to check.
-Corner corner_of_column(Tile tile, uint column, bool wanted) {
-    Corner corner = moved(corner_of(tile.position + column / PHASES, tile.group), 0, column % PHASES);
+Corner corner_of_column(uint first_position, uint group, uint column, bool wanted) {
+    Corner corner = moved(corner_of(first_position + column / PHASES, group), 0, column % PHASES);
     if (!wanted || (RUNS_OF_TAPS == 1 && corner.x >= width)) corner.y = NOWHERE;
     if (RUNS_OF_TAPS == 1) corner.x = 0;
     return corner;

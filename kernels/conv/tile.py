@@ -15,12 +15,11 @@ class Tile(NamedTuple):
     across_filters: int  # and along the filters
     depth: int  # fours, or fragments, of channels in one step
     slices: int = 1  # workers that share the same sums and split the channels
-    buffers: int = 1
 
     @classmethod
     def parse(cls, text: str) -> "Tile":
         count = r"([1-9][0-9]{0,3})"
-        pattern = rf"{count}x{count}w{count}x{count}d{count}(?:s{count})?(?:b{count})?"
+        pattern = rf"{count}x{count}w{count}x{count}d{count}(?:s{count})?"
         if not (found := re.fullmatch(pattern, str(text).strip().lower())):
             raise ArgumentError(
                 f"tile must look like '4x4w4x1d1', not {text!r}. conv.tiles(x.shape) lists them."
@@ -29,7 +28,7 @@ class Tile(NamedTuple):
 
     def __str__(self) -> str:
         text = f"{self.rows}x{self.columns}w{self.across_pixels}x{self.across_filters}d{self.depth}"
-        return text + f"s{self.slices}" * (self.slices > 1) + f"b{self.buffers}" * (self.buffers > 1)
+        return text + f"s{self.slices}" * (self.slices > 1)
 
     @property
     def workers(self) -> int:

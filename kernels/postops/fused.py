@@ -1,15 +1,16 @@
 """The host side of output.glsl and output.h: what the built-in kernels that end in a chain share."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from vkiln.kernels.headers import DEFINES
-from vkiln.kernels.launch import LibrarySource, open_library
+from vkiln.kernels.launch import LibrarySource
+from vkiln.kernels.operation import Producer
 from vkiln.kernels.postops.chain import Chain, Fusion, is_opencl
-from vkiln.kernels.tensors import Shape, check_size, check_tensor, element_type
+from vkiln.kernels.tensors import Shape, check_tensor, element_type
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
 from vkiln.runtime.dtypes import DTYPES
@@ -18,16 +19,17 @@ from vkiln.runtime.library import Shader
 from vkiln.runtime.work import Work
 
 
-class FusedOperation(ABC):
+class FusedOperation(Producer):
     """Maps a tensor to a tensor, and applies a chain of post-ops on the way out."""
+
+    in_place = False  # whether `out` may be `x`
 
     def __init__(
         self, dev: Device, post_ops: str, layout: str, out_dtype: DTypeLike | None, library: LibrarySource
     ) -> None:
-        self.device = dev
+        super().__init__(dev, library)
         self.chain = Chain(post_ops, layout)
         self.layout = self.chain.layout
-        self.library = open_library(library)
         self.out_dtype = None if out_dtype is None else DTYPES[element_type(out_dtype, "out_dtype")]
 
     def __call__(self, x: Array, operands: Sequence[Array] = (), out: Array | None = None) -> Array:
@@ -41,22 +43,7 @@ class FusedOperation(ABC):
 
     def bind(self, x: Array, operands: Sequence[Array] = (), out: Array | None = None) -> Work:
         """The call that writes `out`, for `dev.run`, a stream or a graph."""
-        if out is None:
-            raise ArgumentError("bind needs out=, the array that gets the result. empty_output(x) makes one.")
-        shape, dtype = self._output_of(x)
-        if check_tensor(out, "out", self.layout).shape != shape:
-            raise ArgumentError(
-                f"out has the shape {out.shape}, but the result has {shape} ({self.layout.upper()})."
-            )
-        if out.dtype != dtype:
-            raise ArgumentError(
-                f"out has the type {out.dtype}, but the result has {dtype}. out_dtype= changes that."
-            )
-        return self._bind(x, operands, out)
-
-    def empty_output(self, x: Array) -> Array:
-        """A new array that can take the result for `x`."""
-        return self.device.empty(*self._output_of(x))
+        return self._bind(x, operands, self._checked_output(x, out, self.in_place))
 
     @abstractmethod
     def output_shape(self, x_shape: Shape) -> Shape: ...
@@ -66,7 +53,6 @@ class FusedOperation(ABC):
 
     def _output_of(self, x: Array) -> tuple[Shape, np.dtype[np.generic]]:
         shape = self.output_shape(check_tensor(x, "x", self.layout).shape)
-        check_size(shape, "The output")
         element_type(x.dtype, "x")
         return shape, x.dtype if self.out_dtype is None else self.out_dtype
 

@@ -6,10 +6,9 @@ from numpy.typing import DTypeLike
 
 from vkiln.kernels.launch import LibrarySource, ceil_div, spread
 from vkiln.kernels.postops.fused import FusedOperation
-from vkiln.kernels.tensors import Shape, element_type, one_of, same_elements
+from vkiln.kernels.tensors import Shape, element_type, one_of
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
-from vkiln.runtime.errors import ArgumentError
 from vkiln.runtime.work import Work
 
 _BYTES_IN_FLIGHT = 32  # of the input, per invocation: enough to hide the memory's latency
@@ -18,6 +17,8 @@ _LONGEST_REPEATED = 8  # a longer chain has enough loads of its own, and its cop
 
 class PostOps(FusedOperation):
     """Applies `chain` to each element of a tensor, in one pass. `out` may be `x`."""
+
+    in_place = True
 
     def __init__(
         self,
@@ -36,8 +37,6 @@ class PostOps(FusedOperation):
         return x_shape
 
     def _bind(self, x: Array, operands: Sequence[Array], out: Array) -> Work:
-        if x.overlaps(out) and not same_elements(x, out):
-            raise ArgumentError("out overlaps x in part, so results would overwrite it before it is read.")
         shader = self.chain.variant(self.library, f"postops_{self.impl}", dtype=element_type(x.dtype, "x"))
         fusion = self._fuse(shader, x, operands, out, aligned=x.size % 4 == 0)
         quads = 1

@@ -104,7 +104,7 @@ def test_depthwise(dev, layout, channels, stride, dilation):
 
 @pytest.mark.parametrize(
     ("impl", "tile"),
-    [("opencl", "8x2w16x8d2"), ("glsl", "8x2w16x8d2"), ("matrix", "4x4w4x1d1"), ("matrix", "2x3w2x1d2s2")],
+    [("opencl", "4x1w16x8d4"), ("glsl", "8x2w16x8d2"), ("matrix", "4x4w4x1d1"), ("matrix", "2x3w2x1d2s2")],
 )
 def test_the_tiles_of_a_gpu_are_right_too(dev, impl, tile):
     x, weights = integers((2, 32, 19, 17), np.float16), integers((40, 32, 3, 3), np.float16, 1)
@@ -180,8 +180,8 @@ def test_bad_tensors_are_named(dev):
         (lambda: conv(x.reshape(2, 4, 4)), "4 axes NCHW"),
         (lambda: conv(x.reshape(1, 4, 2, 4)), "x has 4 channels"),
         (lambda: conv(dev.zeros(x.shape, np.float16)), "With f32 weights, x has the type float16"),
-        (lambda: conv(x, out=dev.zeros((1, 2, 4, 5), np.float32)), "out has the shape"),
-        (lambda: conv(x, out=dev.zeros(x.shape, np.float16)), "out has the type"),
+        (lambda: conv(x, out=dev.zeros((1, 2, 4, 5), np.float32)), r"out is float32 of shape \(1, 2, 4, 5\)"),
+        (lambda: conv(x, out=dev.zeros(x.shape, np.float16)), "out is float16"),
         (lambda: conv(x, out=x), "out overlaps x"),
         (lambda: conv.bind(x), "needs out="),
         (lambda: vkiln.Conv2d(dev, WEIGHTS)(x.reshape(1, 2, 2, 8)), "covers 3×3"),

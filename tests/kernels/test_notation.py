@@ -69,7 +69,7 @@ def test_any_text_parses_to_itself_or_is_refused(words):
         assert parse_chain("+".join(stage.text for stage in stages)) == stages
 
 
-@given(st.builds(Tile, *[st.integers(1, 999)] * 7))
+@given(st.builds(Tile, *[st.integers(1, 999)] * 6))
 def test_tiles_survive_as_text(tile):
     assert Tile.parse(str(tile)) == tile
 

@@ -75,7 +75,9 @@ def test_every_broadcast_mask_with_every_type(dev, impl, layout, shape):
         ).astype(dtypes[mask % 6])
         for mask in range(16)
     ]
-    chain = "+".join(f"add:{'f32 f16 bf16 s8 u8 s32'.split()[mask % 6]}:{mask}" for mask in range(16))
+    chain = "+".join(
+        f"add:{['f32', 'f16', 'bf16', 's8', 'u8', 's32'][mask % 6]}:{mask}" for mask in range(16)
+    )
     x = rng.integers(-9, 9, shape).astype(np.float32)
     np.testing.assert_array_equal(
         apply(dev, impl, chain, x, operands, layout=layout), post_ops(chain, x, operands)
@@ -156,7 +158,7 @@ def test_wrong_operands_are_named(dev, impl):
         ("add:f16", [gain], None, "has the type f32, not f16"),
         ("add:f32:common", [gain], None, r"needs the shape \(1, 1, 1, 1\)"),
         ("add", [x.reshape(16)[:4].reshape(1, 4, 1, 1)], x, "overlaps out"),
-        ("relu", [], whole.reshape(32)[4:20].reshape(x.shape), "overlaps x in part"),
+        ("relu", [], whole.reshape(32)[4:20].reshape(x.shape), "out overlaps x"),
     ]:
         with pytest.raises(vkiln.Error, match=message):
             vkiln.PostOps(dev, chain, impl=impl)(x, operands, out)
