@@ -28,7 +28,7 @@ PROBLEMS = [
     Problem([32, 24, 16], ["relu", "identity"], 150),
     Problem([13, 70, 9, 5], ["leaky_relu", "gelu", "sigmoid"], 67),
     Problem([16, 40, 8], ["gelu", "tanh"], 300, "mse"),
-    Problem([7, 18, 11], ["swish", "identity"], 131, "cross_entropy"),
+    Problem([7, 8, 5], ["swish", "identity"], 131, "cross_entropy"),
     Problem([19, 3], ["sigmoid"], 70, "bce"),
 ]
 

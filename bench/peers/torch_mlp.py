@@ -1,5 +1,6 @@
 """The MLP in PyTorch, in f16: cuBLAS's fused bias and ReLU to predict, autograd and fused SGD to train."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ def predict(session: Session, workload: Workload) -> Trial:
 
 def train(session: Session, workload: Workload) -> Trial:
     library, layers = require("torch"), _layers(session, workload)
+    warnings.filterwarnings("ignore", "Attempting to run cuBLAS")  # autograd's thread then sets itself up
     functional = library.nn.functional
     x, target = (torch.tensor(session, array, "f16") for array in (workload.x(), workload.target()))
     parameters = [each.requires_grad_() for kind in zip(*layers, strict=True) for each in kind]

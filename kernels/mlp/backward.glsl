@@ -5,14 +5,9 @@
 layout(constant_id = 30) const uint LOSS = MSE;
 layout(constant_id = 31) const uint TARGET_TYPE = id_f16;
 layout(constant_id = 32) const uint SPAN = 1; // fragments of a gradient that share one load of deltas
-layout(constant_id = 51) const bool COHERENT = false;
-
-layout(constant_id = 33) const bool RESIDENT = false;
-Sums resident[RESIDENT ? LAYERS : 1][SPAN + 1];
 
 layout(binding = 5) readonly buffer Target { uint target[]; };
 layout(binding = 6) buffer Gradients { vec4 gradients[]; };
-layout(binding = 6) coherent buffer Gradients2 { vec4 gradients2[]; };
 layout(binding = 7) writeonly buffer Losses { float losses[]; };
 
 shared Softmax softmaxes[LEARN && LOSS == CROSS_ENTROPY ? TILE_SAMPLES : 1];
@@ -57,7 +52,7 @@ void apply_loss(uint kind) {
     }
     own_loss += total;
     subgroupBarrier();
-    EACH (i, ROWS) EACH_FRAGMENT (j, LAST_ACROSS)
+    EACH (i, ROWS) EACH_RESULT (j, LAST_ACROSS)
         coopMatLoad(deltas[i][j], staged, own_row(i * SIDE) + j * SIDE_QUADS, PITCH, BY_ROWS);
 }
 
@@ -65,7 +60,7 @@ void apply_loss(uint kind) {
 // f16's range, so that none overflows, and small ones do not underflow however small they all are.
 float agree_on_unit(uint layer) {
     float largest = 0;
-    EACH (i, ROWS) EACH_FRAGMENT (j, fragments_out(layer)) EACH_ELEMENT (e, deltas[i][j])
+    EACH (i, ROWS) EACH_RESULT (j, fragments_out(layer)) EACH_ELEMENT (e, deltas[i][j])
         largest = max(largest, abs(deltas[i][j][e]));
     largest = subgroupMax(largest);
     if (subgroupElect()) of_subgroups[gl_SubgroupID] = largest;
@@ -76,11 +71,12 @@ float agree_on_unit(uint layer) {
 
 void stage_for_gradient(uint layer, float unit) {
     float per_unit = float_of((254 << 23) - bits_of(unit));
-    EACH (i, ROWS) EACH_FRAGMENT (j, fragments_out(layer))
+    EACH (i, ROWS) EACH_RESULT (j, fragments_out(layer))
         coopMatStore(Halves(deltas[i][j] * per_unit), staged, own_row(i * SIDE) + ROW_PIECES + j * SIDE_PIECES, PITCH, BY_ROWS);
     if (layer == 0) stage_inputs();
-    else EACH (i, ROWS) EACH_FRAGMENT (k, fragments_in(layer)) {
-        Halves inputs = activated(kind_of(layer - 1), Sums(before_activation[layer - 1][i][k]));
+    else EACH (i, ROWS) EACH_RESULT (k, fragments_in(layer)) {
+        Halves inputs = remembered[layer - 1][i][k];
+        if (!output_suffices(layer - 1)) inputs = activated(kind_of(layer - 1), Sums(inputs));
         coopMatStore(inputs, staged, own_row(i * SIDE) + k * SIDE_PIECES, PITCH, BY_ROWS);
     }
     barrier();
@@ -95,10 +91,7 @@ void add_gradient(uint layer, uint from, uint to, float unit, bool first) {
         exists[k] = k == SPAN ? from == 0 : fragments_in(layer) % SPAN == 0 || from + k < fragments_in(layer);
         places[k] = (workgroup_index() * fragment_at(LAYERS, 0, 0) + fragment_at(layer, k == SPAN ? BIASES : from + k, to)) * FRAGMENT_QUADS;
         totals[k] = sums[k] = Sums(0);
-        if (exists[k] && !first && !RESIDENT) {
-            if (COHERENT) coopMatLoad(totals[k], gradients2, places[k], SIDE_QUADS, BY_ROWS);
-            else coopMatLoad(totals[k], gradients, places[k], SIDE_QUADS, BY_ROWS);
-        }
+        if (exists[k] && !first) coopMatLoad(totals[k], gradients, places[k], SIDE_QUADS, BY_ROWS);
     }
     LOOP (i, SUBGROUPS * ROWS, UNROLL) {
         Right right;
@@ -109,28 +102,21 @@ void add_gradient(uint layer, uint from, uint to, float unit, bool first) {
             sums[k] = coopMatMulAdd(inputs, right, sums[k]);
         }
     }
-    if (RESIDENT) EACH (k, SPAN + 1) {
-        resident[layer][k] += sums[k] * unit;
-        if (exists[k] && first) coopMatStore(resident[layer][k], gradients, places[k], SIDE_QUADS, BY_ROWS);
-    }
-    else EACH (k, SPAN + 1) if (exists[k]) {
-        if (COHERENT) coopMatStore(totals[k] + sums[k] * unit, gradients2, places[k], SIDE_QUADS, BY_ROWS);
-        else coopMatStore(totals[k] + sums[k] * unit, gradients, places[k], SIDE_QUADS, BY_ROWS);
-    }
+    EACH (k, SPAN + 1) if (exists[k]) coopMatStore(totals[k] + sums[k] * unit, gradients, places[k], SIDE_QUADS, BY_ROWS);
 }
 
 // Replaces the deltas with those of the layer before.
 void pass_back(uint layer, float unit) {
     load_operands(fragments_out(layer), ROW_PIECES);
-    EACH_FRAGMENT (k, fragments_in(layer)) {
+    EACH_RESULT (k, fragments_in(layer)) {
         Sums sums[ROWS];
         EACH (i, ROWS) sums[i] = Sums(0);
-        EACH_FRAGMENT (j, fragments_out(layer)) {
+        EACH_OPERAND (j, fragments_out(layer)) {
             Right right = weights_at(fragment_at(layer, k, j), true);
             EACH (i, ROWS) sums[i] = coopMatMulAdd(operands[i][j], right, sums[i]);
         }
         EACH (i, ROWS) {
-            Sums z = Sums(before_activation[layer - 1][i][k]);
+            Sums z = Sums(remembered[layer - 1][i][k]);
             EACH_ELEMENT (e, z) sums[i][e] *= unit * slope(kind_of(layer - 1), z[e]);
             deltas[i][k] = sums[i];
         }
@@ -140,12 +126,11 @@ void pass_back(uint layer, float unit) {
 // `first` says that this is the workgroup's first tile, so its totals hold nothing yet.
 void learn(bool first) {
     apply_loss(kind_of(LAYERS - 1));
-    EACH_LAYER (back, LAYERS) {
+    EACH_LAYER (back) {
         uint layer = LAYERS - 1 - back, columns = fragments_out(layer), spans = (fragments_in(layer) + SPAN - 1) / SPAN;
         float unit = agree_on_unit(layer);
         stage_for_gradient(layer, unit);
-        if (RESIDENT) { if (spans * columns == SUBGROUPS || gl_SubgroupID < spans * columns) add_gradient(layer, gl_SubgroupID / columns * SPAN, gl_SubgroupID % columns, unit, first); }
-        else [[dont_unroll]] for (uint job = gl_SubgroupID; job < spans * columns; job += SUBGROUPS)
+        [[dont_unroll]] for (uint job = gl_SubgroupID; job < spans * columns; job += SUBGROUPS)
             add_gradient(layer, job / columns * SPAN, job % columns, unit, first);
         if (layer > 0) pass_back(layer, unit);
     }

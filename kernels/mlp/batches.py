@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 from vkiln.kernels.tensors import Shape, check_size, element_type
 from vkiln.runtime.array import Array, own_array
 from vkiln.runtime.device import Device
-from vkiln.runtime.dtypes import convert
 from vkiln.runtime.errors import ArgumentError
 from vkiln.runtime.work import Steps, Work
 
@@ -98,9 +97,12 @@ def narrowed(values: Values, what: str, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def _as_array(values: Values, what: str) -> Array | NDArray[Any]:
-    if isinstance(values, Array) or (isinstance(values, np.ndarray) and values.dtype.kind in "biuf"):
+    if isinstance(values, Array):
         return values
     try:
-        return convert(values)
-    except ArgumentError as error:
-        raise ArgumentError(f"{what}: {error}") from None
+        found = np.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(f"{what} is not an array: {error}") from None
+    if not np.can_cast(found.dtype, np.float64, "same_kind"):
+        raise ArgumentError(f"{what} must hold real numbers, not {found.dtype}.")
+    return found

@@ -11,28 +11,28 @@ layout(constant_id = 11) const uint INPUTS = 1;
 layout(constant_id = 12) const uint HIDDEN = 1; // the widest layer in between
 layout(constant_id = 13) const uint OUTPUTS = 1;
 layout(constant_id = 14) const uint KINDS_USED = 0;
-layout(constant_id = 15) const uint CODES = 0; // four bits for the activation of each unrolled layer
-layout(constant_id = 16) const bool UNROLL_LAYERS = true;
-layout(constant_id = 17) const bool UNROLL = true;
+layout(constant_id = 15) const uint CODES = 0; // four bits for the activation of each layer, if STRAIGHT
+layout(constant_id = 16) const bool STRAIGHT = true; // unroll layers and results, which takes many registers
+layout(constant_id = 17) const bool UNROLL = true;   // unroll the inner loops
 layout(constant_id = 18) const uint ROWS = 1;
 layout(constant_id = 19) const uint X_TYPE = id_f16;
 layout(constant_id = 20) const bool KEEP = false;
 layout(constant_id = 21) const bool LEARN = false;
-layout(constant_id = 50) const uint RELU_FORM_ = 0;
-#define RELU_FORM RELU_FORM_
 const uint SUBGROUPS = THREADS / LANES, OWN_SAMPLES = ROWS * SIDE, TILE_SAMPLES = SUBGROUPS * OWN_SAMPLES;
+const bool IN_REGISTERS = NV == 1 && STRAIGHT; // how one layer's outputs reach the next
 const uint FIRST_ACROSS = (INPUTS + SIDE - 1) / SIDE, LAST_ACROSS = (OUTPUTS + SIDE - 1) / SIDE;
 
 layout(binding = 2) readonly buffer Weights { uvec4 weights[]; };
 layout(push_constant) uniform Sizes { uint batch, kept_rows; };
 
-// Unrolled, these loops keep their arrays in registers. Rolled, they compile quickly at any size:
-// the number of groups along z is 1, but hides the count from a driver that would unroll them anyway.
+// One of the two loops has a single turn. The number of groups along z is 1, but keeps a driver from
+// unrolling the outer one. A single loop with such a count is not unrolled even when it should be.
 #define LOOP(i, count, unrolled)                                                                             \
-    for (uint i##_from = 0; i##_from < (unrolled ? 1 : count * gl_NumWorkGroups.z); i##_from++)              \
+    EACH (i##_from, unrolled ? 1 : count * gl_NumWorkGroups.z)                                               \
         [[unroll]] for (uint i##_turn = 0, i = i##_from; i##_turn < (unrolled ? count : 1); i##_turn++, i++)
-#define EACH_LAYER(i, count) LOOP(i, (count), UNROLL_LAYERS)
-#define EACH_FRAGMENT(i, count) LOOP(i, ACROSS, UNROLL) if (i < (count))
+#define EACH_LAYER(i) LOOP(i, LAYERS, STRAIGHT)
+#define EACH_RESULT(i, count) LOOP(i, ACROSS, STRAIGHT) if (i < (count))
+#define EACH_OPERAND(i, count) LOOP(i, ACROSS, UNROLL) if (i < (count))
 #define EACH_ELEMENT(i, matrix) [[unroll]] for (int i = 0; i < matrix.length(); i++)
 
 #define KINDS KINDS_USED
@@ -40,9 +40,11 @@ layout(push_constant) uniform Sizes { uint batch, kept_rows; };
 #include "samples.glsl"
 
 Left operands[ROWS][ACROSS];
-Halves before_activation[LEARN ? LAYERS : 1][ROWS][ACROSS];
+// What the way back needs of each layer: its sums before activation, or its outputs where those say as much.
+Halves remembered[LEARN ? LAYERS : 1][ROWS][ACROSS];
 
-uint kind_of(uint layer) { return UNROLL_LAYERS ? CODES >> 4 * layer & 15 : layers[layer].activation; }
+uint kind_of(uint layer) { return STRAIGHT ? CODES >> 4 * layer & 15 : layers[layer].activation; }
+bool output_suffices(uint layer) { return kind_of(layer) <= RELU; }
 uint fragments_in(uint layer) { return layer == 0 ? FIRST_ACROSS : (HIDDEN + SIDE - 1) / SIDE; }
 uint fragments_out(uint layer) { return layer == LAYERS - 1 ? LAST_ACROSS : (HIDDEN + SIDE - 1) / SIDE; }
 
@@ -61,55 +63,54 @@ Halves activated(uint kind, Sums z) {
 }
 
 void load_operands(uint count, uint start) {
-    EACH (i, ROWS) EACH_FRAGMENT (k, count)
+    EACH (i, ROWS) EACH_OPERAND (k, count)
         coopMatLoad(operands[i][k], staged, own_row(i * SIDE) + start + k * SIDE_PIECES, PITCH, BY_ROWS);
 }
 
 // Leaves the outputs in `operands`. The last layer's are staged instead: in training as f32, not yet activated.
 void forward(uint layer) {
-    bool last = layer == LAYERS - 1, through_shared = NV == 0 || KEEP || last;
+    bool last = layer == LAYERS - 1, through_shared = !IN_REGISTERS || KEEP || last;
     Halves outputs[ROWS][ACROSS];
     if (through_shared) subgroupBarrier();
-    EACH_FRAGMENT (j, fragments_out(layer)) {
+    EACH_RESULT (j, fragments_out(layer)) {
         Sums z[ROWS];
         coopMatLoad(z[0], weights, copy_at(fragment_at(layer, BIASES, j), false), 0, BY_ROWS);
         EACH (i, ROWS) z[i] = z[0];
-        EACH_FRAGMENT (k, fragments_in(layer)) {
+        EACH_OPERAND (k, fragments_in(layer)) {
             Right right = weights_at(fragment_at(layer, k, j), false);
             EACH (i, ROWS) z[i] = coopMatMulAdd(operands[i][k], right, z[i]);
         }
         EACH (i, ROWS) if (LEARN && last) {
             coopMatStore(z[i], staged, own_row(i * SIDE) + j * SIDE_QUADS, PITCH, BY_ROWS);
         } else {
-            if (LEARN) before_activation[layer][i][j] = Halves(z[i]);
-            outputs[i][j] = activated(kind_of(layer), z[i]);
-            if (through_shared) coopMatStore(outputs[i][j], staged, own_row(i * SIDE) + j * SIDE_PIECES, PITCH, BY_ROWS);
+            Halves result = activated(kind_of(layer), z[i]);
+            if (IN_REGISTERS) outputs[i][j] = result;
+            if (LEARN) remembered[layer][i][j] = output_suffices(layer) ? result : Halves(z[i]);
+            if (through_shared) coopMatStore(result, staged, own_row(i * SIDE) + j * SIDE_PIECES, PITCH, BY_ROWS);
         }
     }
     if (through_shared) subgroupBarrier();
     if (last) return;
 #if NV
-    EACH (i, ROWS) EACH_FRAGMENT (j, fragments_out(layer)) operands[i][j] = Left(outputs[i][j]);
-#else
-    load_operands(fragments_out(layer), 0);
+    if (IN_REGISTERS) EACH (i, ROWS) EACH_RESULT (j, fragments_out(layer)) operands[i][j] = Left(outputs[i][j]);
 #endif
+    if (!IN_REGISTERS) load_operands(fragments_out(layer), 0);
 }
 
 #include "backward.glsl"
 
 void main() {
     uint groups = gl_NumWorkGroups.x * gl_NumWorkGroups.y;
-    if (RESIDENT) EACH_LAYER (layer, LAYERS) EACH (k, SPAN + 1) resident[layer][k] = Sums(0);
     for (uint tile = workgroup_index(); tile * TILE_SAMPLES < batch; tile += groups) {
         first_sample = tile * TILE_SAMPLES + gl_SubgroupID * OWN_SAMPLES;
         stage_inputs();
         subgroupBarrier();
         load_operands(FIRST_ACROSS, 0);
-        EACH_LAYER (layer, LAYERS) {
+        EACH_LAYER (layer) {
             forward(layer);
             if (KEEP) store_outputs(kept_rows * layers[layer].earlier_outputs, layers[layer].outputs);
         }
-        if (LEARN) learn(RESIDENT ? (tile + groups) * TILE_SAMPLES >= batch : tile < groups);
+        if (LEARN) learn(tile < groups);
         else if (!KEEP) store_outputs(0, OUTPUTS);
         // Only a workgroup that learns comes round again.
         if (!LEARN) return;

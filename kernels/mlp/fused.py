@@ -15,9 +15,7 @@ from vkiln.runtime.errors import UnsupportedError
 from vkiln.runtime.work import Steps, Work
 
 MOST_WIDTH = 128
-_MOST_UNROLLED = 8  # layers
 _MOST_GRADIENT_BYTES = 128 << 20  # the least that Vulkan lets one binding have
-TUNE: dict[str, Any] = {}
 
 
 class Fused(Method):
@@ -33,10 +31,8 @@ class Fused(Method):
         self.fragments = self.layers * (self.across + 1) * self.across
 
         own = {"activation": network.own_activation, "loss": network.own_loss}
-        on_nv = "cooperativeMatrixConversions" in dev.info.features and 1 in kernels.axes("mlp_matrix").get(
-            "NV", []
-        )
-        on_nv = TUNE.get("nv", on_nv and not khr_only)
+        built_for_nv = 1 in kernels.axes("mlp_matrix").get("NV", [])
+        on_nv = built_for_nv and not khr_only and "cooperativeMatrixConversions" in dev.info.features
         self._fused = kernels.get("mlp_matrix", NV=1 if on_nv else None, **own)
         if lacking := dev.missing(self._fused):
             raise UnsupportedError(f"matrix needs {', '.join(lacking)}, which {dev.info.name} lacks.")
@@ -44,9 +40,9 @@ class Fused(Method):
             "LANES": self.lanes,
             "SIDE": self.side,
             "WIDTH": self.width,
-            "BY_LANE": TUNE.get("by_lane", on_nv and self.side**2 == 8 * self.lanes),
+            "BY_LANE": on_nv and self.side**2 == 8 * self.lanes,
         }
-        threads = min(dev.info.limits.max_compute_work_group_size[0], TUNE.get("update", 4) * self.side**2)
+        threads = min(dev.info.limits.max_compute_work_group_size[0], 4 * self.side**2)
         self._update = dev.kernel(kernels.get("mlp_matrix_update"), self._layout | {"THREADS": threads})
         self._parameters = dev.empty((self.layers, self.across + 1, self.across, self.side, self.side))
         self._weights = dev.empty(self._parameters.size, np.uint32)
@@ -86,12 +82,9 @@ class Fused(Method):
         return self._predict(x, kept, rows), outputs
 
     def learn(self, x: Array, target: Array, lesson: Lesson, loss: Array) -> Work:
-        rows = TUNE.get("rows", 1)
-        subgroups = self._subgroups(rows, 2 * self.width, TUNE.get("subgroups", 8))
-        busy = TUNE.get("waves", 2) * (
-            self.device.info.compute_units or (2 if self.device.info.is_software else 64)
-        )
-        tiles = ceil_div(len(x), subgroups * rows * self.side)
+        info, subgroups = self.device.info, self._subgroups(1, 2 * self.width, most=8)
+        busy = 2 * (info.compute_units or (2 if info.is_software else 64))
+        tiles = ceil_div(len(x), subgroups * self.side)
         groups = max(1, min(tiles, busy, _MOST_GRADIENT_BYTES // self._parameters.nbytes))
         gradients = self.scratch("gradients", groups, self._parameters.size)
         losses = self.scratch("losses", groups * subgroups)
@@ -99,17 +92,15 @@ class Fused(Method):
             "LEARN": True,
             "LOSS": lesson.loss_code,
             "TARGET_TYPE": type_id(target),
-            "SPAN": TUNE.get("span", min(4, ceil_div(self.across**2, subgroups), self.across)),
-            "RESIDENT": TUNE.get("resident", False),
-            "COHERENT": TUNE.get("coherent", False),
+            "SPAN": 4 if self.across >= 4 else 1,
         }
         arrays = {"target": target.words(), "gradients": gradients, "losses": losses}
-        through = self._bind(x, rows, subgroups, (groups, 1), constants, arrays, lesson.loss_code)
+        through = self._bind(x, 1, subgroups, (groups, 1), constants, arrays, lesson.loss_code)
         return Steps([through, self._descend(gradients, losses, loss, groups, lesson)])
 
     def _predict(self, x: Array, y: Array, kept_rows: int) -> Work:
-        rows = TUNE.get("rows", 1 if self.device.info.is_software else 2)
-        subgroups = self._subgroups(rows, self.width, TUNE.get("subgroups", 4))
+        rows = 1 if self.device.info.is_software else 2
+        subgroups = self._subgroups(rows, self.width, most=4)
         groups = spread(ceil_div(len(x), subgroups * rows * self.side))
         return self._bind(
             x, rows, subgroups, groups, {"KEEP": kept_rows > 0}, {"y": y, "kept_rows": kept_rows}
@@ -132,8 +123,9 @@ class Fused(Method):
         loss_code: int | None = None,
     ) -> Work:
         sizes, codes = self.network.sizes, self.network.activation_codes(loss_code)
-        # A software device would take minutes to compile the unrolled code.
-        unroll = TUNE.get("unroll", not self.device.info.is_software)
+        # Straight code spills registers past this size, and a software device takes minutes to compile it.
+        software = self.device.info.is_software
+        straight = self.layers <= 8 and self.across <= (1 if software else 4)
         shape = {
             "THREADS": subgroups * self.lanes,
             "ROWS": rows,
@@ -142,11 +134,10 @@ class Fused(Method):
             "HIDDEN": max(sizes[1:-1], default=1),
             "OUTPUTS": sizes[-1],
             "KINDS_USED": sum(1 << code for code in set(codes)),
-            "CODES": sum(code << 4 * i for i, code in enumerate(codes[:_MOST_UNROLLED])),
-            "UNROLL": unroll,
-            "UNROLL_LAYERS": unroll and self.layers <= TUNE.get("layers", _MOST_UNROLLED),
+            "CODES": sum(code << 4 * i for i, code in enumerate(codes)) if straight else 0,
+            "STRAIGHT": straight,
+            "UNROLL": straight or not software,
             "X_TYPE": type_id(x),
-            "RELU_FORM_": TUNE.get("relu", 0),
         }
         kernel = self.device.kernel(self._fused, self._layout | shape | constants)
         nothing = self.scratch("nothing", 4)

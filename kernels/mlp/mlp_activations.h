@@ -27,10 +27,6 @@ float activation_derivative(float z) { return 1.0f; }
 #define IS(name) ((KINDS >> name & 1u) != 0u && kind == name)
 
 float activate(uint kind, float z) {
-#ifdef RELU_FORM
-    if (IS(RELU) && RELU_FORM == 1) return max(z, 0.0f);
-    if (IS(RELU) && RELU_FORM == 2) return 0.5f * (z + abs(z));
-#endif
     if (IS(RELU)) return z < 0.0f ? 0.0f : z;
     if (IS(LEAKY_RELU)) return z < 0.0f ? LEAK * z : z;
     if (IS(SIGMOID)) return logistic(z);

@@ -196,6 +196,12 @@ def test_a_seed_gives_the_same_bits_in_every_mode(dev, impl):
 
 
 @each_impl
+def test_relu_passes_nan_on(dev, impl):
+    y = vkiln.MLP(dev, [2, 2, 1], impl=impl).predict([[np.nan, 1], [1, 1]])
+    assert np.isnan(y).ravel().tolist() == [True, False]
+
+
+@each_impl
 def test_device_arrays_of_either_type(dev, impl):
     net = vkiln.MLP(dev, *SMALL, impl=impl, dtype=np.float16)
     reference, x, _ = prepared(net, 9)

@@ -121,7 +121,8 @@ def test_saving_spares_other_files(net, tmp_path):
     ("slip", "message"),
     [
         (lambda net: net.predict(np.ones((4, 3))), r"\(batch, 2\), not \(4, 3\)"),
-        (lambda net: net.predict([[1, 2], [3]]), "x: "),
+        (lambda net: net.predict([[1, 2], [3]]), "x is not an array"),
+        (lambda net: net.predict([["1", "2"]]), "real numbers"),
         (lambda net: net.predict(np.full((1, 2), 1e300)), "too large"),
         (lambda net: net.predict(net.device.array(X, "s32")), "x has the type int32"),
         (lambda net: net.bind_predict(X, net.device.empty((4, 2))), r"out must be .* \(4, 1\)"),
