@@ -26,6 +26,7 @@ class Workgroup:
     shared_bytes: int
     work: float  # how long one warp keeps its scheduler busy
     waiting: float  # how long it waits for memory and barriers
+    stalls: float = 0.0  # with n warps resident, its waits for shared memory add stalls / n to its work
 
     @property
     def warps(self) -> int:
@@ -40,9 +41,11 @@ class Workgroup:
 
     def together(self, count: int) -> float:
         """Resident workgroups hide each other's waits, but queue for the same schedulers."""
-        busy = self.work * self.warps / SCHEDULERS
-        alone = max(busy, self.work) + self.waiting
-        return sqrt(alone**2 + (count**2 - 1) * busy**2) if count else 0.0
+        if not count:
+            return 0.0
+        work = self.work * (1 + self.stalls / (count * self.warps))
+        busy = work * self.warps / SCHEDULERS
+        return sqrt((max(busy, work) + self.waiting) ** 2 + (count**2 - 1) * busy**2)
 
 
 def predict(dev: Device, workgroups: int, each: Workgroup) -> float:

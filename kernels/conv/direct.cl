@@ -1,23 +1,19 @@
 // Convolution by plain multiply-adds: direct.comp with its constants as arguments.
 // See docs/convolution-design.md.
 //
-// A work-item owns ROWS pixels of one quad (four neighbouring filters), and keeps their sums in registers.
+// A work-item owns 4 or 8 pixels of one quad (four neighbouring filters), and keeps their sums in registers.
 // Pixels are numbered through the whole batch; positions number them too, but `pitch` to a row. Each step
 // stages the strip of input that the work-group's positions see through one filter row, and `taps` taps then
 // read it, each shifted by a few slots.
 #include "output.h"
 
 #define SUM4 VALUE4(DTYPE)
-#ifndef ROWS
-#define ROWS 4
-#define UNROLL 4
-#endif
 
 typedef struct {
     uint4 phases, slots, filter_tiles, groups, strips, runs_of_taps; // divisors
     uint4 pitch, out_width, out_height, out_plane;                   // divisors
     uint out_rows; // of the whole batch
-    uint per_tile; // pixels; fewer than ROWS for each work-item, if the gaps between rows fill the strip
+    uint per_tile; // pixels; fewer than the work-items have rows, if the gaps between rows fill the strip
     uint height, width;
     int pad_top, pad_left;
     uint stride_y, stride_x, dilation_y, dilation_x;
@@ -40,6 +36,10 @@ typedef struct {
 #define ACROSS_PIXELS get_local_size(0)
 #define ACROSS_FILTERS get_local_size(1)
 #define THREADS (ACROSS_PIXELS * ACROSS_FILTERS)
+
+// So it sets the register tile too: large work-groups, which suit large problems, take 8 rows and not 4.
+#define MOST_ROWS 8
+#define ALL_ROWS (THREADS > 128)
 
 // x and x_quads are the same memory.
 #define INPUT_PARAMETERS global const STORAGE(DTYPE) *x, global const STORAGE4(DTYPE) *x_quads
@@ -112,20 +112,20 @@ void stage_taps(Problem p, Tile tile, global const SUM4 *weights, local SUM4 *ta
         taps[i] = weights[from];
 }
 
+void multiply_add(SUM4 channels, const SUM4 *weights, SUM4 *sum) { EACH (c, 4) *sum += channels[c] * weights[c]; }
+
 // The loops that carry the sums are flat and test at their ends. Otherwise the driver copies the sums about.
 void accumulate(Problem p, Tile tile, local const SUM4 *strip, local const SUM4 *taps, const uint *own_slots, SUM4 *sums) {
     uint turn = 0;
-#pragma unroll UNROLL
+#pragma unroll 2
     do {
         uint tap = turn >> p.log_depth, four = turn & (DEPTH - 1), offset = tap * p.dilation_x;
         uint slot = four * STRIP_SIZE + offset % STRIDE_X * p.phase_slots + offset / STRIDE_X;
         uint quad = (four * p.taps + tap) * 4 * ACROSS_FILTERS + tile.own_quad;
-        SUM4 pixels[ROWS];
-        EACH (i, ROWS) pixels[i] = strip[slot + own_slots[i]];
-        EACH (c, 4) {
-            SUM4 weight = taps[quad + c * ACROSS_FILTERS];
-            EACH (i, ROWS) sums[i] += pixels[i][c] * weight;
-        }
+        SUM4 weights[4];
+        EACH (c, 4) weights[c] = taps[quad + c * ACROSS_FILTERS];
+        EACH (i, 4) multiply_add(strip[slot + own_slots[i]], weights, sums + i);
+        if (ALL_ROWS) EACH (i, 4) multiply_add(strip[slot + own_slots[4 + i]], weights, sums + 4 + i);
     } while (++turn < p.taps << p.log_depth);
 }
 
@@ -152,13 +152,13 @@ kernel void conv(INPUT_PARAMETERS, global const SUM4 *weights, global const uint
     local SUM4 *strip = staged, *taps = strip + DEPTH * STRIP_SIZE;
     find_corners(p, tile, corners);
 
-    uint own_slots[ROWS];
-    EACH (i, ROWS) {
+    uint own_slots[MOST_ROWS];
+    EACH (i, MOST_ROWS) {
         uint along = min(tile.own_pixel + i * (uint)ACROSS_PIXELS, p.per_tile - 1);
         own_slots[i] = position_of(p, tile.pixel + along) - position_of(p, tile.pixel);
     }
-    SUM4 sums[ROWS];
-    EACH (i, ROWS) sums[i] = 0;
+    SUM4 sums[MOST_ROWS];
+    EACH (i, MOST_ROWS) sums[i] = 0;
     uint step = 0, channel_fours = (p.channels + 3) / 4;
     do {
         uint four = quotient(step, p.strips) * DEPTH, which = modulo(step, p.strips);
@@ -173,6 +173,6 @@ kernel void conv(INPUT_PARAMETERS, global const SUM4 *weights, global const uint
 #pragma nounroll
     for (uint along = tile.own_pixel; along < p.per_tile; along += ACROSS_PIXELS) {
         finish(p, tile, sums[0], tile.pixel + along, bias, OUTPUT_ARGUMENTS);
-        EACH (k, ROWS - 1) sums[k] = sums[k + 1];
+        EACH (k, MOST_ROWS - 1) sums[k] = sums[k + 1];
     }
 }

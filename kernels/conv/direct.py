@@ -76,11 +76,9 @@ class Direct(StripMethod):
             shared_bytes=self.shared_bytes(tile, self.taps),
             work=steps * (multiplying + 37 * strip + 8 * taps) + 175 * sums,
             waiting=500 * steps,
+            stalls=2,
         )
-        # With few warps, the waits for shared memory show.
-        return predict(self.device, self.workgroups(tile, extent), each) * (
-            1 + 1.2 / (each.resident * each.warps)
-        )
+        return predict(self.device, self.workgroups(tile, extent), each)
 
     @abstractmethod
     def _registers(self, tile: Tile, strip_turns: int, tap_turns: int) -> int: ...
@@ -113,7 +111,6 @@ class DirectGlsl(Direct):
 
 class DirectOpencl(Direct):
     impl, kernel = "opencl", "conv_opencl"
-    registers = 4, 1
 
     def _local_quads(self, tile: Tile, taps: int) -> tuple[int, int]:
         """The sizes of `corners` and `staged`, rounded up: each pair of sizes is a pipeline of its own."""
@@ -122,15 +119,15 @@ class DirectOpencl(Direct):
         ) * 128
 
     def _registers(self, tile: Tile, strip_turns: int, tap_turns: int) -> int:
-        return 80
+        return 72 + 6 * tile.rows
 
     def shared_bytes(self, tile: Tile, taps: int) -> int:
         return _QUAD_BYTES * sum(self._local_quads(tile, taps))
 
     def candidates(self) -> Iterator[Tile]:
-        # direct.cl fixes the register tile, and takes the depth as a power of two.
+        # direct.cl ties the register tile to the work-group's size, and takes the depth as a power of two.
         for threads, across, depth in product([64, 128, 256], [2, 4, 8, 16, 32], [1, 2, 4, 8]):
-            tile = Tile(*self.registers, threads // across, across, depth)
+            tile = Tile(8 if threads > 128 else 4, 1, threads // across, across, depth)
             if self.channel_fours % depth == 0 and self.fits(tile, threads):
                 yield tile
 

@@ -18,8 +18,7 @@ from vkiln.runtime.errors import UnsupportedError
 
 _PIECE_BYTES = 16
 _MOST_FILTERS = 256  # in a tile
-_MOST_FRAGMENTS = 20  # of sums, in a subgroup
-_MOST_REGISTERS = 310  # wanted; up to here the driver squeezes them into 255 without spilling
+_MOST_REGISTERS = 280  # wanted; up to here the driver squeezes them into 255 without spilling
 
 
 class Matrix(StripMethod):
@@ -91,9 +90,11 @@ class Matrix(StripMethod):
 
     def _registers(self, tile: Tile) -> float:
         strip, taps = self._turns(tile)
-        fragments = 5 * tile.rows * tile.columns + 8 * tile.rows + 10 * tile.columns
-        wanted = fragments + strip * (7 if self.whole_pieces else 3 + self.piece) + 5 * taps + 25
-        return wanted if self._steps(tile) > 1 else 0.6 * wanted  # one step fetches nothing ahead
+        fragments = 8 * tile.rows * tile.columns + 6 * tile.columns
+        wanted = fragments + strip * (7 if self.whole_pieces else 3 + self.piece) + 5 * taps + 40
+        return (
+            wanted if self._steps(tile) > 1 else max(0.6 * wanted, fragments + 40)
+        )  # one step fetches nothing ahead
 
     def pack(self, weights: NDArray[Any]) -> NDArray[Any]:
         groups, filters, channels, rows, width = weights.shape
@@ -119,8 +120,7 @@ class Matrix(StripMethod):
             if depth % slices or columns * filters * self.n > most_filters:
                 continue
             tile = Tile(rows, columns, pixels, filters, depth, slices)
-            roomy = self._registers(tile) <= _MOST_REGISTERS and rows * columns <= _MOST_FRAGMENTS
-            if roomy and self.fits(tile, tile.workers * self.lanes):
+            if self._registers(tile) <= _MOST_REGISTERS and self.fits(tile, tile.workers * self.lanes):
                 yield tile
 
     def cost(self, tile: Tile, extent: Extent) -> float:

@@ -104,7 +104,7 @@ def test_depthwise(dev, layout, channels, stride, dilation):
 
 @pytest.mark.parametrize(
     ("impl", "tile"),
-    [("opencl", "4x1w16x8d4"), ("glsl", "8x2w16x8d2"), ("matrix", "4x4w4x1d1"), ("matrix", "2x3w2x1d2s2")],
+    [("opencl", "8x1w16x16d4"), ("glsl", "8x2w16x8d2"), ("matrix", "4x4w4x1d1"), ("matrix", "2x3w2x1d2s2")],
 )
 def test_the_tiles_of_a_gpu_are_right_too(dev, impl, tile):
     x, weights = integers((2, 32, 19, 17), np.float16), integers((40, 32, 3, 3), np.float16, 1)
