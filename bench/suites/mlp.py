@@ -62,7 +62,7 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
         table = kernel_table("mlp", shown, results)
         floors = [each.bytes / copy[0].bytes * copy[0].seconds / each.seconds for each in shown if copy]
         rows = [
-            {**row, "of memory floor": f"{share:.0%}"} for row, share in zip(table.rows, floors, strict=False)
+            {**row, "of memory floor": f"{share:.1%}"} for row, share in zip(table.rows, floors, strict=False)
         ]
         yield replace(table, rows=rows or table.rows)
 

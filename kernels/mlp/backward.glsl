@@ -72,7 +72,8 @@ float agree_on_unit(uint layer) {
 void stage_for_gradient(uint layer, float unit) {
     float per_unit = float_of((254 << 23) - bits_of(unit));
     EACH (i, ROWS) EACH_RESULT (j, fragments_out(layer))
-        coopMatStore(Halves(deltas[i][j] * per_unit), staged, own_row(i * SIDE) + ROW_PIECES + j * SIDE_PIECES, PITCH, BY_ROWS);
+        coopMatStore(Halves(deltas[i][j] * per_unit), staged,
+                     own_row(i * SIDE) + ROW_PIECES + j * SIDE_PIECES, PITCH, BY_ROWS);
     if (layer == 0) stage_inputs();
     else EACH (i, ROWS) EACH_RESULT (k, fragments_in(layer)) {
         Halves inputs = remembered[layer - 1][i][k];
@@ -89,7 +90,8 @@ void add_gradient(uint layer, uint from, uint to, float unit, bool first) {
     bool exists[SPAN + 1];
     EACH (k, SPAN + 1) {
         exists[k] = k == SPAN ? from == 0 : fragments_in(layer) % SPAN == 0 || from + k < fragments_in(layer);
-        places[k] = (workgroup_index() * fragment_at(LAYERS, 0, 0) + fragment_at(layer, k == SPAN ? BIASES : from + k, to)) * FRAGMENT_QUADS;
+        uint fragment = fragment_at(layer, k == SPAN ? BIASES : from + k, to);
+        places[k] = (workgroup_index() * fragment_at(LAYERS, 0, 0) + fragment) * FRAGMENT_QUADS;
         totals[k] = sums[k] = Sums(0);
         if (exists[k] && !first) coopMatLoad(totals[k], gradients, places[k], SIDE_QUADS, BY_ROWS);
     }
@@ -102,7 +104,8 @@ void add_gradient(uint layer, uint from, uint to, float unit, bool first) {
             sums[k] = coopMatMulAdd(inputs, right, sums[k]);
         }
     }
-    EACH (k, SPAN + 1) if (exists[k]) coopMatStore(totals[k] + sums[k] * unit, gradients, places[k], SIDE_QUADS, BY_ROWS);
+    EACH (k, SPAN + 1) if (exists[k])
+        coopMatStore(totals[k] + sums[k] * unit, gradients, places[k], SIDE_QUADS, BY_ROWS);
 }
 
 // Replaces the deltas with those of the layer before.

@@ -18,6 +18,7 @@ layout(constant_id = 18) const uint ROWS = 1;
 layout(constant_id = 19) const uint X_TYPE = id_f16;
 layout(constant_id = 20) const bool KEEP = false;
 layout(constant_id = 21) const bool LEARN = false;
+layout(constant_id = 22) const bool PREFETCH = false; // load the next tile's inputs during this one
 const uint SUBGROUPS = THREADS / LANES, OWN_SAMPLES = ROWS * SIDE, TILE_SAMPLES = SUBGROUPS * OWN_SAMPLES;
 const bool IN_REGISTERS = NV == 1 && STRAIGHT; // how one layer's outputs reach the next
 const uint FIRST_ACROSS = (INPUTS + SIDE - 1) / SIDE, LAST_ACROSS = (OUTPUTS + SIDE - 1) / SIDE;
@@ -101,19 +102,22 @@ void forward(uint layer) {
 
 void main() {
     uint groups = gl_NumWorkGroups.x * gl_NumWorkGroups.y;
+    first_sample = workgroup_index() * TILE_SAMPLES + gl_SubgroupID * OWN_SAMPLES;
+    if (PREFETCH) fetch_inputs(0);
     for (uint tile = workgroup_index(); tile * TILE_SAMPLES < batch; tile += groups) {
         first_sample = tile * TILE_SAMPLES + gl_SubgroupID * OWN_SAMPLES;
         stage_inputs();
+        if (PREFETCH) fetch_inputs(groups * TILE_SAMPLES);
         subgroupBarrier();
         load_operands(FIRST_ACROSS, 0);
         EACH_LAYER (layer) {
-            forward(layer);
+            // Always true. The branch stops a driver from loading every layer's weights at once.
+            if (!PREFETCH || layer < gl_NumWorkGroups.z << 10) forward(layer);
             if (KEEP) store_outputs(kept_rows * layers[layer].earlier_outputs, layers[layer].outputs);
         }
         if (LEARN) learn(tile < groups);
         else if (!KEEP) store_outputs(0, OUTPUTS);
-        // Only a workgroup that learns comes round again.
-        if (!LEARN) return;
+        if (!LEARN && !PREFETCH) return; // such a launch has a workgroup for each tile
     }
     if (LEARN) store_loss();
 }

@@ -30,9 +30,16 @@ class Fused(Method):
         self.width, self.layers = self.across * self.side, len(network.shapes)
         self.fragments = self.layers * (self.across + 1) * self.across
 
+        # Straight code spills registers past this size, and a software device takes minutes to compile it.
+        most_across = 1 if dev.info.is_software else 4
+        self.straight = self.layers <= 8 and self.across <= most_across
+        self.resident = 2 * (dev.info.compute_units or (2 if dev.info.is_software else 64))  # workgroups
+
         own = {"activation": network.own_activation, "loss": network.own_loss}
         built_for_nv = 1 in kernels.axes("mlp_matrix").get("NV", [])
         on_nv = built_for_nv and not khr_only and "cooperativeMatrixConversions" in dev.info.features
+        # At the widest, too few subgroups fit on a compute unit to hide the wait for inputs.
+        self.prefetches = on_nv and self.straight and self.across == most_across
         self._fused = kernels.get("mlp_matrix", NV=1 if on_nv else None, **own)
         if lacking := dev.missing(self._fused):
             raise UnsupportedError(f"matrix needs {', '.join(lacking)}, which {dev.info.name} lacks.")
@@ -82,10 +89,9 @@ class Fused(Method):
         return self._predict(x, kept, rows), outputs
 
     def learn(self, x: Array, target: Array, lesson: Lesson, loss: Array) -> Work:
-        info, subgroups = self.device.info, self._subgroups(1, 2 * self.width, most=8)
-        busy = 2 * (info.compute_units or (2 if info.is_software else 64))
+        subgroups = self._subgroups(1, 2 * self.width, most=8)
         tiles = ceil_div(len(x), subgroups * self.side)
-        groups = max(1, min(tiles, busy, _MOST_GRADIENT_BYTES // self._parameters.nbytes))
+        groups = max(1, min(tiles, self.resident, _MOST_GRADIENT_BYTES // self._parameters.nbytes))
         gradients = self.scratch("gradients", groups, self._parameters.size)
         losses = self.scratch("losses", groups * subgroups)
         constants = {
@@ -101,10 +107,10 @@ class Fused(Method):
     def _predict(self, x: Array, y: Array, kept_rows: int) -> Work:
         rows = 1 if self.device.info.is_software else 2
         subgroups = self._subgroups(rows, self.width, most=4)
-        groups = spread(ceil_div(len(x), subgroups * rows * self.side))
-        return self._bind(
-            x, rows, subgroups, groups, {"KEEP": kept_rows > 0}, {"y": y, "kept_rows": kept_rows}
-        )
+        tiles = ceil_div(len(x), subgroups * rows * self.side)
+        constants = {"KEEP": kept_rows > 0, "PREFETCH": self.prefetches and not kept_rows}
+        groups = spread(min(tiles, self.resident) if constants["PREFETCH"] else tiles)
+        return self._bind(x, rows, subgroups, groups, constants, {"y": y, "kept_rows": kept_rows})
 
     def _subgroups(self, rows: int, halves: int, most: int) -> int:
         """The most, by powers of two, whose samples fit in shared memory when each takes `halves` of f16."""
@@ -123,9 +129,6 @@ class Fused(Method):
         loss_code: int | None = None,
     ) -> Work:
         sizes, codes = self.network.sizes, self.network.activation_codes(loss_code)
-        # Straight code spills registers past this size, and a software device takes minutes to compile it.
-        software = self.device.info.is_software
-        straight = self.layers <= 8 and self.across <= (1 if software else 4)
         shape = {
             "THREADS": subgroups * self.lanes,
             "ROWS": rows,
@@ -134,9 +137,9 @@ class Fused(Method):
             "HIDDEN": max(sizes[1:-1], default=1),
             "OUTPUTS": sizes[-1],
             "KINDS_USED": sum(1 << code for code in set(codes)),
-            "CODES": sum(code << 4 * i for i, code in enumerate(codes)) if straight else 0,
-            "STRAIGHT": straight,
-            "UNROLL": straight or not software,
+            "CODES": sum(code << 4 * i for i, code in enumerate(codes)) if self.straight else 0,
+            "STRAIGHT": self.straight,
+            "UNROLL": self.straight or not self.device.info.is_software,
             "X_TYPE": type_id(x),
         }
         kernel = self.device.kernel(self._fused, self._layout | shape | constants)

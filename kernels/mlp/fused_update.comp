@@ -32,7 +32,8 @@ void add_up_loss() {
 vec4 gradient_at(uint at) {
     vec4 total = vec4(0);
     for (uint part = gl_LocalInvocationIndex / FRAGMENT_QUADS; part < parts; part += 4 * SLICES)
-        EACH (i, 4) if (part + i * SLICES < parts) total += gradients[(part + i * SLICES) * fragments * FRAGMENT_QUADS + at];
+        EACH (i, 4) if (part + i * SLICES < parts)
+            total += gradients[(part + i * SLICES) * fragments * FRAGMENT_QUADS + at];
     totals[gl_LocalInvocationIndex] = total;
     barrier();
     if (gl_LocalInvocationIndex < FRAGMENT_QUADS)

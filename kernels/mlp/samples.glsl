@@ -13,7 +13,7 @@ uint first_sample;
 
 uint own_row(uint row) { return (gl_SubgroupID * OWN_SAMPLES + row) * PITCH; }
 
-// Deals `count` items out to the lanes.
+// Deals `count` items out to the lanes, one to each in a `turn`.
 #define EACH_ITEM(i, count)                                                                                  \
     LOOP(turn, (count + LANES - 1) / LANES, UNROLL)                                                          \
         [[unroll]] for (uint once = 0, i = turn * LANES + gl_SubgroupInvocationID; once < 1; once++)         \
@@ -22,9 +22,14 @@ uint own_row(uint row) { return (gl_SubgroupID * OWN_SAMPLES + row) * PITCH; }
 // Rows past the batch repeat its last sample, which no activation can turn into a new NaN.
 uint sample_at(uint row) { return min(first_sample + row, batch - 1); }
 
-uvec4 input_piece(uint row, uint column) {
-    uint first = sample_at(row) * INPUTS + column;
-    if (X_TYPE == id_f16 && INPUTS % 8 == 0) return INPUTS % SIDE == 0 || column < INPUTS ? x_pieces[first / 8] : uvec4(0);
+const uint INPUT_PIECES = FIRST_ACROSS * SIDE_PIECES, INPUT_ITEMS = OWN_SAMPLES * INPUT_PIECES;
+uvec4 fetched[(INPUT_ITEMS + LANES - 1) / LANES];
+
+// A piece of the subgroup's inputs, or of those `ahead` samples further on.
+uvec4 input_piece(uint item, uint ahead) {
+    uint column = item % INPUT_PIECES * 8, first = sample_at(ahead + item / INPUT_PIECES) * INPUTS + column;
+    if (X_TYPE == id_f16 && INPUTS % 8 == 0)
+        return INPUTS % SIDE == 0 || column < INPUTS ? x_pieces[first / 8] : uvec4(0);
     uvec4 piece = uvec4(0);
     EACH (e, 8) if (column + e < INPUTS) {
         uint at = first + e;
@@ -34,9 +39,12 @@ uvec4 input_piece(uint row, uint column) {
     return piece;
 }
 
+void fetch_inputs(uint ahead) { EACH_ITEM (i, INPUT_ITEMS) fetched[turn] = input_piece(i, ahead); }
+
 void stage_inputs() {
-    const uint PIECES = FIRST_ACROSS * SIDE_PIECES, ITEMS = OWN_SAMPLES * PIECES;
-    EACH_ITEM (i, ITEMS) staged[own_row(i / PIECES) + i % PIECES] = input_piece(i / PIECES, i % PIECES * 8);
+    if (PREFETCH) subgroupBarrier();
+    EACH_ITEM (i, INPUT_ITEMS)
+        staged[own_row(i / INPUT_PIECES) + i % INPUT_PIECES] = PREFETCH ? fetched[turn] : input_piece(i, 0);
 }
 
 // The staged rows go to the array of `width` columns that begins at y[start].

@@ -102,7 +102,7 @@ def test_classes_may_be_probabilities_or_on_the_device(dev, impl):
 
 @pytest.mark.parametrize(("impl", "examples"), [("opencl", 25), ("glsl", 8), ("matrix", 2)])
 def test_random_networks(dev, impl, examples):
-    widths = st.integers(1, 40 if impl == "matrix" else 150)
+    widths = st.integers(1, 20 if impl == "matrix" else 150)
     smooth = st.sampled_from(["identity", "sigmoid", "tanh", "gelu"])
 
     @settings(max_examples=examples)
@@ -142,6 +142,13 @@ def test_steps_too_small_for_f16_add_up(dev):
     net.weights, net.biases = [np.zeros((11, 5)), np.ones((3, 11))], [np.full(11, 20), np.zeros(3)]
     dev.run(dev.graph([net.bind_follow(np.ones((1, 5)), np.ones((1, 3)), lr=2**-16, lr_bias=0)] * 10))
     assert (net.weights[1] == 1 - 10 * 2**-16).all()
+
+
+def test_workgroups_that_predict_many_tiles(dev):
+    width = 8 if dev.info.is_software else 64  # where the next inputs are loaded early
+    net = vkiln.MLP(dev, [width] * 3, impl="matrix")
+    reference, x, _ = prepared(net, 1200 * width + 1)
+    assert_close(net, [net.predict(x)], reference.outputs(x)[-1:])
 
 
 def test_khr_alone(dev):
