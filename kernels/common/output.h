@@ -5,11 +5,14 @@
 #include <vkiln/postops.h>
 
 // y and y_narrow are the same memory. `aligned` says that every quad is four neighbours from a multiple of 4.
-#define OUTPUT_PARAMETERS global uint *y, global BITS(DTYPE) *y_narrow, uint out_type, uint aligned, POST_OPS_PARAMETERS
+#define OUTPUT_PARAMETERS \
+    global uint *y, global BITS(DTYPE) *y_narrow, uint out_type, uint aligned, POST_OPS_PARAMETERS
 #define OUTPUT_ARGUMENTS y, y_narrow, out_type, aligned, POST_OPS_ARGUMENTS
 
 // The flat indices of `count` results that lie `step` apart. The spare lanes repeat the last.
-uint4 quad_indices(uint first, uint step, uint count) { return first + min((uint4)(0, 1, 2, 3), count - 1) * step; }
+uint4 quad_indices(uint first, uint step, uint count) {
+    return first + min((uint4)(0, 1, 2, 3), count - 1) * step;
+}
 
 __attribute__((overloadable)) uint4 encode_results(float4 v, uint4 at, OUTPUT_PARAMETERS) {
     v = post_ops(v, at);
@@ -42,7 +45,8 @@ void store_quad(uint4 at, uint count, uint4 bits, OUTPUT_PARAMETERS) {
     uint size = size_of(out_type);
     if (!aligned) {
 #pragma nounroll
-        for (uint i = 0; i < count; i++, at = at.yzwx, bits = bits.yzwx) store_one(at.x, bits.x, size, y, y_narrow);
+        for (uint i = 0; i < count; i++, at = at.yzwx, bits = bits.yzwx)
+            store_one(at.x, bits.x, size, y, y_narrow);
     } else if (size == 4) vstore4(bits, at.x / 4, y);
     else if (size == 2) vstore2(bits.xz | bits.yw << 16, at.x / 4, y);
     else y[at.x / 4] = bits.x | bits.y << 8 | bits.z << 16 | bits.w << 24;

@@ -13,7 +13,8 @@ void main() {
     // Neighbouring invocations own neighbours in memory.
     uint own = workgroup_index() * THREADS + gl_LocalInvocationIndex;
     uint quad = (NHWC ? own : workgroup_index()) % FILTER_QUADS;
-    uint position = ROWS * (NHWC ? own / FILTER_QUADS : workgroup_index() / FILTER_QUADS * THREADS + gl_LocalInvocationIndex);
+    uint position = ROWS * (NHWC ? own / FILTER_QUADS
+                                 : workgroup_index() / FILTER_QUADS * THREADS + gl_LocalInvocationIndex);
     Corner corner = corner_of(position, 0);
 
     SUM4 sums[ROWS];

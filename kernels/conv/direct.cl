@@ -12,7 +12,7 @@
 typedef struct {
     uint4 phases, slots, filter_tiles, groups, strips, runs_of_taps; // divisors
     uint4 pitch, out_width, out_height, out_plane;                   // divisors
-    uint out_rows; // of the whole batch
+    uint out_rows;                                                   // of the whole batch
     uint per_tile; // pixels; fewer than the work-items have rows, if the gaps between rows fill the strip
     uint height, width;
     int pad_top, pad_left;
@@ -63,7 +63,9 @@ Tile own_tile(Problem p) {
     };
 }
 
-uint position_of(Problem p, uint pixel) { return pixel + quotient(pixel, p.out_width) * (p.pitch.x - p.out_width.x); }
+uint position_of(Problem p, uint pixel) {
+    return pixel + quotient(pixel, p.out_width) * (p.pitch.x - p.out_width.x);
+}
 
 // For each column of the strip: the column, row and index of its pixel in the first step, and its slot.
 // With a stride, the columns are dealt into phases, so that neighbouring positions read neighbouring slots.
@@ -89,7 +91,8 @@ SUM4 load_channels(Problem p, INPUT_PARAMETERS, uint index, uint count) {
     return (uint4)(0, 1, 2, 3) < count ? v : 0;
 }
 
-void stage_strip(Problem p, INPUT_PARAMETERS, local const uint4 *corners, local SUM4 *strip, uint which, uint first) {
+void stage_strip(Problem p, INPUT_PARAMETERS, local const uint4 *corners, local SUM4 *strip, uint which,
+                 uint first) {
     uint down = quotient(which, p.runs_of_taps) * p.dilation_y;
     uint right = modulo(which, p.runs_of_taps) * p.taps * p.dilation_x;
     for (uint i = get_local_linear_id(); i < p.slots.x * DEPTH; i += THREADS) {
@@ -108,14 +111,18 @@ void stage_strip(Problem p, INPUT_PARAMETERS, local const uint4 *corners, local 
 void stage_taps(Problem p, Tile tile, global const SUM4 *weights, local SUM4 *taps, uint first_row) {
     uint own = get_local_linear_id(), quad = min(tile.quad + own % (uint)ACROSS_FILTERS, FILTER_QUADS - 1);
     uint from = (first_row + own / ACROSS_FILTERS) * FILTER_QUADS + quad;
-    for (uint i = own; i < DEPTH * p.taps * 4 * ACROSS_FILTERS; i += THREADS, from += ACROSS_PIXELS * FILTER_QUADS)
+    for (uint i = own; i < DEPTH * p.taps * 4 * ACROSS_FILTERS;
+         i += THREADS, from += ACROSS_PIXELS * FILTER_QUADS)
         taps[i] = weights[from];
 }
 
-void multiply_add(SUM4 channels, const SUM4 *weights, SUM4 *sum) { EACH (c, 4) *sum += channels[c] * weights[c]; }
+void multiply_add(SUM4 channels, const SUM4 *weights, SUM4 *sum) {
+    EACH (c, 4) *sum += channels[c] * weights[c];
+}
 
 // The loops that carry the sums are flat and test at their ends. Otherwise the driver copies the sums about.
-void accumulate(Problem p, Tile tile, local const SUM4 *strip, local const SUM4 *taps, const uint *own_slots, SUM4 *sums) {
+void accumulate(Problem p, Tile tile, local const SUM4 *strip, local const SUM4 *taps, const uint *own_slots,
+                SUM4 *sums) {
     uint turn = 0;
 #pragma unroll 2
     do {
@@ -125,7 +132,8 @@ void accumulate(Problem p, Tile tile, local const SUM4 *strip, local const SUM4 
         SUM4 weights[4];
         EACH (c, 4) weights[c] = taps[quad + c * ACROSS_FILTERS];
         EACH (i, 4) multiply_add(strip[slot + own_slots[i]], weights, sums + i);
-        if (ALL_ROWS) EACH (i, 4) multiply_add(strip[slot + own_slots[4 + i]], weights, sums + 4 + i);
+        if (ALL_ROWS)
+            EACH (i, 4) multiply_add(strip[slot + own_slots[4 + i]], weights, sums + 4 + i);
     } while (++turn < p.taps << p.log_depth);
 }
 
@@ -145,8 +153,8 @@ void finish(Problem p, Tile tile, SUM4 sums, uint pixel, global const uint4 *bia
     store_quad(at, count, bits, OUTPUT_ARGUMENTS);
 }
 
-kernel void conv(INPUT_PARAMETERS, global const SUM4 *weights, global const uint4 *bias, constant Problem *problem,
-                 local uint4 *corners, local SUM4 *staged, OUTPUT_PARAMETERS) {
+kernel void conv(INPUT_PARAMETERS, global const SUM4 *weights, global const uint4 *bias,
+                 constant Problem *problem, local uint4 *corners, local SUM4 *staged, OUTPUT_PARAMETERS) {
     Problem p = *problem;
     Tile tile = own_tile(p);
     local SUM4 *strip = staged, *taps = strip + DEPTH * STRIP_SIZE;
@@ -164,7 +172,8 @@ kernel void conv(INPUT_PARAMETERS, global const SUM4 *weights, global const uint
         uint four = quotient(step, p.strips) * DEPTH, which = modulo(step, p.strips);
         barrier(CLK_LOCAL_MEM_FENCE);
         stage_strip(p, x, x_quads, corners, strip, which, four);
-        stage_taps(p, tile, weights, taps, ((tile.group * p.strips.x + which) * channel_fours + four) * p.taps * 4);
+        stage_taps(p, tile, weights, taps,
+                   ((tile.group * p.strips.x + which) * channel_fours + four) * p.taps * 4);
         barrier(CLK_LOCAL_MEM_FENCE);
         accumulate(p, tile, strip, taps, own_slots, sums);
     } while (++step < (channel_fours >> p.log_depth) * p.strips.x);

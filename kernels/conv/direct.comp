@@ -45,40 +45,48 @@ void fetch(uint step) {
 
     uint first_row = ((tile.group * STRIPS + which) * CHANNEL_FOURS + four) * TAPS * 4;
     EACH (turn, TURNS(TAP_ITEMS)) {
-        uint i = item_or_last(turn, TAP_ITEMS), quad = min(tile.first_filter / 4 + i % TILE_QUADS, FILTER_QUADS - 1);
+        uint i = item_or_last(turn, TAP_ITEMS);
+        uint quad = min(tile.first_filter / 4 + i % TILE_QUADS, FILTER_QUADS - 1);
         fetched_taps[turn] = weights[(first_row + i / TILE_QUADS) * FILTER_QUADS + quad];
     }
 }
 
 void stage() {
-    EACH (turn, TURNS(STRIP_ITEMS)) if (has_item(turn, STRIP_ITEMS))
-        strip[four_at(turn) * STRIP_SIZE + slot_of(column_at(turn))] = fetched_pixels[turn];
-    EACH (turn, TURNS(TAP_ITEMS)) if (has_item(turn, TAP_ITEMS)) taps[item_at(turn)] = fetched_taps[turn];
+    EACH (turn, TURNS(STRIP_ITEMS))
+        if (has_item(turn, STRIP_ITEMS))
+            strip[four_at(turn) * STRIP_SIZE + slot_of(column_at(turn))] = fetched_pixels[turn];
+    EACH (turn, TURNS(TAP_ITEMS))
+        if (has_item(turn, TAP_ITEMS)) taps[item_at(turn)] = fetched_taps[turn];
 }
 
 void accumulate(uint own_quad) {
-    [[dont_unroll]] for (uint tap = 0; tap < TAPS; tap++) EACH (four, DEPTH) {
-        SUM4 pixels[ROWS];
-        EACH (i, ROWS) pixels[i] = strip[four * STRIP_SIZE + first_slot(tap) + own_slots[i]];
-        EACH (c, 4) EACH (j, COLUMNS) {
-            SUM4 weight = taps[((four * TAPS + tap) * 4 + c) * TILE_QUADS + own_quad + j * ACROSS_FILTERS];
-            EACH (i, ROWS) sums[i * COLUMNS + j] += pixels[i][c] * weight;
+    [[dont_unroll]] for (uint tap = 0; tap < TAPS; tap++)
+        EACH (four, DEPTH) {
+            SUM4 pixels[ROWS];
+            EACH (i, ROWS) pixels[i] = strip[four * STRIP_SIZE + first_slot(tap) + own_slots[i]];
+            EACH (c, 4)
+                EACH (j, COLUMNS) {
+                    SUM4 weight =
+                        taps[((four * TAPS + tap) * 4 + c) * TILE_QUADS + own_quad + j * ACROSS_FILTERS];
+                    EACH (i, ROWS) sums[i * COLUMNS + j] += pixels[i][c] * weight;
+                }
         }
-    }
 }
 
 void main() {
-    // Invocations form squares of four, as shared memory serves a pair that reads one address in half the time.
-    // Neighbouring squares own neighbours in the output.
+    // Invocations form squares of four, as shared memory serves a pair that reads one address in half the
+    // time. Neighbouring squares own neighbours in the output.
     uint own = gl_LocalInvocationIndex, square = own / 4;
     uint own_pixel = own / 2 % 2 + 2 * (NHWC ? square / (ACROSS_FILTERS / 2) : square % (ACROSS_PIXELS / 2));
     uint own_quad = own % 2 + 2 * (NHWC ? square % (ACROSS_FILTERS / 2) : square / (ACROSS_PIXELS / 2));
     tile = own_tile();
     uint first_pixel = tile.number * per_tile, first_position = position_of(first_pixel);
     EACH (turn, TURNS(STRIP_ITEMS))
-        corners[turn] = corner_of_column(first_position, tile.group, column_at(turn), has_item(turn, STRIP_ITEMS));
+        corners[turn] =
+            corner_of_column(first_position, tile.group, column_at(turn), has_item(turn, STRIP_ITEMS));
     EACH (i, ROWS)
-        own_slots[i] = position_of(first_pixel + min(own_pixel + i * ACROSS_PIXELS, per_tile - 1)) - first_position;
+        own_slots[i] =
+            position_of(first_pixel + min(own_pixel + i * ACROSS_PIXELS, per_tile - 1)) - first_position;
     EACH (i, ROWS * COLUMNS) sums[i] = SUM4(0);
 
     [[dont_unroll]] for (uint step = 0; step < STEPS; step++) {
@@ -91,8 +99,9 @@ void main() {
 
     // Shifting the sums down, rather than indexing them, keeps them in registers and the chain's code single.
     [[dont_unroll]] for (uint i = 0; i < ROWS * COLUMNS; i++) {
-        uint along = own_pixel + i / COLUMNS * ACROSS_PIXELS, pixel = along < per_tile ? first_pixel + along : NOWHERE;
-        store(finish(sums[0], pixel, tile.group, tile.first_filter / 4 + own_quad + i % COLUMNS * ACROSS_FILTERS));
+        uint along = own_pixel + i / COLUMNS * ACROSS_PIXELS;
+        uint quad = tile.first_filter / 4 + own_quad + i % COLUMNS * ACROSS_FILTERS;
+        store(finish(sums[0], along < per_tile ? first_pixel + along : NOWHERE, tile.group, quad));
         EACH (k, ROWS * COLUMNS - 1) sums[k] = sums[k + 1];
     }
 }

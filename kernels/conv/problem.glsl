@@ -29,7 +29,7 @@ layout(push_constant) uniform Sizes {
 
 layout(binding = 0) readonly buffer X { STORAGE(DTYPE) x[]; };
 layout(binding = 0) readonly buffer X4 { STORAGE4(DTYPE) x_quads[]; };
-layout(binding = 3) readonly buffer Bias { uvec4 bias[]; }; // for each quad: one in the sums' type, one in f32
+layout(binding = 3) readonly buffer Bias { uvec4 bias[]; }; // two a quad: in the sums' type, and in f32
 
 uint pixel_step() { return NHWC ? GROUPS * CHANNELS : 1; }
 uint channel_step() { return NHWC ? 1 : height * width; }
@@ -50,7 +50,8 @@ struct Corner {
 
 Corner corner_of(uint position, uint group) {
     uint row = quotient(position, pitch), image = quotient(row, out_height);
-    uint y = (row - image * out_height.x) * STRIDE_Y - pad_top, x = (position - row * pitch.x) * STRIDE_X - pad_left;
+    uint y = (row - image * out_height.x) * STRIDE_Y - pad_top;
+    uint x = (position - row * pitch.x) * STRIDE_X - pad_left;
     uint index = image * GROUPS * CHANNELS * height * width + group * CHANNELS * channel_step();
     return Corner(index + (y * width + x) * pixel_step(), row < out_rows ? y : NOWHERE, x);
 }
@@ -67,7 +68,9 @@ SUM4 load_channels(Corner pixel, uint channel) {
     if (NHWC && CHANNELS % 4 == 0) {
         if (inside(pixel)) v = LOAD4(DTYPE, x_quads[(pixel.index + channel) / 4]);
     } else {
-        EACH (i, 4) if (inside(pixel) && channel + i < CHANNELS) v[i] = LOAD(DTYPE, x[pixel.index + (channel + i) * channel_step()]);
+        EACH (i, 4)
+            if (inside(pixel) && channel + i < CHANNELS)
+                v[i] = LOAD(DTYPE, x[pixel.index + (channel + i) * channel_step()]);
     }
     return v;
 }

@@ -1,8 +1,8 @@
 // The work of a tiled convolution. See docs/convolution-design.md.
 //
-// A workgroup owns TILE_FILTERS filters of the pixels at up to TILE_POSITIONS neighbouring positions. Each step
-// stages one strip: the input that those positions see through one filter row, for some channels. TAPS taps of
-// that row then read the same strip, each shifted by a few slots.
+// A workgroup owns TILE_FILTERS filters of the pixels at up to TILE_POSITIONS neighbouring positions. Each
+// step stages one strip: the input that those positions see through one filter row, for some channels. TAPS
+// taps of that row then read the same strip, each shifted by a few slots.
 layout(constant_id = 11) const uint TAPS = 1; // divides the filter's width
 
 const uint RUNS_OF_TAPS = FILTER_WIDTH / TAPS;
@@ -28,7 +28,7 @@ Tile own_tile() {
     return Tile(rest / GROUPS, rest % GROUPS, index % FILTER_TILES * TILE_FILTERS);
 }
 
-// Where a slot is filled from in the first step. If that settles its column, the row says all that is left to check.
+// Where a slot is filled from in the first step. If no later one moves sideways, only the row needs checks.
 Corner corner_of_column(uint first_position, uint group, uint column, bool wanted) {
     Corner corner = moved(corner_of(first_position + column / PHASES, group), 0, column % PHASES);
     if (!wanted || (RUNS_OF_TAPS == 1 && corner.x >= width)) corner.y = NOWHERE;

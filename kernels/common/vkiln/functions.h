@@ -43,8 +43,9 @@ float hyperbolic_tangent(float x) {
 // (1 + erf(x / sqrt(2))) / 2. The polynomial is a least-squares fit of erfc(z) e^(z z) / t, good to 2e-7.
 float normal_cdf(float x) {
     float t = 1.0f / (1.0f + 0.353553391f * magnitude(x));
-    float high = 0.405213386f + t * (-0.654405296f + t * (0.420089185f + t * (-0.120725803f + t * 0.0120418137f)));
-    float fit = 0.282070637f + t * (0.28273955f + t * (0.239571467f + t * (0.221576408f + t * (-0.0881714001f + t * high))));
+    float fit = 0.420089185f + t * (-0.120725803f + t * 0.0120418137f);
+    fit = -0.0881714001f + t * (0.405213386f + t * (-0.654405296f + t * fit));
+    fit = 0.282070637f + t * (0.28273955f + t * (0.239571467f + t * (0.221576408f + t * fit)));
     float tail = 0.5f * t * fit * NATIVE(exp)(-0.5f * x * x);
     return x < 0.0f ? tail : 1.0f - tail;
 }
@@ -57,7 +58,8 @@ float power_of_magnitude(float x, float y) {
         for (float i = 0.0f; i < count; i += 1.0f) product *= base;
         return y < 0.0f ? 1.0f / product : product;
     }
-    if (base == 0.0f || base == POSITIVE_INFINITY) return (base == 0.0f) == (y > 0.0f) ? 0.0f : POSITIVE_INFINITY;
+    if (base == 0.0f || base == POSITIVE_INFINITY)
+        return (base == 0.0f) == (y > 0.0f) ? 0.0f : POSITIVE_INFINITY;
     return NATIVE(exp2)(y * NATIVE(log2)(base));
 }
 

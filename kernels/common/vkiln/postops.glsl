@@ -20,7 +20,9 @@ vec4 post_ops(vec4 v, uvec4 at) { return v; }
 #define DECLARE_CODE(name, i) layout(constant_id = 1000 + i) const uint name = 0;
 EACH_STAGE(DECLARE_CODE, STAGE_CODE_)
 
-layout(set = POST_OPS_SET, binding = 0) uniform StageParameters { uvec4 stage_parameters[STAGE_ENTRIES * STAGES]; };
+layout(set = POST_OPS_SET, binding = 0) uniform StageParameters {
+    uvec4 stage_parameters[STAGE_ENTRIES * STAGES];
+};
 
 layout(set = POST_OPS_SET, binding = 1) readonly buffer Operand { uint at[]; } operands[STAGES];
 layout(set = POST_OPS_SET, binding = 1) readonly buffer Operand2 { uvec2 at[]; } operand_pairs[STAGES];
@@ -32,7 +34,8 @@ uint operand_index(uint stage, uint runs, uint at) {
     uint index = 0;
     EACH (run, MAX_RUNS) if (run < runs) {
         uint entry = STAGE_ENTRIES * stage + 2 * run + 1;
-        index += modulo(quotient(at, stage_parameters[entry]), stage_parameters[entry + 1]) * stage_parameters[entry].w;
+        uvec4 step = stage_parameters[entry], size = stage_parameters[entry + 1];
+        index += modulo(quotient(at, step), size) * step.w;
     }
     return index;
 }

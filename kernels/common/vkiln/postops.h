@@ -23,18 +23,22 @@ uint operand_index(global const uint4 *run, uint runs, uint at) {
 uint4 operand_indices(global const uint4 *run, uint code, uint4 at) {
     uint4 index = operand_index(run, RUNS(code), at.x);
     if (ACCESS(code) == ACCESS_WIDE) index += (uint4)(0, 1, 2, 3);
-    if (ACCESS(code) == ACCESS_GATHER) EACH (i, 3) index[i + 1] = operand_index(run, RUNS(code), at[i + 1]);
+    if (ACCESS(code) == ACCESS_GATHER)
+        EACH (i, 3) index[i + 1] = operand_index(run, RUNS(code), at[i + 1]);
     return index;
 }
 
-uint4 load_words(global const uint *words, uint4 at, bool wide) {
-    return wide ? vload4(at.x / 4, words) : (uint4)(words[at.x], words[at.y], words[at.z], words[at.w]);
+// The words `at`. If they hold four neighbours, `wide` is how many different ones they are.
+uint4 load_words(global const uint *words, uint4 at, uint wide) {
+    if (wide == 4) return vload4(at.x / 4, words);
+    if (wide == 2) return vload2(at.x / 2, words).xxyy;
+    return (uint4)(words[at.x], words[at.y], words[at.z], words[at.w]);
 }
 
 uint4 load_operand(uint stage, uint code, uint4 at, POST_OPS_PARAMETERS) {
     uint size = size_of(OPERAND_TYPE(code));
     uint4 byte = operand_indices(stage_parameters + STAGE_ENTRIES * stage + 1, code, at) * size, words = 0;
-    bool wide = ACCESS(code) == ACCESS_WIDE && size == 4;
+    uint wide = ACCESS(code) == ACCESS_WIDE ? size : 0;
 #define LOAD_IF_CURRENT(name, i) if (i < STAGES && stage == i) words = load_words(name, byte / 4, wide);
     EACH_STAGE(LOAD_IF_CURRENT, operand_)
     return words >> (byte % 4 * 8);
@@ -50,8 +54,10 @@ __attribute__((overloadable)) float4 apply_chain(float4 v, uint4 at, POST_OPS_PA
         if (ACCESS(code) != ACCESS_NONE) bits = load_operand(stage, code, at, POST_OPS_ARGUMENTS);
         // Rotating the lanes keeps this loop rolled without indexing them.
 #pragma nounroll
-        for (uint i = 0; i < 4; i++, bits = bits.yzwx)
-            v = (float4)(v.yzw, p.z * apply_operation(OPERATION(code), v.x, decode(bits.x, OPERAND_TYPE(code)), p.x, p.y));
+        for (uint i = 0; i < 4; i++, bits = bits.yzwx) {
+            float operand = decode(bits.x, OPERAND_TYPE(code));
+            v = (float4)(v.yzw, p.z * apply_operation(OPERATION(code), v.x, operand, p.x, p.y));
+        }
     }
     return v;
 }
@@ -60,7 +66,7 @@ __attribute__((overloadable)) float apply_chain(float v, uint at, POST_OPS_PARAM
     return apply_chain((float4)v, (uint4)at, POST_OPS_ARGUMENTS).x;
 }
 
-// The chain applied to one result or to four, given their flat indices in the output, all of which must exist.
+// The chain applied to one result or four, given their flat indices in the output, which must all exist.
 #define post_ops(v, at) apply_chain(v, at, POST_OPS_ARGUMENTS)
 
 #endif
