@@ -26,7 +26,7 @@ class Depthwise(Method):
         )
 
     @classmethod
-    def suits(cls, dev: Device, problem: Problem, named: bool) -> bool:
+    def suits(cls, problem: Problem, named: bool) -> bool:
         return (
             problem.groups > 1
             and problem.channels == problem.filters == 1

@@ -96,9 +96,7 @@ class Conv2d(FusedOperation):
         wanted = None if impl is None else one_of(impl, ("opencl", "glsl", "matrix"), "impl")
         refusals = []
         for kind in _METHODS:
-            if wanted not in (None, kind.impl) or not kind.suits(
-                self.device, self.problem, named=wanted is not None
-            ):
+            if wanted not in (None, kind.impl) or not kind.suits(self.problem, named=wanted is not None):
                 continue
             try:
                 method = kind(self.device, self.problem, dtype)

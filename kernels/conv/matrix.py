@@ -45,9 +45,8 @@ class Matrix(StripMethod):
         self.whole_pieces = problem.layout == "nhwc" and self.fold == 1 and problem.channels % self.piece == 0
 
     @classmethod
-    def suits(cls, dev: Device, problem: Problem, named: bool) -> bool:
-        # A software device only imitates matrix units, and a narrow group leaves most of a fragment empty.
-        return named or not (dev.info.is_software or (problem.groups > 1 and problem.filters < 4))
+    def suits(cls, problem: Problem, named: bool) -> bool:
+        return named or problem.groups == 1 or problem.filters >= 4  # a narrower group leaves fragments empty
 
     def input_offset(self, dtype: np.dtype[Any]) -> int:
         return 128 if dtype == np.uint8 else 0

@@ -38,7 +38,7 @@ class Method(ABC):
         self.sum_type = np.dtype(np.int32 if dtype.kind == "i" else np.float32)
 
     @classmethod
-    def suits(cls, dev: Device, problem: Problem, named: bool) -> bool:
+    def suits(cls, problem: Problem, named: bool) -> bool:
         """Whether to try this method. `named` says that the caller asked for its `impl`."""
         return True
 
