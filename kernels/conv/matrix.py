@@ -130,7 +130,7 @@ class Matrix(StripMethod):
             threads=tile.workers * self.lanes,
             registers=self._registers(tile),
             shared_bytes=self.shared_bytes(tile, self.taps),
-            work=steps * (multiplying + staging) + sums * (65 + 95 / tile.slices),
+            work=steps * (multiplying + staging) + sums * (65 + 95 / tile.slices) + 300,
             waiting=190 * steps + 440 * tile.rows + 1800,
         )
         return predict(self.device, self.workgroups(tile, extent), each)

@@ -44,20 +44,36 @@ uint4 load_operand(uint stage, uint code, uint4 at, POST_OPS_PARAMETERS) {
     return words >> (byte % 4 * 8);
 }
 
+float4 decode_quad(uint4 bits, uint type_id) {
+    float4 v = as_float4(bits);
+    if (type_id != id_f32) EACH (i, 4) v[i] = decode(bits[i], type_id);
+    return v;
+}
+
+float4 apply_to_quad(uint operation, float4 v, float4 operand, float a, float b) {
+    // The cheapest operations cost less than choosing them, so they are chosen once for all four lanes.
+#define ALL_LANES(known) case known: EACH (i, 4) v[i] = apply_operation(known, v[i], operand[i], a, b); return v;
+    switch (operation) {
+        ALL_LANES(OP_SUM) ALL_LANES(OP_ADD) ALL_LANES(OP_SUB) ALL_LANES(OP_MUL) ALL_LANES(OP_RELU)
+        ALL_LANES(OP_LEAKY_RELU) ALL_LANES(OP_LINEAR) ALL_LANES(OP_CLIP)
+    }
+    // Rotating the lanes keeps this loop rolled without indexing them.
+#pragma nounroll
+    for (uint i = 0; i < 4; i++, operand = operand.yzwx)
+        v = (float4)(v.yzw, apply_operation(operation, v.x, operand.x, a, b));
+    return v;
+}
+
 __attribute__((overloadable)) float4 apply_chain(float4 v, uint4 at, POST_OPS_PARAMETERS) {
 #pragma nounroll
     for (uint stage = 0; stage < STAGES; stage++) {
-        uint4 entry = stage_parameters[STAGE_ENTRIES * stage], bits = 0;
+        uint4 entry = stage_parameters[STAGE_ENTRIES * stage];
         uint code = entry.w;
-        float4 p = as_float4(entry);
+        float4 p = as_float4(entry), operand = 0;
         if (code == 0) break;
-        if (ACCESS(code) != ACCESS_NONE) bits = load_operand(stage, code, at, POST_OPS_ARGUMENTS);
-        // Rotating the lanes keeps this loop rolled without indexing them.
-#pragma nounroll
-        for (uint i = 0; i < 4; i++, bits = bits.yzwx) {
-            float operand = decode(bits.x, OPERAND_TYPE(code));
-            v = (float4)(v.yzw, p.z * apply_operation(OPERATION(code), v.x, operand, p.x, p.y));
-        }
+        if (ACCESS(code) != ACCESS_NONE)
+            operand = decode_quad(load_operand(stage, code, at, POST_OPS_ARGUMENTS), OPERAND_TYPE(code));
+        v = p.z * apply_to_quad(OPERATION(code), v, operand, p.x, p.y);
     }
     return v;
 }
