@@ -30,7 +30,7 @@ def one_of(value: object, choices: tuple[str, ...], what: str) -> str:
 
 def sizes(value: object, what: str, least: int, count: int = 2) -> list[int]:
     """`count` whole numbers, from as many or from one."""
-    values: list[Any] = list(value) if isinstance(value, tuple | list) else [value]
+    values: list[Any] = list(value) if isinstance(value, tuple | list | np.ndarray) else [value]
     if len(values) not in (1, count) or not all(isinstance(v, Integral) for v in values):
         forms = "a whole number, or (height, width)" + ", or (top, bottom, left, right)" * (what == "padding")
         raise ArgumentError(f"{what} must be {forms}, not {value!r}.")

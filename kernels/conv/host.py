@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from vkiln.kernels.conv.depthwise import Depthwise
 from vkiln.kernels.conv.direct import DirectGlsl, DirectOpencl
@@ -17,6 +17,7 @@ from vkiln.kernels.postops.fused import FusedOperation
 from vkiln.kernels.tensors import Shape, Sizes, element_type, one_of, reorder
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
+from vkiln.runtime.dtypes import convert
 from vkiln.runtime.errors import ArgumentError, UnsupportedError
 from vkiln.runtime.library import Shader, VariantError
 from vkiln.runtime.work import Work
@@ -31,13 +32,13 @@ class Conv2d(FusedOperation):
         self,
         dev: Device,
         weights: NDArray[Any],
-        bias: NDArray[Any] | None = None,
+        bias: ArrayLike | None = None,
         stride: Sizes = 1,
         padding: Sizes | str = 0,
         dilation: Sizes = 1,
         groups: int = 1,
         layout: str = "nchw",
-        post_ops: str = "",
+        post_ops: str | None = None,
         out_dtype: DTypeLike | None = None,
         impl: str | None = None,
         tile: str | None = None,
@@ -110,10 +111,8 @@ class Conv2d(FusedOperation):
 
     def _shader(self, method: Method, dtype: str) -> Shader:
         axes = {"dtype": dtype, "layout": self.layout}
-        try:
-            return self.chain.variant(self.library, method.kernel, **axes, stride=self.problem.stride_variant)
-        except VariantError:
-            return self.chain.variant(self.library, method.kernel, **axes)  # the one for any stride
+        # Depthwise has no axis for the stride, and integers by default only the variant for any.
+        return self._variant(method.kernel, axes | {"stride": self.problem.stride_variant}, axes)
 
     def _checked_tile(self, text: str) -> Tile:
         if (tile := Tile.parse(text)) not in self._method.candidates():
@@ -146,15 +145,15 @@ class Conv2d(FusedOperation):
         return self._biases[input_offset]
 
 
-def _checked_bias(bias: NDArray[Any] | None, weights: NDArray[Any]) -> NDArray[Any]:
+def _checked_bias(bias: ArrayLike | None, weights: NDArray[Any]) -> NDArray[Any]:
     """The bias as s32 if it can be added exactly, and else as f32."""
-    integers = weights.dtype.kind == "i"
-    values = (
-        np.zeros(len(weights), np.int32 if integers else np.float32) if bias is None else np.asarray(bias)
-    )
-    dtype = element_type(values.dtype, "bias", ("f32", "s32") if integers else ("f32", "f16", "bf16"))
+    values = np.zeros(len(weights), np.int32) if bias is None else np.asarray(bias)
     if values.shape != (len(weights),):
         raise ArgumentError(
             f"bias must have the shape ({len(weights)},), one per output channel, not {values.shape}."
         )
-    return values.astype(np.int32 if dtype == "s32" else np.float32)
+    if not np.can_cast(values.dtype, np.float64):
+        raise ArgumentError(f"bias must hold real numbers, not {values.dtype}.")
+    return convert(
+        values, np.int32 if weights.dtype.kind == "i" and values.dtype.kind in "iu" else np.float32
+    )

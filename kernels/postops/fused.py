@@ -15,7 +15,7 @@ from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
 from vkiln.runtime.dtypes import DTYPES
 from vkiln.runtime.errors import ArgumentError
-from vkiln.runtime.library import Shader
+from vkiln.runtime.library import Shader, VariantError
 from vkiln.runtime.work import Work
 
 
@@ -25,14 +25,20 @@ class FusedOperation(Producer):
     in_place = False  # whether `out` may be `x`
 
     def __init__(
-        self, dev: Device, post_ops: str, layout: str, out_dtype: DTypeLike | None, library: LibrarySource
+        self,
+        dev: Device,
+        post_ops: str | None,
+        layout: str,
+        out_dtype: DTypeLike | None,
+        library: LibrarySource,
     ) -> None:
         super().__init__(dev, library)
-        self.chain = Chain(post_ops, layout)
+        self.chain = Chain("" if post_ops is None else post_ops, layout)
         self.layout = self.chain.layout
         self.out_dtype = None if out_dtype is None else DTYPES[element_type(out_dtype, "out_dtype")]
+        self._variants: dict[object, Shader] = {}
 
-    def __call__(self, x: Array, operands: Sequence[Array] = (), out: Array | None = None) -> Array:
+    def __call__(self, x: Array, operands: Sequence[Array] | None = None, out: Array | None = None) -> Array:
         """Run, wait, and return the output."""
         if out is None:
             if self.chain.reads_output:
@@ -41,9 +47,11 @@ class FusedOperation(Producer):
         self.device.run(self.bind(x, operands, out))
         return out
 
-    def bind(self, x: Array, operands: Sequence[Array] = (), out: Array | None = None) -> Work:
+    def bind(self, x: Array, operands: Sequence[Array] | None = None, out: Array | None = None) -> Work:
         """The call that writes `out`, for `dev.run`, a stream or a graph."""
-        return self._bind(x, operands, self._checked_output(x, out, self.in_place))
+        return self._bind(
+            x, () if operands is None else operands, self._checked_output(x, out, self.in_place)
+        )
 
     @abstractmethod
     def output_shape(self, x_shape: Shape) -> Shape: ...
@@ -55,6 +63,17 @@ class FusedOperation(Producer):
         shape = self.output_shape(check_tensor(x, "x", self.layout).shape)
         element_type(x.dtype, "x")
         return shape, x.dtype if self.out_dtype is None else self.out_dtype
+
+    def _variant(self, kernel: str, axes: dict[str, str], otherwise: dict[str, str] | None = None) -> Shader:
+        """The shader that holds the chain, read from the library once."""
+        if (key := (kernel, *axes.values())) not in self._variants:
+            try:
+                self._variants[key] = self.chain.variant(self.library, kernel, **axes)
+            except VariantError:
+                if otherwise is None:
+                    raise
+                self._variants[key] = self._variant(kernel, otherwise)
+        return self._variants[key]
 
     def _fuse(self, shader: Shader, x: Array, operands: Sequence[Array], out: Array, aligned: bool) -> Fusion:
         """The chain's constants and arguments, with those of the input and the output."""

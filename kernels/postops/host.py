@@ -37,7 +37,7 @@ class PostOps(FusedOperation):
         return x_shape
 
     def _bind(self, x: Array, operands: Sequence[Array], out: Array) -> Work:
-        shader = self.chain.variant(self.library, f"postops_{self.impl}", dtype=element_type(x.dtype, "x"))
+        shader = self._variant(f"postops_{self.impl}", {"dtype": element_type(x.dtype, "x")})
         fusion = self._fuse(shader, x, operands, out, aligned=x.size % 4 == 0)
         quads = 1
         if self.impl == "glsl" and len(self.chain) <= _LONGEST_REPEATED:

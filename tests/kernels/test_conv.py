@@ -154,6 +154,8 @@ WEIGHTS = np.ones((4, 2, 3, 3), np.float32)
         ({"weights": WEIGHTS[0]}, r"\(out, in / groups, kh, kw\)"),
         ({"weights": WEIGHTS.astype("f8")}, "weights has the type float64"),
         ({"bias": np.ones(3, "f4")}, r"bias must have the shape \(4,\)"),
+        ({"bias": np.ones(4, complex)}, "bias must hold real numbers"),
+        ({"weights": WEIGHTS.astype("i1"), "bias": [2**31, 0, 0, 0]}, "s32|int32"),
         ({"stride": 0}, "stride must be from 1"),
         ({"stride": 1.5}, "stride must be a whole number"),
         ({"padding": -1}, "padding must be from 0"),
