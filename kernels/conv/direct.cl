@@ -124,7 +124,7 @@ void multiply_add(SUM4 channels, const SUM4 *weights, SUM4 *sum) {
 void accumulate(Problem p, Tile tile, local const SUM4 *strip, local const SUM4 *taps, const uint *own_slots,
                 SUM4 *sums) {
     uint turn = 0;
-#pragma unroll 2
+#pragma unroll 4
     do {
         uint tap = turn >> p.log_depth, four = turn & (DEPTH - 1), offset = tap * p.dilation_x;
         uint slot = four * STRIP_SIZE + offset % STRIDE_X * p.phase_slots + offset / STRIDE_X;
