@@ -67,8 +67,10 @@ def estimate(old: Result, new: Result) -> Estimate:
 
 
 def typical(result: Result) -> float:
-    """The value to show beside a change."""
-    return math.exp(median(map(min, _runs(result)))) if INTERLEAVED in result.metadata else result.seconds
+    """The value to show beside a change: the one that the change was worked out from."""
+    if INTERLEAVED in result.metadata:
+        return math.exp(median(map(min, _runs(result))))
+    return math.exp(_level(result)[0]) if processes(result) > 1 else result.seconds
 
 
 def are_paired(old: Result, new: Result) -> bool:
