@@ -46,7 +46,6 @@ class Op:
 class Decoration:
     SPEC_ID: Final = 1
     BLOCK: Final = 2
-    BUFFER_BLOCK: Final = 3
     ROW_MAJOR: Final = 4
     ARRAY_STRIDE: Final = 6
     MATRIX_STRIDE: Final = 7
