@@ -79,21 +79,16 @@ class Matrix(StripMethod):
         return strip, ceil_div(tap_pieces, threads)
 
     def _steps(self, tile: Tile) -> int:
-        return (
-            self.fragments
-            // tile.depth
-            * self.problem.y.taps
-            * self.problem.x.taps
-            // (self.taps * self.fold)
-        )
+        strips = self.problem.y.taps // self.fold * (self.problem.x.taps // self.taps)
+        return self.fragments // tile.depth * strips
 
     def _registers(self, tile: Tile) -> float:
         strip, taps = self._turns(tile)
         fragments = 8 * tile.rows * tile.columns + 6 * tile.columns
         wanted = fragments + strip * (7 if self.whole_pieces else 3 + self.piece) + 5 * taps + 40
-        return (
-            wanted if self._steps(tile) > 1 else max(0.6 * wanted, fragments + 40)
-        )  # one step fetches nothing ahead
+        if self._steps(tile) == 1:  # nothing is fetched ahead
+            return max(0.6 * wanted, fragments + 40)
+        return wanted
 
     def pack(self, weights: NDArray[Any]) -> NDArray[Any]:
         groups, filters, channels, rows, width = weights.shape

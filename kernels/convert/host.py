@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from vkiln.kernels.headers import DEFINES
+from vkiln.kernels.headers import type_id
 from vkiln.kernels.launch import LibrarySource, ceil_div, spread
 from vkiln.kernels.operation import Operation
 from vkiln.kernels.tensors import LAYOUTS, Shape, check_tensor, element_type, one_of, reorder
@@ -50,7 +50,7 @@ class Convert(Operation):
             "TILE_COLUMNS": tile_columns,
             "WIDE_LOADS": columns % 4 == 0 or (whole_quads and tile_columns == columns),
             "ALIGNED": rows % 4 == 0 or (whole_quads and tile_rows == rows),
-            "OUT_TYPE": DEFINES[f"id_{element_type(out.dtype, 'out')}"],
+            "OUT_TYPE": type_id(out),
         }
         kernel = self.device.kernel(
             self.library.get("convert", dtype=element_type(x.dtype, "x")), constants=constants

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from vkiln.kernels.headers import type_id
 from vkiln.kernels.launch import ceil_div, spread
-from vkiln.kernels.mlp.method import Lesson, Method, type_id
+from vkiln.kernels.mlp.method import Lesson, Method
 from vkiln.kernels.mlp.network import Kernels, Matrices, Network
 from vkiln.kernels.tensors import check_size
 from vkiln.runtime.array import Array

@@ -4,15 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from math import prod
 
-from vkiln.kernels.headers import DEFINES
 from vkiln.kernels.mlp.network import Kernels, Matrices, Network
 from vkiln.kernels.tensors import check_size
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
-from vkiln.runtime.dtypes import dtype_name
 from vkiln.runtime.work import Work
-
-_ID_S64 = 0x0B  # formed as those in types.h are
 
 
 @dataclass(frozen=True)
@@ -55,7 +51,3 @@ class Method(ABC):
         if array is None or array.size < prod(shape):
             array = self._scratch[purpose] = self.device.empty(prod(shape))
         return array[: prod(shape)].reshape(shape)
-
-
-def type_id(array: Array) -> int:
-    return DEFINES.get(f"id_{dtype_name(array.dtype)}", _ID_S64)

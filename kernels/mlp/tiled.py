@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from vkiln.kernels.convert.host import Convert
+from vkiln.kernels.headers import type_id
 from vkiln.kernels.launch import ceil_div, spread
-from vkiln.kernels.mlp.method import Lesson, Method, type_id
+from vkiln.kernels.mlp.method import Lesson, Method
 from vkiln.kernels.mlp.network import Kernels, Matrices, Network
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vkiln.kernels.headers import DEFINES
+from vkiln.kernels.headers import DEFINES, type_id
 from vkiln.kernels.launch import divisor
 from vkiln.kernels.postops.broadcast import Run, find_runs
 from vkiln.kernels.postops.notation import MAX_STAGES, Stage, parse_chain
@@ -14,6 +14,7 @@ from vkiln.kernels.tensors import LAYOUTS, check_tensor, element_type, one_of, s
 from vkiln.runtime.array import Array
 from vkiln.runtime.errors import ArgumentError, UnsupportedError
 from vkiln.runtime.library import Library, Shader
+from vkiln.runtime.specialisation import module_of
 
 _FIRST_CONSTANT_ID = 1000
 _KERNEL_BINDINGS = 6  # the most that a built-in kernel has of its own
@@ -84,7 +85,7 @@ class Chain:
         # Every binding needs a buffer, also those that no stage reads.
         buffers = [parameters if source is None else source.words() for source in sources]
         buffers += [parameters] * (length - len(self))
-        if is_opencl(shader):
+        if module_of(shader).language == "opencl":
             named = {f"operand_{i:05b}": buffer for i, buffer in enumerate(buffers)}
             return Fusion({}, {"stage_parameters": parameters, **named})
         codes: dict[int | str, Any] = dict(enumerate(entries[:, 0, 3].tolist(), _FIRST_CONSTANT_ID))
@@ -115,14 +116,13 @@ class Chain:
                 f"The chain {str(self)!r} takes {len(takers)} operands{named}, not {len(operands)}."
             )
         given = iter(operands)
-        return [
-            self._checked(stage, next(given), out)
-            if stage.takes_operand
-            else out
-            if stage.operation == "sum"
-            else None
-            for stage in self.stages
-        ]
+        sources: list[Array | None] = []
+        for stage in self.stages:
+            if stage.takes_operand:
+                sources.append(self._checked(stage, next(given), out))
+            else:
+                sources.append(out if stage.operation == "sum" else None)
+        return sources
 
     def _checked(self, stage: Stage, operand: Array, out: Array) -> Array:
         what = f"The operand of {stage.text!r}"
@@ -135,10 +135,6 @@ class Chain:
         return operand
 
 
-def is_opencl(shader: Shader) -> bool:
-    return b"NonSemantic.ClspvReflection" in shader.spirv
-
-
 def _operand_code(operand: Array, runs: list[Run], out: Array, aligned: bool) -> int:
     whole = runs == [Run(1, out.size, 1)]
     if not runs or (aligned and runs[0].step % 4 == 0):
@@ -147,7 +143,5 @@ def _operand_code(operand: Array, runs: list[Run], out: Array, aligned: bool) ->
         access = "WIDE"
     else:
         access = "GATHER"
-    dtype = DEFINES[f"id_{element_type(operand.dtype, 'An operand')}"]
-    return (
-        dtype << 8 | DEFINES[f"ACCESS_{access}"] << 16 | (DEFINES["RUNS_ALL"] if whole else len(runs)) << 24
-    )
+    run_count = DEFINES["RUNS_ALL"] if whole else len(runs)
+    return type_id(operand) << 8 | DEFINES[f"ACCESS_{access}"] << 16 | run_count << 24

@@ -6,16 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from vkiln.kernels.headers import DEFINES
+from vkiln.kernels.headers import type_id
 from vkiln.kernels.launch import LibrarySource
 from vkiln.kernels.operation import Producer
-from vkiln.kernels.postops.chain import Chain, Fusion, is_opencl
+from vkiln.kernels.postops.chain import Chain, Fusion
 from vkiln.kernels.tensors import Shape, check_tensor, element_type
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
 from vkiln.runtime.dtypes import DTYPES
 from vkiln.runtime.errors import ArgumentError
 from vkiln.runtime.library import Shader, VariantError
+from vkiln.runtime.specialisation import module_of
 from vkiln.runtime.work import Work
 
 
@@ -78,9 +79,9 @@ class FusedOperation(Producer):
     def _fuse(self, shader: Shader, x: Array, operands: Sequence[Array], out: Array, aligned: bool) -> Fusion:
         """The chain's constants and arguments, with those of the input and the output."""
         chain = self.chain.fuse(shader, out, operands, aligned=aligned)
-        out_type = DEFINES[f"id_{element_type(out.dtype, 'out')}"]
+        out_type = type_id(out)
         arguments = chain.arguments | {"x": x, "y": out.words()}
-        if not is_opencl(shader):
+        if module_of(shader).language == "glsl":
             return Fusion(chain.constants | {"OUT_TYPE": out_type, "ALIGNED": aligned}, arguments)
         narrow = out.words().view(f"u{x.dtype.itemsize}")
         return Fusion(
