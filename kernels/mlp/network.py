@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, Self
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from vkiln.kernels.launch import LibrarySource, open_library
 from vkiln.kernels.tensors import check_size
 from vkiln.runtime.errors import ArgumentError, UnsupportedError, suggest
-from vkiln.runtime.library import Shader
+from vkiln.runtime.library import Library, Shader
 
 Matrices = list[NDArray[np.float32]]
 
@@ -37,13 +38,20 @@ class Kernels:
     def __init__(self, library: LibrarySource) -> None:
         self.library = open_library(library)
 
+    def holding(self, name: str) -> Library:
+        return self.library if name in self.library else self._built_in
+
+    @cached_property
+    def _built_in(self) -> Library:
+        return open_library(None)
+
     def own_names(self, axis: str) -> list[str]:
         """The user's activations or losses: the values of that axis in any of the MLP's kernels."""
         kernels = [name for name in self.library.kernels if name.startswith("mlp_")]
         return sorted({str(value) for name in kernels for value in self.library.axes(name).get(axis, [])})
 
     def axes(self, name: str) -> dict[str, Any]:
-        return (self.library if name in self.library else open_library(None)).axes(name)
+        return self.holding(name).axes(name)
 
     def get(self, name: str, **axes: object) -> Shader:
         """An axis given as None may have any value, or not exist."""
@@ -51,7 +59,7 @@ class Kernels:
         for axis, value in wanted.items():
             if value not in self.axes(name).get(axis, []):
                 raise UnsupportedError(f"{self.library.path} has no kernel {name} with {axis} = {value}.")
-        return (self.library if name in self.library else open_library(None)).get(name, **wanted)
+        return self.holding(name).get(name, **wanted)
 
 
 @dataclass(frozen=True)

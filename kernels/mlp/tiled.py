@@ -71,11 +71,14 @@ class Tiled(Method):
             steps += self._descend(i, values[i], deltas[i], lesson)
         return Steps(steps)
 
+    def _convert(self, x: Array, out: Array) -> Work:
+        return Convert(self.device, out.dtype, library=self.kernels.holding("convert")).bind(x, out)
+
     def _widened(self, x: Array) -> tuple[list[Work], Array]:
         if x.dtype == np.float32:
             return [], x
         wide = self.scratch("x", *x.shape)
-        return [Convert(self.device, wide.dtype).bind(x, wide)], wide
+        return [self._convert(x, wide)], wide
 
     def _predict(self, x: Array, outputs: list[Array]) -> Work:
         steps, x = self._widened(x)
@@ -83,7 +86,7 @@ class Tiled(Method):
             wide = out if out.dtype == np.float32 else self.scratch(("output", i % 2), *out.shape)
             steps.append(self._forward(i, kind, x, wide))
             if wide is not out:
-                steps.append(Convert(self.device, out.dtype).bind(wide, out))
+                steps.append(self._convert(wide, out))
             x = wide
         return Steps(steps)
 

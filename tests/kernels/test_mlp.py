@@ -259,3 +259,10 @@ def test_the_digits_example(monkeypatch, capsys, tmp_path, impl):
     assert names["accuracy"] >= 0.95
     assert f"Training with {impl}" in output
     assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+def test_an_f16_network_needs_no_library_but_the_one_given(dev, library, tmp_path, monkeypatch):
+    monkeypatch.setenv("VKILN_LIBRARY", str(tmp_path / "never built"))
+    net = vkiln.MLP(dev, [1, 1], impl="glsl", dtype="f16", library=library)
+    net.weights = [[[2]]]
+    assert net.predict([[3]]).tolist() == [[6]]
