@@ -31,5 +31,5 @@ python = [sys.executable, "-m"]
 AlwaysBuild(
     env.Alias("bench", shaders, [[*python, "bench"]]),
     env.Alias("test", shaders, [[*python, "pytest", "-q", "-n", "auto"]]),
-    env.Alias("lint", [], ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
+    env.Alias("lint", [], [[sys.executable, ".ci/lint.py"]]),
 )
