@@ -6,6 +6,7 @@ import weakref
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 
@@ -23,6 +24,8 @@ from vkiln.runtime.library_format import (
 )
 
 Variant = dict[str, AxisValue]
+
+_CACHED_MODULES = 128
 
 
 class VariantError(Error, LookupError):
@@ -51,6 +54,7 @@ class Library:
         self.path = Path(path)
         self._packs: list[int] = []
         weakref.finalize(self, _close, self._packs)
+        self._spirv = lru_cache(_CACHED_MODULES)(_read_module)  # each library has a cache of its own
         self.index = read_index(self.path)
         while True:
             try:
@@ -145,12 +149,8 @@ class Library:
         return [(dict(zip(axes, values, strict=True)), row) for values, row in points if row is not None]
 
     def _shader(self, name: str, variant: Variant, module: int) -> Shader:
-        sha256, pack, _, _ = self.index["modules"][module]
-        try:
-            spirv = zlib.decompress(self.stored(module))
-        except zlib.error:
-            spirv = b""
-        if hashlib.sha256(spirv).hexdigest() != sha256:
+        sha256, pack, offset, size = self.index["modules"][module]
+        if (spirv := self._spirv(self._packs[pack], offset, size, sha256)) is None:
             raise damaged(self.path / self.index["packs"][pack][0], "a module's checksum does not match")
         return Shader(name, variant, spirv, sha256, self._kernel(name)["entry"])
 
@@ -162,6 +162,15 @@ class Library:
         }
         hints = [f"{axis} to {listed(values)}" for axis, values in near.items() if values]
         return f" Change {'; or '.join(hints)}." if hints else f" Its axes are: {_axes(self._kernel(name))}."
+
+
+def _read_module(pack: int, offset: int, size: int, sha256: str) -> bytes | None:
+    """Return a module's SPIR-V, or None if the stored bytes are damaged."""
+    try:
+        spirv = zlib.decompress(os.pread(pack, size, offset))
+    except zlib.error:
+        return None
+    return spirv if hashlib.sha256(spirv).hexdigest() == sha256 else None
 
 
 def _hint(axis: str, kernel: KernelRecord) -> str:

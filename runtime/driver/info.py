@@ -74,6 +74,14 @@ class DeviceInfo:
         """Bytes in the largest device-local heap."""
         return max(heap.size for heap in self.heaps if heap.device_local)
 
+    def matrix_shapes_for(self, operand: str, sums: str) -> list[tuple[int, int, int]]:
+        """The (m, n, k) of each cooperative matrix product of two `operand` matrices into `sums`.
+
+        Types are short names, such as "f16" and "f32". The list is empty if the device has no such product.
+        """
+        types = (operand, operand, sums, sums)
+        return [(s.m, s.n, s.k) for s in self.matrix_shapes if (s.a, s.b, s.c, s.result) == types]
+
 
 class PhysicalDevice:
     """One device as the instance lists it. Only a `usable` one can be described or opened."""
