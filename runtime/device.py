@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from vkiln.runtime import paths, transfers
+from vkiln.runtime import paths, system, transfers
 from vkiln.runtime.array import Array, Shape, as_shape, own_array
 from vkiln.runtime.driver import requirements
 from vkiln.runtime.driver.engine import Engine
@@ -130,7 +130,7 @@ class Device:
         """Compile shaders, or (shader, constants) pairs, on all cores, and save the pipeline cache now."""
         _lease = self.engine.context.lease()
         requests = [item if isinstance(item, tuple) else (item, {}) for item in shaders]
-        with ThreadPoolExecutor(os.cpu_count()) as threads:
+        with ThreadPoolExecutor(system.cores()) as threads:
             for _ in threads.map(lambda request: self.kernel(*request), requests):
                 pass
         try:

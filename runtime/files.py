@@ -3,6 +3,8 @@
 import secrets
 from pathlib import Path
 
+from vkiln.runtime.system import replace_file
+
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Replace `path` with `data` in one step, making its folder if needed."""
@@ -10,7 +12,7 @@ def write_atomically(path: Path, data: bytes) -> None:
     temporary = path.with_name(f".vkiln-{secrets.token_hex(8)}.tmp")
     try:
         temporary.write_bytes(data)
-        temporary.replace(path)
+        replace_file(temporary, path)
     except BaseException:
         temporary.unlink(missing_ok=True)
         raise

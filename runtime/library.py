@@ -22,6 +22,7 @@ from vkiln.runtime.library_format import (
     read_index,
     spell,
 )
+from vkiln.runtime.system import open_for_reading, read_at
 
 Variant = dict[str, AxisValue]
 
@@ -122,19 +123,19 @@ class Library:
         for (name, size), pack in zip(self.index["packs"], self._packs, strict=True):
             digest = hashlib.sha256()
             for offset in range(0, size, step := 1 << 20):
-                digest.update(os.pread(pack, step, offset))
+                digest.update(read_at(pack, offset, step))
             if pack_name(digest.hexdigest()) != name:
                 raise damaged(self.path / name, "its checksum does not match")
 
     def stored(self, module: int) -> bytes:
         """The compressed bytes of one row of the index's module table, unchecked."""
         _, pack, offset, size = self.index["modules"][module]
-        return os.pread(self._packs[pack], size, offset)
+        return read_at(self._packs[pack], offset, size)
 
     def _open_packs(self) -> None:
         _close(self._packs)
         for name, size in self.index["packs"]:
-            self._packs.append(os.open(self.path / name, os.O_RDONLY))
+            self._packs.append(open_for_reading(self.path / name))
             if (found := os.fstat(self._packs[-1]).st_size) != size:
                 raise damaged(self.path / name, f"it has {found} bytes, not {size}")
 
@@ -167,7 +168,7 @@ class Library:
 def _read_module(pack: int, offset: int, size: int, sha256: str) -> bytes | None:
     """Return a module's SPIR-V, or None if the stored bytes are damaged."""
     try:
-        spirv = zlib.decompress(os.pread(pack, size, offset))
+        spirv = zlib.decompress(read_at(pack, offset, size))
     except zlib.error:
         return None
     return spirv if hashlib.sha256(spirv).hexdigest() == sha256 else None

@@ -9,7 +9,7 @@ KERNEL_SOURCES = Path(__file__).resolve().parent.parent / "kernels"
 
 
 def user_cache() -> Path:
-    return user_cache_path("vkiln")
+    return user_cache_path("vkiln", appauthor=False)
 
 
 def toolchain() -> Path:

@@ -1,13 +1,11 @@
 """The `vulkan` package, loaded with the right loader, and its result codes as errors."""
 
-import ctypes
 from collections.abc import Callable
-from contextlib import suppress
-from importlib import import_module
 from typing import Any
 
 from vkiln.runtime import paths
 from vkiln.runtime.driver.errors import DeviceLostError, DriverError, NoDeviceError, OutOfMemoryError
+from vkiln.runtime.driver.loader import import_vulkan
 
 INSTALL_A_DRIVER = (
     "Install your GPU's Vulkan driver, or run `vkiln setup` to fetch a software one "
@@ -16,18 +14,10 @@ INSTALL_A_DRIVER = (
 
 Handle = Any  # a Vulkan object, struct or pointer, as cffi holds it
 
-
-def _import_vulkan() -> Any:
-    # The package opens the loader by name, so it gets whichever one is already in the process.
-    with suppress(OSError):
-        ctypes.CDLL(str(paths.toolchain() / "lib" / "libvulkan.so.1"))
-    try:
-        return import_module("vulkan")
-    except OSError:
-        raise NoDeviceError(f"Vulkan is not installed: there is no loader. {INSTALL_A_DRIVER}") from None
-
-
-vk = _import_vulkan()
+try:
+    vk = import_vulkan(paths.toolchain())
+except OSError:
+    raise NoDeviceError(f"Vulkan is not installed: there is no loader. {INSTALL_A_DRIVER}") from None
 ffi, lib = vk.ffi, vk.lib
 NULL = ffi.NULL
 

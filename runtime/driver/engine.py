@@ -2,7 +2,6 @@
 so a device that the program has dropped can be closed by its finaliser."""
 
 import gc
-import os
 import weakref
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +17,7 @@ from vkiln.runtime.driver.staging import StagingRing
 from vkiln.runtime.driver.timeline import deadline_after
 from vkiln.runtime.driver.timer import Timers
 from vkiln.runtime.errors import ArgumentError, suggest
+from vkiln.runtime.system import after_fork
 
 _PARTING_SECONDS = 1.0  # how long closing waits for work that its caller has already given up on
 _open_contexts: weakref.WeakSet[Context] = weakref.WeakSet()
@@ -29,8 +29,7 @@ def _abandon_all() -> None:
         context.abandon()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_abandon_all)
+after_fork(_abandon_all)
 
 
 class Engine:

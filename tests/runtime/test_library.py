@@ -105,6 +105,7 @@ def test_a_changed_byte_never_gives_another_shader(tmp_path_factory, name, posit
         assert shaders == list(vkiln.Library(SAMPLE).shaders("scale"))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="counts open files in /proc")
 def test_files_are_closed_with_the_library_and_a_copy_has_its_own():
     gc.collect()
     before = len(list(Path("/proc/self/fd").iterdir()))

@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 from itertools import pairwise
 
@@ -104,6 +105,7 @@ def test_a_full_device_reclaims_dropped_arrays_before_it_gives_up(own_dev, monke
     assert own_dev.empty(50 << 20, np.uint8).nbytes == 50 << 20
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the resident size from /proc")
 def test_memory_stays_flat(run_script):
     """A leak of eight bytes a dispatch, or 400 a cycle, fails. Lavapipe is quickest without its threads."""
     code = """

@@ -1,4 +1,5 @@
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -176,6 +177,7 @@ def test_an_interrupt_while_recording_loses_no_work_and_no_barrier(dev, add, u32
     assert np.asarray(x) == 2
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send SIGINT to one process")
 def test_ctrl_c_ends_the_program_without_waiting_for_its_work(script):
     code = """
         with dev, dev.stream() as stream:
@@ -202,6 +204,7 @@ def test_exit_after_a_time_out_does_not_wait_for_the_work(script):
         assert (process.communicate(timeout=25)[0], process.returncode) == ("WaitTimeoutError\n", 0)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
 def test_a_forked_child_cannot_use_or_disturb_the_device(run_script):
     code = """
         import os
