@@ -1,22 +1,19 @@
 """`python -m bench`: runs suites, or hands over to a subcommand."""
 
-import pkgutil
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from vkiln.bench import commands
+from vkiln.bench.commands import INTERRUPTED
+from vkiln.bench.core.discovery import command_names
 from vkiln.runtime.errors import Error
-
-INTERRUPTED = 130
 
 
 def main(argv: Sequence[str]) -> int:
-    module, arguments = "vkiln.bench.run", list(argv)
-    if arguments and arguments[0] in (each.name for each in pkgutil.iter_modules(commands.__path__)):
-        module = f"{commands.__name__}.{arguments.pop(0)}"
+    arguments = list(argv)
+    command = arguments.pop(0) if arguments and arguments[0] in command_names() else "_run"
     try:
-        return int(import_module(module).main(arguments))
+        return int(import_module(f"vkiln.bench.commands.{command}").main(arguments))
     except Error as error:
         print(f"vkiln: {error}", file=sys.stderr)
         return error.exit_status

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from vkiln.bench.case import Case
+    from vkiln.bench.core.case import Case
     from vkiln.runtime.device import Device
     from vkiln.runtime.library import Library
     from vkiln.runtime.work import Work
@@ -55,10 +55,10 @@ def vkiln_benchmark(
     request: pytest.FixtureRequest, benchmark: Any, vkiln_device: Device
 ) -> Callable[..., None]:
     """`vkiln_benchmark(work)` times one run by GPU timestamps. A vkiln.Case is checked first."""
-    from vkiln.bench.benchmark import Trial
-    from vkiln.bench.case import Case, check
-    from vkiln.bench.timing import calibrate, on_device
-    from vkiln.bench.warmup import Warmer
+    from vkiln.bench.core.benchmark import Trial
+    from vkiln.bench.core.case import Case, check
+    from vkiln.bench.core.timing import calibrate, on_device
+    from vkiln.bench.core.warmup import Warmer
     from vkiln.runtime.work import as_work
 
     clock, dev = request.node.stash[_CLOCK], vkiln_device

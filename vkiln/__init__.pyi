@@ -1,7 +1,7 @@
 # The public names, one to a line. Type checkers read this file, and so does __init__.py.
 
-from vkiln.bench.case import Case as Case
-from vkiln.bench.verify.interval import Interval as Interval
+from vkiln.bench.core.case import Case as Case
+from vkiln.bench.core.interval import Interval as Interval
 from vkiln.build_tools.tool import scons_tool as scons_tool
 from vkiln.kernels.conv.host import Conv2d as Conv2d
 from vkiln.kernels.convert.host import Convert as Convert

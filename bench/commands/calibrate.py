@@ -5,11 +5,11 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
 
+from vkiln.bench.core.options import count
+from vkiln.bench.core.tables import Table
 from vkiln.bench.gate import study
 from vkiln.bench.gate.arguments import share
 from vkiln.bench.gate.wording import change_row
-from vkiln.bench.options import count
-from vkiln.bench.tables import Table
 from vkiln.runtime.device import Device
 from vkiln.runtime.errors import ArgumentError
 

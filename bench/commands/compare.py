@@ -7,13 +7,13 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from vkiln.bench import results
-from vkiln.bench.cli import INTERRUPTED
+from vkiln.bench.commands import INTERRUPTED
+from vkiln.bench.core import results
+from vkiln.bench.core.options import count
+from vkiln.bench.core.results import Result
 from vkiln.bench.gate import wording
 from vkiln.bench.gate.arguments import add_threshold
 from vkiln.bench.gate.comparison import Comparison, compare
-from vkiln.bench.options import count
-from vkiln.bench.results import Result
 from vkiln.runtime.errors import ArgumentError
 
 EPILOG = """exit status: 1 for a significant slowdown over the threshold, a missing benchmark or a wrong
@@ -64,8 +64,8 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _libraries(options: Namespace, rest: Sequence[str]) -> int:
+    from vkiln.bench.core.runner import Run
     from vkiln.bench.gate.interleave import ROUNDS, interleave, version  # files need no Vulkan
-    from vkiln.bench.runner import Run
 
     paths = [options.output / name for name in ("old.json", "new.json")] if options.output else []
     for path in paths:

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from vkiln.bench import results
+from vkiln.bench.core import results
 from vkiln.bench.gate.arguments import add_threshold
 from vkiln.bench.gate.comparison import compare, require_one_device
 from vkiln.bench.report import drawing, output

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from vkiln.bench.core.results import Result
 from vkiln.bench.gate.estimate import Estimate, estimate
-from vkiln.bench.results import Result
 from vkiln.runtime.errors import Error
 
 THRESHOLD = 0.05

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scipy.special import stdtr, stdtrit
 
-from vkiln.bench.results import Result
+from vkiln.bench.core.results import Result
 
 INTERLEAVED = "interleaved"  # metadata: results with the same value were measured in pairs, round by round
 # One process cannot show how much processes differ, so a standard deviation is assumed.

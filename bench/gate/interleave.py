@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
-from vkiln.bench.benchmark import Benchmark, Session, Trial
+from vkiln.bench.core.benchmark import Benchmark, Session, Trial
+from vkiln.bench.core.measure import Meter
+from vkiln.bench.core.options import make_parser, parse
+from vkiln.bench.core.plan import plan
+from vkiln.bench.core.progress import progress
+from vkiln.bench.core.runner import Run
 from vkiln.bench.gate.estimate import INTERLEAVED, estimate
-from vkiln.bench.measure import Meter
-from vkiln.bench.options import make_parser, parse
-from vkiln.bench.plan import plan
-from vkiln.bench.progress import progress
-from vkiln.bench.runner import Run
 from vkiln.runtime.device import Device
 from vkiln.runtime.errors import ArgumentError
 from vkiln.runtime.library import Library

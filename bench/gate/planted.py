@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from vkiln.bench.case import Case
-from vkiln.bench.checks import random_words
+from vkiln.bench.core.case import Case
+from vkiln.bench.core.checks import random_words
 from vkiln.kernels.probes.reference import xorshift
 
 # Invocations and steps. One workgroup is bound by latency; the other kernel fills the device.

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from vkiln.bench.core.options import parse
+from vkiln.bench.core.plan import plan
+from vkiln.bench.core.runner import Run, execute, open_session
+from vkiln.bench.core.tables import Row
 from vkiln.bench.gate import planted
 from vkiln.bench.gate.comparison import Change, Comparison, compare
 from vkiln.bench.gate.interleave import interleave, version
 from vkiln.bench.gate.wording import percent
-from vkiln.bench.options import parse
-from vkiln.bench.plan import plan
-from vkiln.bench.runner import Run, execute, open_session
-from vkiln.bench.tables import Row
 from vkiln.runtime import paths
 from vkiln.runtime.errors import Error
 

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from vkiln.bench.core.results import Result
+from vkiln.bench.core.tables import Row, Table, figure
 from vkiln.bench.gate.comparison import Change, Comparison
 from vkiln.bench.gate.estimate import are_paired, processes, typical
-from vkiln.bench.results import Result
-from vkiln.bench.tables import Row, Table, figure
 
 SURROUNDINGS = "commit", "driver", "compilers", "cpu_count", "python_version"
 

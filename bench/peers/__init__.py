@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from importlib import import_module, metadata
 from typing import Any
 
-from vkiln.bench.benchmark import Metadata
+from vkiln.bench.core.benchmark import Metadata
 from vkiln.runtime.errors import UnsupportedError
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from vkiln.bench.benchmark import Session, Trial
-from vkiln.bench.checks import counted, random_words, require_equal
+from vkiln.bench.core.benchmark import Session, Trial
+from vkiln.bench.core.checks import counted, random_words, require_equal
+from vkiln.bench.core.timing import on_host
 from vkiln.bench.peers import find_device, require, version
-from vkiln.bench.timing import on_host
 
 COUNT = """
 RWStructuredBuffer<uint> counter;

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vkiln.bench.benchmark import Sample, Session, Trial
-from vkiln.bench.checks import require_close
+from vkiln.bench.core.benchmark import Sample, Session, Trial
+from vkiln.bench.core.checks import require_close
+from vkiln.bench.core.timing import on_host
 from vkiln.bench.peers import find_device, require, version
-from vkiln.bench.timing import on_host
 from vkiln.runtime.errors import UnsupportedError
 
 # The type, and the error allowed as a share of the largest value. It has room for Winograd and FFT
-# convolutions, and for rounding after each stage of a chain.
+# algorithms, and for rounding after each stage of a chain.
 TYPES = {"f32": ("float32", 1e-3), "f16": ("float16", 1e-2), "bf16": ("bfloat16", 4e-2)}
 
 

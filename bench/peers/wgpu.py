@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vkiln.bench.benchmark import Session, Trial
-from vkiln.bench.checks import counted, random_words, require_equal
+from vkiln.bench.core.benchmark import Session, Trial
+from vkiln.bench.core.checks import counted, random_words, require_equal
+from vkiln.bench.core.timing import on_host
 from vkiln.bench.peers import find_device, require, version
-from vkiln.bench.timing import on_host
 
 COUNT = """
 @group(0) @binding(0) var<storage, read_write> counter: u32;

@@ -1,18 +1,29 @@
 """The charts. Each function gives None where the results hold nothing for it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from vkiln.bench.report.drawing import FAINT, INK, OURS, SERIES, THEIRS, WIDTH, Chart, label, logarithmic
+from vkiln.bench.core import discovery
+from vkiln.bench.core.results import Result, select
+from vkiln.bench.core.tables import figure, micros, times
+from vkiln.bench.report.drawing import (
+    FAINT,
+    INK,
+    OURS,
+    SERIES,
+    THEIRS,
+    WIDTH,
+    Chart,
+    label,
+    logarithmic,
+    plot_lines,
+)
 from vkiln.bench.report.readings import SIZE_AXES, brief, mode, rivalries
-from vkiln.bench.results import Result, select
-from vkiln.bench.tables import figure, micros, times
 
-Lines = Mapping[str, Sequence[tuple[float, float]]]
 MOST_ROWS = 100
 
 
@@ -34,7 +45,7 @@ def dispatch(results: Sequence[Result]) -> Chart | None:
         axes.margins(x=0.12)
         axes.set_xlabel("µs per dispatch, host work included; lower is better")
 
-    return Chart("What one dispatch costs", draw) if tiny else None
+    return Chart("What one dispatch costs", draw, section="dispatch") if tiny else None
 
 
 def length(results: Sequence[Result]) -> Chart | None:
@@ -53,12 +64,14 @@ def length(results: Sequence[Result]) -> Chart | None:
     lines_shown = {name: points for name, points in lines.items() if len(points) > 1}
 
     def draw(axes: Axes) -> None:
-        _plot(axes, lines_shown, "kernel length: µs per dispatch in the fastest mode", "speed-up over sync")
+        plot_lines(
+            axes, lines_shown, "kernel length: µs per dispatch in the fastest mode", "speed-up over sync"
+        )
         axes.axhline(1, color=FAINT, linewidth=1)
         logarithmic(axes, "x")
         logarithmic(axes, "y", "×", (1, 1.5, 2, 3, 5, 7))
 
-    return Chart("Where async stops mattering", draw) if lines_shown else None
+    return Chart("Where async stops mattering", draw, section="dispatch") if lines_shown else None
 
 
 def roofline(results: Sequence[Result]) -> Chart | None:
@@ -99,7 +112,7 @@ def roofline(results: Sequence[Result]) -> Chart | None:
         slope = f"the slope is the copy ceiling, {figure(bandwidth * 1e3)} GB/s"
         axes.set(xlabel=f"FLOP per byte; {slope}", ylabel="TFLOP/s")
 
-    return Chart("Kernels under the measured ceilings", draw, 4.2, 1.2 * WIDTH)
+    return Chart("Kernels under the measured ceilings", draw, 4.2, 1.2 * WIDTH, "roofline")
 
 
 def peers(results: Sequence[Result]) -> Chart | None:
@@ -124,7 +137,7 @@ def peers(results: Sequence[Result]) -> Chart | None:
         axes.set_xlim(min(speeds) / 1.3, max(speeds) * 1.3)
         axes.set_xlabel("vkiln's speed over the peer's; right of 1× is faster")
 
-    return Chart("Speed beside peers", draw, 0.8 + 0.26 * len(shown), 1.7 * WIDTH) if shown else None
+    return Chart("Speed beside peers", draw, 0.8 + 0.26 * len(shown), 1.7 * WIDTH, "peers") if shown else None
 
 
 def transfer(results: Sequence[Result]) -> Chart | None:
@@ -135,42 +148,23 @@ def transfer(results: Sequence[Result]) -> Chart | None:
             lines[name].append((each.bytes / 1024, each.bytes / each.seconds / 1e9))
 
     def draw(axes: Axes) -> None:
-        _plot(axes, lines, "KiB in one transfer", "GB/s")
+        plot_lines(axes, lines, "KiB in one transfer", "GB/s")
         logarithmic(axes, "x")
 
-    return Chart("Transfer rate against size", draw) if lines else None
+    return Chart("Transfer rate against size", draw, section="memory") if lines else None
 
 
-def chain(results: Sequence[Result]) -> Chart | None:
-    lines = defaultdict(list)
-    for each in select(results, "postops"):
-        if "stages" in each.axes:
-            name = brief(each.axes, without={"problem", "stages"})
-            lines[name].append((int(each.axes["stages"]), each.seconds * 1e6))
-    lines_shown = {name: points for name, points in lines.items() if len(points) > 1}
-
-    def draw(axes: Axes) -> None:
-        _plot(axes, lines_shown, "stages in the chain", "µs")
-        axes.set_ylim(bottom=0)
-
-    return Chart("Post-op time against chain length", draw) if lines_shown else None
-
-
+_OF_OPERATORS = [
+    make for each in discovery.modules("report").values() for make in getattr(each, "CHARTS", [])
+]
 CHARTS: dict[str, Callable[[Sequence[Result]], Chart | None]] = {
     make.__name__: make
-    for make in (dispatch, roofline, length, peers, chain, transfer)  # the best first
+    for make in (dispatch, roofline, length, peers, *_OF_OPERATORS, transfer)  # the best first
 }
 
 
 def _rate(result: Result) -> float:
     return result.flops / result.seconds / 1e12
-
-
-def _plot(axes: Axes, lines: Lines, across: str, up: str) -> None:
-    for name, points in lines.items():
-        axes.plot(*zip(*sorted(points), strict=True), marker="o", label=label(name))
-    axes.set(xlabel=across, ylabel=up)
-    axes.legend()
 
 
 def _name_rows(axes: Axes, names: Sequence[str]) -> None:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from vkiln.bench.core import discovery
+from vkiln.bench.core.results import Result, select
+from vkiln.bench.core.tables import Row, Table, all_tables, figure, mean_row, micros, spread, times
 from vkiln.bench.gate import wording
 from vkiln.bench.gate.comparison import Comparison
 from vkiln.bench.report import readings
-from vkiln.bench.results import Result, select
-from vkiln.bench.suites import dispatch
-from vkiln.bench.tables import Row, Table, all_tables, figure, mean_row, micros, spread, times
 
 SOFTWARE = "This is a software device: it runs on the CPU, and its times say nothing about a GPU."
 FACTS = "driver", "commit", "compilers", "python_version"
@@ -79,6 +79,9 @@ class Report:
             widest = max(self.rivalries, key=lambda each: len(each.pairs))
             over = f", over {len(widest.pairs)} problems" if len(widest.pairs) > 1 else ""
             yield Highlight(f"{widest.speed:.2f}", "×", f"{widest.peer}'s speed in {widest.job}{over}")
+        for addition in discovery.modules("report").values():
+            if hasattr(addition, "highlights"):
+                yield from addition.highlights(self.results)
 
     @cached_property
     def placings(self) -> list[readings.Placing]:
@@ -97,7 +100,7 @@ class Report:
         return readings.variants(self.results)
 
     def dispatch_tables(self) -> list[Table]:
-        return [table for table in dispatch.tables(self.results) if table.rows]
+        return [table for table in discovery.module("suite", "dispatch").tables(self.results) if table.rows]
 
     def roofline_table(self) -> Table:
         rows = [

@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -49,6 +49,7 @@ class Chart:
     draw: Callable[[Axes], None]
     height: float = 3.9
     width: float = WIDTH
+    section: str = "operators"  # the id of a section in page.html.j2
 
 
 def inline_svg(chart: Chart) -> str:
@@ -86,6 +87,13 @@ def label(text: str, most: int = 56) -> str:
     """Text from a results file, fit for a chart. Legends would hide a label that starts with `_`."""
     text = re.sub(r"^_", " _", printable(text))
     return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def plot_lines(axes: Axes, lines: Mapping[str, Sequence[tuple[float, float]]], across: str, up: str) -> None:
+    for name, points in lines.items():
+        axes.plot(*zip(*sorted(points), strict=True), marker="o", label=label(name))
+    axes.set(xlabel=across, ylabel=up)
+    axes.legend()
 
 
 def logarithmic(axes: Axes, name: str, unit: str = "", steps: Sequence[float] = (1,)) -> None:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from vkiln.bench.core.tables import Table
 from vkiln.bench.gate import wording
 from vkiln.bench.gate.comparison import Comparison
 from vkiln.bench.report.content import Report, grid
 from vkiln.bench.report.output import SIGNATURE
-from vkiln.bench.tables import Table
 
 TABLE_ROOM = 5500  # characters: the ten tables at most then fit a GitHub comment, which takes 65,536
 MOST_CHARACTERS = 300

@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from vkiln.bench import tables
+from vkiln.bench.core import tables
 from vkiln.bench.gate import wording
 from vkiln.bench.report.charts import CHARTS
 from vkiln.bench.report.content import Report, grid
@@ -38,6 +38,7 @@ def page(report: Report) -> str:
         report=report,
         signature=SIGNATURE,
         charts={name: (chart.title, Markup(inline_svg(chart))) for name, chart in charts.items()},
+        charts_in=lambda section: [name for name, chart in charts.items() if chart.section == section],
         limit=limit,
         place=place,
         grid=grid,

@@ -1,12 +1,15 @@
 """What the results say, worked out once for the charts and for the text."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from statistics import geometric_mean
+from typing import Any
 
-from vkiln.bench.benchmark import Axes
-from vkiln.bench.results import Result, peers_of, select, share_of_ceiling
+from vkiln.bench.core import discovery
+from vkiln.bench.core.benchmark import Axes
+from vkiln.bench.core.results import Result, peers_of, select, share_of_ceiling
 
 SIZE_AXES = {"problem", "size", "bytes", "batch", "width", "steps", "variants"}
 # Benchmarks that differ only in these do the same job in different ways.
@@ -77,7 +80,7 @@ def shares(placed: Iterable[Placing]) -> dict[str, float]:
     kinds = defaultdict(list)
     for each in placed:
         if "tile" not in each.result.axes:
-            kind = brief(each.result.axes, without=SIZE_AXES | {"stages"})
+            kind = brief(each.result.axes, without=SIZE_AXES.union(*_from_operators("SERIES_AXES")))
             kinds[f"{each.result.suite} {kind}"].append(each.share)
     return dict(sorted(((kind, geometric_mean(of)) for kind, of in kinds.items()), key=lambda item: -item[1]))
 
@@ -103,15 +106,13 @@ def _by_label(ways: Sequence[Result]) -> dict[str, Result]:
 
 
 def brief(axes: Axes, without: set[str]) -> str:
-    """Axis values in few words, such as `f16 bias mul+relu nhwc`."""
+    """Axis values in few words, such as `f16 nhwc glsl`."""
     words = []
     for axis, value in axes.items():
         if axis in without or value in ("none", "auto"):
             continue
-        if axis == "post_ops":
-            words.append("+".join(stage.partition(":")[0] for stage in str(value).split("+")))
-        elif axis == "bias":
-            words.append(axis)
+        if shorten := _axis_labels().get(axis):
+            words.append(shorten(str(value)))
         else:
             needs_name = isinstance(value, int) or axis in ("cache", "pipeline_cache")
             words.append(f"{axis}={value}" if needs_name else str(value))
@@ -121,3 +122,12 @@ def brief(axes: Axes, without: set[str]) -> str:
 def mode(result: Result) -> str:
     """A dispatch benchmark's way of submitting."""
     return f"async, depth {result.axes['depth']}" if "depth" in result.axes else str(result.axes["mode"])
+
+
+@cache
+def _axis_labels() -> dict[str, Callable[[str], str]]:
+    return {axis: shorten for labels in _from_operators("AXIS_LABELS") for axis, shorten in labels.items()}
+
+
+def _from_operators(name: str) -> list[Any]:
+    return [getattr(each, name) for each in discovery.modules("report").values() if hasattr(each, name)]

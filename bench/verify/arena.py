@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vkiln.bench.case import Arrays
+from vkiln.bench.core.case import Arrays
 from vkiln.runtime.driver.commands import Command, Dispatch, Replay
 from vkiln.runtime.driver.descriptors import Bindings
 from vkiln.runtime.spirv.binary import Binary

@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 import vkiln
+from vkiln.bench.core import discovery
 from vkiln.bench.verify import coverage, report
 from vkiln.bench.verify.report import Result
 from vkiln.bench.verify.sweep import FAMILIES, Entry, Selection, pairwise, stand_ins
@@ -25,15 +26,6 @@ from vkiln.runtime.library import Shader
 
 if TYPE_CHECKING:
     from vkiln.runtime.device import Device
-
-TARGETS = f"""\
-A TARGET is a built-in family ({", ".join(FAMILIES)}; default: all), a Python file
-of your own cases, a benchdnn descriptor such as mb2ic16ih14oc32kh5ph2, or a shape such as
-2x16x8x8 for a chain alone. These apply to the descriptors and shapes after them:
-
-  --dt=f32|f16|bf16|u8:s8:s32|…  --stag=nchw|nhwc  --mb=N  --attr-post-ops=CHAIN
-  --bia-dt=f32|s32|undef  --impl=opencl|glsl|matrix  --tile=TEXT  --reset  --batch=FILE
-"""
 
 
 def main(argv: Sequence[str]) -> int:
@@ -50,7 +42,7 @@ def _parser() -> argparse.ArgumentParser:
         prog=_program(),
         usage="%(prog)s [options] [TARGET …]",
         description=__doc__,
-        epilog=TARGETS,
+        epilog=_targets(),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
@@ -74,6 +66,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("-v", "--verbose", action="store_true", help="print every case")
     return parser
+
+
+def _targets() -> str:
+    families = f"A TARGET is a built-in family ({', '.join(FAMILIES)}; default: all)"
+    problems = [notation.HELP for notation in discovery.modules("notation").values()]
+    return ", ".join([families, "a Python file\nof your own cases", "\nOr ".join(problems)])
 
 
 def _program() -> str:

@@ -3,20 +3,18 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from pathlib import Path
 
-from vkiln.bench.batch import Spec, expand
-from vkiln.bench.case import Case, CaseError, load_cases
-from vkiln.bench.descriptors import DescriptorError, Problem
-from vkiln.bench.specs import spec_case
+from vkiln.bench.core import discovery
+from vkiln.bench.core.case import Case, CaseError, load_cases
 from vkiln.kernels.launch import open_library
 from vkiln.runtime.errors import suggest
 from vkiln.runtime.library import Library
 
-FAMILIES = {path.stem: path for path in sorted((Path(__file__).parent.parent / "cases").glob("[!_]*.py"))}
+FAMILIES = discovery.files("cases")
 DESCRIPTORS = "descriptors"
 
 Pair = tuple[str, frozenset[tuple[str, object]]]
@@ -63,9 +61,9 @@ class Selection:
             if re.fullmatch("[a-zA-Z_]+", word) and not self.words[self.words.index(word) - 1].startswith(
                 "-"
             ):
-                raise DescriptorError(f"There is no family of cases {word!r}.{suggest(word, FAMILIES)}")
-        for spec in expand(problems):
-            found += [Entry(DESCRIPTORS, spec_case(one)) for one in _implementations(spec, library)]
+                raise CaseError(f"There is no family of cases {word!r}.{suggest(word, FAMILIES)}")
+        for notation in discovery.notations_for(problems):
+            found += [Entry(DESCRIPTORS, case) for case in notation.cases(problems, library)]
         if self.case is not None:
             found = [entry for entry in found if entry.case.name == self.case]
         if not found:
@@ -78,20 +76,6 @@ class Selection:
 
 def _is_file(word: str) -> bool:
     return word.lower().endswith(".py") and not word.startswith("-")
-
-
-def _implementations(spec: Spec, library: Library | None) -> Iterator[Spec]:
-    """The one that it names, or else each that is built for its type."""
-    built, family = open_library(library), "conv_" if isinstance(spec.problem, Problem) else "postops_"
-    names = [
-        name
-        for name in ("opencl", "glsl", "matrix")
-        if family + name in built.kernels and spec.dtype in built.axes(family + name)["dtype"]
-    ]
-    if spec.impl or spec.tile or not names:
-        yield spec
-    else:
-        yield from (replace(spec, impl=name) for name in names)
 
 
 def _covering(entries: Sequence[Entry], among: Iterable[int], wanted: set[Pair]) -> list[int]:

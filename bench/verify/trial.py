@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from vkiln.bench.case import Case, CaseError, WrongResultError, mismatch
+from vkiln.bench.core.case import Case, CaseError, WrongResultError, mismatch
+from vkiln.bench.core.data import Data
+from vkiln.bench.core.interval import Interval, spelled
 from vkiln.bench.verify.arena import Arena
-from vkiln.bench.verify.data import Data
-from vkiln.bench.verify.interval import Interval, spelled
 from vkiln.runtime.errors import ArgumentError, Error, UnsupportedError
 from vkiln.runtime.library import Library
 

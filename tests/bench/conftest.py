@@ -4,7 +4,7 @@ import numpy as np
 import pyperf
 import pytest
 
-from vkiln.bench.results import Result
+from vkiln.bench.core.results import Result
 
 
 @pytest.fixture(scope="session")

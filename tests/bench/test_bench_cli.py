@@ -10,13 +10,13 @@ import time
 import pyperf
 import pytest
 
-from vkiln.bench import results
 from vkiln.bench.cli import main
+from vkiln.bench.core import results
 
 CASES = """
 import os, pathlib, time
 import numpy as np
-from vkiln.bench.case import Case
+from vkiln import Case
 from vkiln.runtime.driver.errors import DeviceLostError
 
 def lose(source):

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vkiln.bench import batch
-from vkiln.bench.batch import Spec, expand
-from vkiln.bench.descriptors import Axis, DescriptorError, Problem, parse
+from vkiln.bench.ops.conv import batch
+from vkiln.bench.ops.conv.batch import Spec, expand
+from vkiln.bench.ops.conv.descriptors import Axis, ConvDescriptor, DescriptorError, parse
 
 SMALL = "ic8ih10oc8kh3"
 
@@ -61,7 +61,9 @@ def test_a_bad_descriptor_names_its_cause(text, cause):
 
 sizes = st.integers(1, 20)
 axes = st.builds(Axis, sizes, sizes, sizes, sizes, st.integers(-3, 5), st.integers(0, 3))
-problems = st.builds(lambda g, mb, i, o, h, w: Problem(mb, g * i, g * o, h, w, g), *[sizes] * 4, axes, axes)
+problems = st.builds(
+    lambda g, mb, i, o, h, w: ConvDescriptor(mb, g * i, g * o, h, w, g), *[sizes] * 4, axes, axes
+)
 
 
 @given(axes)

@@ -12,15 +12,14 @@ from hypothesis import strategies as st
 from PIL import Image
 from safetensors.numpy import save_file
 
-from vkiln.bench import options
-from vkiln.bench.benchmark import Session
-from vkiln.bench.case import WrongResultError
-from vkiln.bench.checks import require_close
-from vkiln.bench.measure import Meter
-from vkiln.bench.plan import plan
-from vkiln.bench.resnet import layers, network, photo, reference, weights
-from vkiln.bench.suites import resnet
-from vkiln.bench.tables import all_tables
+from vkiln.bench.core import options
+from vkiln.bench.core.benchmark import Session
+from vkiln.bench.core.case import WrongResultError
+from vkiln.bench.core.checks import require_close
+from vkiln.bench.core.measure import Meter
+from vkiln.bench.core.plan import plan
+from vkiln.bench.core.tables import all_tables
+from vkiln.bench.ops.resnet import layers, network, photo, reference, suite, weights
 from vkiln.runtime.errors import ArgumentError
 
 # From timm 1.0.32's own model in PyTorch, for the photograph's centre.
@@ -78,23 +77,23 @@ def test_a_network_without_one_shortcut_fails_the_check(session, monkeypatch):
         folded = layers.fold(tensors)
         return [replace(each, shortcut=None) if each.name == "layer3.1.conv2" else each for each in folded]
 
-    monkeypatch.setattr(resnet, "fold", broken)
+    monkeypatch.setattr(suite, "fold", broken)
     (benchmark,) = plan(session("--image-size=32", "-k", "batch=1 *=sync"))
     with pytest.raises(WrongResultError, match="of the largest value"):
         benchmark.prepare().check()
 
 
 def test_no_image_of_a_batch_passes_for_another(public):
-    logits = reference.logits(public, photo.crops(count=32, size=resnet.SMALL_SIZE))
+    logits = reference.logits(public, photo.crops(count=32, size=suite.SMALL_SIZE))
     distances = np.abs(logits[:, None] - logits).max(2)[~np.eye(32, dtype=bool)]
-    assert distances.min() > 4 * resnet.TOLERANCE * np.abs(logits).max()
+    assert distances.min() > 4 * suite.TOLERANCE * np.abs(logits).max()
 
 
 def test_the_network_takes_any_size_and_keeps_its_input(dev, public):
     images = photo.crops(count=2, size=45)[:, :33]
     on_device = dev.array(images)
     logits = network.ResNet18(dev, layers.fold(public))(on_device)
-    require_close(logits, reference.logits(public, images), resnet.TOLERANCE)
+    require_close(logits, reference.logits(public, images), suite.TOLERANCE)
     assert np.array_equal(on_device, images)
 
 

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vkiln.bench import results
-from vkiln.bench.conv_sets import FIVE_BY_FIVE
-from vkiln.bench.results import Result, ResultsError, share_of_ceiling
-from vkiln.bench.tables import all_tables, figure
+from vkiln.bench.core import results
+from vkiln.bench.core.results import Result, ResultsError, share_of_ceiling
+from vkiln.bench.core.tables import all_tables, figure
+from vkiln.bench.ops.conv.problem_sets import FIVE_BY_FIVE
 
 SAMPLE = Path(__file__).with_name("results-format-1.json")
 
@@ -118,5 +118,7 @@ def test_a_path_that_cannot_be_written_is_refused_before_the_run():
 
 
 def test_tables_of_stored_results_need_no_vulkan():
-    script = "import sys; from vkiln.bench.plan import *; [*map(suite, suite_names())]; print(*sys.modules)"
+    script = (
+        "import sys; from vkiln.bench.core.discovery import modules; modules('suite'); print(*sys.modules)"
+    )
     assert "vulkan" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()

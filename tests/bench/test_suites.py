@@ -9,15 +9,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from vkiln.bench import conv_sets, options, peers, warmup, workload
-from vkiln.bench.benchmark import Benchmark, Sample, Session, Trial
-from vkiln.bench.case import WrongResultError
-from vkiln.bench.checks import counted, require_close, require_equal
-from vkiln.bench.measure import Meter, Untimed
-from vkiln.bench.plan import plan
-from vkiln.bench.results import select
-from vkiln.bench.tables import all_tables
-from vkiln.bench.timing import calibrate
+from vkiln.bench import peers
+from vkiln.bench.core import options, warmup
+from vkiln.bench.core.benchmark import Benchmark, Sample, Session, Trial
+from vkiln.bench.core.case import WrongResultError
+from vkiln.bench.core.checks import counted, require_close, require_equal
+from vkiln.bench.core.measure import Meter, Untimed
+from vkiln.bench.core.plan import plan
+from vkiln.bench.core.results import select
+from vkiln.bench.core.tables import all_tables
+from vkiln.bench.core.timing import calibrate
+from vkiln.bench.ops.conv import problem_sets, workload
 from vkiln.kernels.probes.reference import xorshift
 
 TINY = "mb1ic8ih8oc8kh3ph1"
@@ -44,7 +46,7 @@ def measure(session, benchmarks=None):
         ("transfer --only bytes=262144", 6, "overlapped"),
         ("postops --only stages=2 --only impl=glsl", 2, "unfused µs"),
         ("postops --attr-post-ops=exp 1x3x4x5 --cold", 1, "cache cold"),
-        (f"--dt=f16 --stag=nhwc --impl=glsl --attr-post-ops={conv_sets.CHAIN} {TINY}", 1, "TFLOP/s"),
+        (f"--dt=f16 --stag=nhwc --impl=glsl --attr-post-ops={problem_sets.CHAIN} {TINY}", 1, "TFLOP/s"),
         ("startup --only impl=glsl -k compiled*cold", 1, "pipeline_cache"),
     ],
 )
@@ -103,7 +105,7 @@ def test_peers_that_are_missing_or_wrong_are_reported_and_never_timed(session, m
 @pytest.mark.parametrize(
     ("package", "line"),
     [
-        ("torch", f"--stag=nhwc --attr-post-ops={conv_sets.CHAIN} ic4ih9oc6oh5kh4sh2 -k peer=PyTorch"),
+        ("torch", f"--stag=nhwc --attr-post-ops={problem_sets.CHAIN} ic4ih9oc6oh5kh4sh2 -k peer=PyTorch"),
         ("ncnn", "mb1ic4ih9iw7oc8kh3kw2sh2ph1 -k peer=ncnn"),
         ("slangpy", "dispatch transfer --only bytes=1024 -k peer=slangpy"),
         ("wgpu", "dispatch transfer --only bytes=1024 -k peer=wgpu"),

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vkiln.bench.cli import main
+from vkiln.bench.core.results import Result
 from vkiln.bench.gate.arguments import share
-from vkiln.bench.results import Result
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from vkiln.bench import checks, results
-from vkiln.bench.benchmark import Sample
 from vkiln.bench.cli import main
+from vkiln.bench.core import checks, results
+from vkiln.bench.core.benchmark import Sample
 from vkiln.build_tools.builder import Build
 from vkiln.build_tools.options import Options
 

@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ml_dtypes import bfloat16
 
-from vkiln.bench.verify.bounds import summed, through_chain
-from vkiln.bench.verify.chains import BLUNT, GENTLE
-from vkiln.bench.verify.data import Data
-from vkiln.bench.verify.interval import Interval
+from vkiln.bench.core.data import Data
+from vkiln.bench.core.interval import Interval
+from vkiln.bench.ops.common.chain_bounds import through_chain
+from vkiln.bench.ops.common.chains import BLUNT, GENTLE
+from vkiln.bench.verify.bounds import summed
 from vkiln.kernels.postops.reference import BINARY, ELTWISE, parse, post_ops
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -6,9 +6,9 @@ from itertools import count
 import numpy as np
 import pytest
 
-from vkiln.bench.batch import expand
-from vkiln.bench.case import Case, WrongResultError, check
-from vkiln.bench.specs import spec_case
+from vkiln.bench.core.case import Case, WrongResultError, check
+from vkiln.bench.ops.conv.batch import expand
+from vkiln.bench.ops.conv.specs import spec_case
 from vkiln.bench.verify.trial import examine
 from vkiln.build_tools.compiler import compile_glsl
 from vkiln.runtime.errors import UnsupportedError

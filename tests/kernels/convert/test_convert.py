@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from ml_dtypes import bfloat16
 
 import vkiln
-from vkiln.bench.cases.convert import case
+from vkiln.bench.ops.convert.cases import case
 from vkiln.bench.verify.trial import examine
 from vkiln.kernels.convert.reference import convert
 

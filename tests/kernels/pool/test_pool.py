@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import vkiln
-from vkiln.bench.cases.pool import case
+from vkiln.bench.ops.pool.cases import case
 from vkiln.bench.verify.trial import examine
 from vkiln.kernels.pool.reference import pool2d
 

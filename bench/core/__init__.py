@@ -1,0 +1,1 @@
+"""What the rest of bench builds on: cases, benchmarks, measuring and results. It names no operator."""

@@ -1,0 +1,203 @@
+"""A case: all it takes to check a kernel and to time it. Built-in and users' kernels both come this way."""
+
+import runpy
+import sys
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from vkiln.bench.core.data import KINDS, Data
+from vkiln.bench.core.interval import Interval, spelled
+from vkiln.runtime.dtypes import as_dtype
+from vkiln.runtime.errors import Error, suggest
+from vkiln.runtime.library import Library
+from vkiln.runtime.work import Work, as_work
+
+if TYPE_CHECKING:
+    from vkiln.runtime.device import Device
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+class CaseError(Error):
+    """A case, or the file that holds it, cannot be used."""
+
+
+class WrongResultError(Error):
+    """A kernel's output is not what its reference allows."""
+
+    exit_status = 1
+
+
+@dataclass(frozen=True)
+class Case:
+    """One problem for one kernel. See docs/verify.md."""
+
+    name: str
+    inputs: Callable[[Data], Arrays]
+    """Makes the input arrays, by name."""
+    outputs: Mapping[str, tuple[int | tuple[int, ...], DTypeLike]]
+    """Each output's shape and type. One that is also an input is updated in place."""
+    bind: Callable[..., Any]
+    """`bind(dev, library, **device_arrays)` gives the work to run."""
+    reference: Callable[..., Any]
+    """`reference(**inputs)` gives an array or an Interval; for several outputs, a dictionary of them."""
+    tolerance: float | None = None
+    """For a reference of plain arrays: the error allowed, as a share of |value| + the median |value|."""
+    flops: float | None = None
+    bytes: int | None = None
+    library: str | Path | None = None
+    """The folder that is opened for `bind` unless the caller gives another library."""
+    data: Sequence[str] = KINDS
+    """The kinds of input that the kernel must get right."""
+    repeatable: bool = True
+    """Whether every run gives the same bits. Not so for a sum made with float atomics."""
+    stateful: bool = False
+    """Whether the work changes something of its own, such as weights, so that each run needs a new bind."""
+    axes: Mapping[str, object] = field(default_factory=dict)
+    """The default sweep picks cases until every pair of these values has been run."""
+    arguments: Sequence[str] = ()
+    """What to give `verify` to run this case alone, if there is a better way than its file and name."""
+
+    def __post_init__(self) -> None:
+        if not self.outputs or not self.data:
+            raise CaseError(f"Case {self.name!r} checks nothing: it needs an output and a kind of data.")
+        for kind in self.data:
+            if kind not in KINDS:
+                raise CaseError(f"Case {self.name!r} asks for unknown data {kind!r}.{suggest(kind, KINDS)}")
+
+    def work(self, dev: "Device", library: Library | None, arrays: Mapping[str, Any]) -> Work:
+        if library is None and self.library is not None:
+            library = Library(self.library)
+        with blaming("Its bind"):
+            return as_work(self.bind(dev, library, **arrays))
+
+    def contents(self, data: Data) -> dict[str, NDArray[Any]]:
+        with blaming("Its inputs"):
+            return {name: np.asarray(array) for name, array in self.inputs(data).items()}
+
+    def poisoned(self, byte: int = 0xFF) -> dict[str, NDArray[Any]]:
+        """The outputs, filled with a byte. 0xFF is NaN in every floating-point type."""
+        outputs = {name: np.empty(shape, as_dtype(dtype)) for name, (shape, dtype) in self.outputs.items()}
+        for output in outputs.values():
+            output.reshape(-1).view(np.uint8).fill(byte)
+        return outputs
+
+    def expected(self, inputs: Arrays, exact: bool = False) -> dict[str, Interval]:
+        """What each output may hold. With `exact`, an output of whole numbers is allowed no error."""
+        with np.errstate(all="ignore"), blaming("Its reference"):
+            results = self.reference(**{name: array.copy() for name, array in inputs.items()})
+            if not isinstance(results, Mapping):
+                results = {next(iter(self.outputs)): results}
+            if set(results) != set(self.outputs):
+                raise CaseError(f"The reference of {self.name!r} gives {[*results]}, not {[*self.outputs]}.")
+            return {name: self._allowed(name, result, exact) for name, result in results.items()}
+
+    def _allowed(self, name: str, result: Any, exact: bool) -> Interval:
+        shape, dtype = self.outputs[name][0], as_dtype(self.outputs[name][1])
+        found = np.shape(result.low if isinstance(result, Interval) else result)
+        if found != np.broadcast_shapes(shape):
+            raise CaseError(f"The reference of {self.name!r} gives {name} the shape {found}, not {shape}.")
+        if isinstance(result, Interval):
+            return result.stored(dtype)
+        value = np.asarray(result)
+        if value.dtype == dtype and value.dtype.kind in "iu" and not self.tolerance:
+            return Interval(value, value, np.zeros(found, bool))  # As they are: f64 would round 64-bit ones.
+        value = value.astype(np.float64)
+        tolerance = _default_tolerance(dtype) if self.tolerance is None else self.tolerance
+        if exact and np.array_equal(value, np.rint(value)):
+            tolerance = 0
+        return Interval.around(value, tolerance * (np.abs(value) + _typical_size(value))).stored(dtype)
+
+
+@dataclass(frozen=True)
+class Checked:
+    """Work that gave the right answer on random data, ready to be timed."""
+
+    work: Work
+    arrays: Mapping[str, Any]
+    inputs: Arrays
+    expected: Mapping[str, Interval]
+
+
+def check(case: Case, dev: "Device", library: Library | None = None) -> Checked:
+    """Run `case` once on random data. Raises WrongResultError, or UnsupportedError if the device cannot."""
+    inputs = case.contents(Data("random"))
+    arrays = {name: dev.array(array) for name, array in (case.poisoned() | inputs).items()}
+    work = case.work(dev, library, arrays)
+    dev.run(work)
+    expected = case.expected(inputs)
+    for name, allowed in expected.items():
+        if fault := mismatch(name, np.asarray(arrays[name]), allowed):
+            raise WrongResultError(f"{case.name}: {fault}")
+    return Checked(work, arrays, inputs, expected)
+
+
+def mismatch(name: str, values: NDArray[Any], allowed: Interval) -> str | None:
+    """Say where `values` leave `allowed`, if they do."""
+    with np.errstate(invalid="ignore"):
+        wrong = ~allowed.holds(values)
+    if not wrong.any():
+        return None
+    index = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
+    return (
+        f"{wrong.sum()} of {wrong.size} values are wrong. "
+        f"{name}{list(index)} is {spelled(values[index])}; expected {allowed.describe(index)}."
+    )
+
+
+def load_cases(path: Path, library: Library | None = None) -> list[Case]:
+    """Run a case file and return its `cases`: a list, or a function of the library that gives them."""
+    if not path.is_file():
+        raise CaseError(f"There is no case file {path}.")
+    with blaming(str(path)), _importing_from(path.resolve().parent):
+        found = runpy.run_path(str(path.resolve())).get("cases", [])
+        cases = list(found(library) if callable(found) else found)
+    if not all(isinstance(case, Case) for case in cases):
+        raise CaseError(f"`cases` in {path} holds something that is not a Case.")
+    if twice := [name for name, count in Counter(case.name for case in cases).items() if count > 1]:
+        raise CaseError(f"{path} has more than one case named {twice[0]!r}.")
+    return cases
+
+
+@contextmanager
+def blaming(what: str) -> Iterator[None]:
+    """Turn a slip in a case's own code into an error that says where it is."""
+    try:
+        yield
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        frame = next((f for f in reversed(frames) if "site-packages" not in f.filename), frames[-1])
+        place = "" if isinstance(error, SyntaxError) else f" at {frame.filename}:{frame.lineno}"
+        raise CaseError(f"{what} raised {type(error).__name__}{place}: {error}") from error
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """Let a case file import the modules beside it, as a script can."""
+    sys.path.append(str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+
+
+def _default_tolerance(dtype: DTypeLike) -> float:
+    if np.dtype(dtype).kind in "iu":
+        return 0
+    return float(np.spacing(np.ones((), dtype))) * (128 if np.dtype(dtype).itemsize >= 4 else 2)
+
+
+def _typical_size(values: NDArray[np.float64]) -> float:
+    """The median, which a few huge values cannot inflate as they would a mean."""
+    sizes = np.abs(values[np.isfinite(values)])
+    return float(np.median(sizes)) if sizes.size else 0.0

@@ -1,0 +1,156 @@
+"""Measures benchmarks in this process: prepare, check, calibrate, warm up, sample."""
+
+import json
+import os
+import statistics
+from collections import deque
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+
+import pyperf
+
+from vkiln.bench.core import ceilings
+from vkiln.bench.core.benchmark import Benchmark, Session, Trial
+from vkiln.bench.core.provenance import provenance
+from vkiln.bench.core.results import Result
+from vkiln.bench.core.timing import calibrate
+from vkiln.bench.core.warmup import Warmer
+from vkiln.runtime.driver.errors import DeviceLostError
+from vkiln.runtime.errors import Error, UnsupportedError
+
+THREADS = min(os.cpu_count() or 1, 16)
+MOST_BYTES_AT_ONCE = 4 << 30
+
+
+@dataclass(frozen=True)
+class Untimed:
+    """Why a benchmark has no result. The exit status is 0 for a skip, and for any fault of a peer."""
+
+    name: str
+    reason: str
+    exit_status: int = 0
+
+
+class Meter:
+    """`earlier` holds the results of the run's first process, which checked and calibrated them."""
+
+    def __init__(self, session: Session, earlier: Mapping[str, Result]) -> None:
+        self._session = session
+        self._earlier = earlier
+        self._provenance = provenance(session)
+
+    def measure(self, pending: deque[Benchmark], threads: int = THREADS) -> Iterator[Result | Untimed]:
+        """Yield an outcome for each benchmark, in order. With one thread, each is prepared in its turn."""
+        room = min(self._session.dev.info.memory // 16, MOST_BYTES_AT_ONCE) if threads > 1 else -1
+        with ThreadPoolExecutor(threads) as pool:
+            while pending:
+                # Pipelines and references are made side by side, but never while something is timed.
+                group = _take_group(pending, threads, room)
+                ready = {
+                    each.name: pool.submit(self._prepare, each) for each in filter(_is_concurrent, group)
+                }
+                wait(ready.values())
+                for benchmark in group:
+                    yield self._outcome(benchmark, ready.pop(benchmark.name, None))
+
+    def _outcome(self, benchmark: Benchmark, ready: Future[Trial] | None) -> Result | Untimed:
+        try:
+            return self.sample(benchmark, ready.result() if ready else self._prepare(benchmark))
+        except DeviceLostError:
+            raise
+        except UnsupportedError as error:
+            return Untimed(benchmark.name, f"skipped: {error}")
+        except Error as error:
+            return Untimed(benchmark.name, f"failed: {error}", 0 if benchmark.peer else error.exit_status)
+        except Exception as error:
+            if not benchmark.peer:
+                raise
+            return Untimed(benchmark.name, f"failed: {error!r}")
+
+    def _prepare(self, benchmark: Benchmark) -> Trial:
+        trial = benchmark.prepare()
+        if benchmark.name not in self._earlier:
+            trial.check()
+        elif _hashes(trial) != self._earlier[benchmark.name].shaders:
+            raise Error("its shaders were rebuilt during the run")
+        return trial
+
+    def sample(self, benchmark: Benchmark, trial: Trial) -> Result:
+        """Time a trial that has been checked."""
+        if not (benchmark.slow or self._session.small):
+            (self._warmer or Warmer(lambda: trial.time(1).seconds)).warm()
+        evicts = benchmark.axes.get("cache") == "cold" and benchmark.clock == "device"
+        loops = 1 if benchmark.slow or evicts else self._loops(benchmark, trial)
+        warmups = [] if benchmark.slow else [trial.time(loops)]
+        samples = []
+        for _ in range(1 if benchmark.slow else self._session.options.samples):
+            if evicts:
+                self._eviction.time(1)
+            samples.append(trial.time(loops))
+
+        operations = loops * trial.inner
+        described = ("suite", "name", "flops", "bytes", "ceiling", "peer", "precision", "clock", "cache")
+        metadata = {
+            **self._provenance,
+            **trial.metadata,
+            **{key: value for key in described if (value := getattr(benchmark, key))},
+            "tags": [benchmark.suite],
+            "axes": json.dumps(benchmark.axes),
+            "shaders": json.dumps(_hashes(trial)),
+            "unit": "second",
+            "date": datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S.%f"),
+            "loops": loops,
+            "inner_loops": trial.inner,
+            "host_seconds": statistics.median(each.host_seconds for each in samples) / operations,
+        }
+        if min(each.seconds for each in [*warmups, *samples]) <= 0:
+            raise UnsupportedError("it is too short for the clock")
+        run = pyperf.Run(
+            [each.seconds / operations for each in samples],
+            [(loops, each.seconds / operations) for each in warmups],
+            metadata,
+            collect_metadata=False,
+        )
+        return Result(pyperf.Benchmark([run]))
+
+    def _loops(self, benchmark: Benchmark, trial: Trial) -> int:
+        if benchmark.name in self._earlier:
+            return int(self._earlier[benchmark.name].metadata["loops"])
+        return trial.loops or calibrate(trial, self._session.options.sample_time)
+
+    @cached_property
+    def _warmer(self) -> Warmer | None:
+        """None where the probes are not built: each trial is then its own load."""
+        try:
+            gauge = ceilings.fma(self._session).prepare()
+        except UnsupportedError:
+            return None
+        return Warmer(lambda: gauge.time(1).seconds)
+
+    @cached_property
+    def _eviction(self) -> Trial:
+        return ceilings.copy(self._session)
+
+
+def _hashes(trial: Trial) -> dict[str, str]:
+    return {shader.label: shader.sha256 for shader in trial.shaders}
+
+
+def _is_concurrent(benchmark: Benchmark) -> bool:
+    """Peers may not be thread-safe, and slow benchmarks share their folders."""
+    return not (benchmark.peer or benchmark.slow)
+
+
+def _take_group(pending: deque[Benchmark], threads: int, room: int) -> list[Benchmark]:
+    """The next benchmarks, until those that are prepared at once would use more than the threads or bytes."""
+    group: list[Benchmark] = []
+    while pending:
+        if _is_concurrent(pending[0]):
+            threads, room = threads - 1, room - pending[0].bytes
+        if group and min(threads, room) < 0:
+            break
+        group.append(pending.popleft())
+    return group

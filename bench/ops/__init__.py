@@ -1,0 +1,1 @@
+"""One folder for each operator. core/discovery.py says which modules a folder may hold."""

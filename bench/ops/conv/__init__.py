@@ -1,0 +1,1 @@
+"""Convolution, and benchdnn's notation for its problems."""

@@ -1,0 +1,59 @@
+"""A case for every built variant of the convolutions, on sizes that leave tiles partly filled."""
+
+from collections.abc import Iterator
+from random import Random
+
+from vkiln.bench.core.case import Case
+from vkiln.bench.ops.common.chains import Chains
+from vkiln.bench.ops.conv.batch import Spec
+from vkiln.bench.ops.conv.descriptors import Axis, ConvDescriptor
+from vkiln.bench.ops.conv.specs import variant_case
+from vkiln.runtime.library import Library
+
+IMPLS = {"conv_glsl": "glsl", "conv_opencl": "opencl", "conv_matrix": "matrix", "conv_depthwise": "glsl"}
+STRIDES = {"1": [(1, 1)], "2": [(2, 2)], "any": [(1, 2), (2, 1), (3, 3), (3, 2), (1, 4)]}
+
+
+def cases(library: Library) -> Iterator[Case]:
+    chains = Chains(without=["eq", "ne"])  # They give nearly the same for any sums, right or wrong.
+    for kernel in filter(library.__contains__, IMPLS):
+        variants = library.variants(kernel)
+        for variant in variants:
+            rng, dtype = Random(f"{kernel} {variant}"), str(variant["dtype"])
+            # The variant for any stride also serves those that have none of their own.
+            own = [name for name in ("1", "2") if variant | {"stride": name} in variants]
+            served = [name for name in STRIDES if name not in own]
+            strides = variant["stride"] if variant.get("stride") in own else rng.choice(served)
+            integer = dtype in ("s8", "u8")
+            out_dtype = rng.choice(["s8", "u8", "s32", "f32"] if integer else [dtype, dtype, "f32"])
+            spec = Spec(
+                problem(rng, rng.choice(STRIDES[str(strides)]), depthwise=kernel == "conv_depthwise"),
+                dtype=dtype,
+                out_dtype=out_dtype,
+                layout=str(variant["layout"]),
+                post_ops=chains.reaching(variant, variants, out_dtype, rng),
+                bias=rng.choice([None, "f32", "s32" if integer else "f32"]),
+                impl=IMPLS[kernel],
+            )
+            yield variant_case(spec, kernel, variant)
+
+
+def problem(rng: Random, strides: tuple[int, int], depthwise: bool) -> ConvDescriptor:
+    if depthwise:
+        groups, channels, filters = rng.choice([3, 8, 18, 36]), 1, 1
+    else:
+        groups = rng.choice([1, 1, 1, 2, 3])
+        channels, filters = rng.choice([1, 3, 4, 7, 16, 24, 35]), rng.choice([2, 5, 8, 20, 37])
+    taps = rng.choice([(5, 5), (5, 5), (3, 3), (3, 3), (1, 1), (2, 4), (1, 7), (3, 1)])
+    h, w = (axis(rng, kernel, stride) for kernel, stride in zip(taps, strides, strict=True))
+    return ConvDescriptor(rng.randint(1, 3), groups * channels, groups * filters, h, w, groups)
+
+
+def axis(rng: Random, kernel: int, stride: int) -> Axis:
+    gaps = rng.choice([0, 0, 0, 1, 2]) if kernel > 1 else 0
+    extent = Axis(kernel=kernel, gaps=gaps).extent
+    size = extent + stride * rng.randint(3, 14) + rng.randrange(stride)
+    leading, trailing = rng.choice(
+        [(extent // 2, extent // 2), (0, 0), (extent - 1, 0), (0, 1), (1, 2), (-1, -1)]
+    )
+    return Axis(size, (size + leading + trailing - extent) // stride + 1, kernel, stride, leading, gaps)

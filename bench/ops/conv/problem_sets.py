@@ -1,0 +1,52 @@
+"""The convolutions that are timed when the user names none."""
+
+from collections.abc import Sequence
+
+from vkiln.bench.core.benchmark import Session
+from vkiln.bench.ops.conv.batch import Spec, expand
+
+HEADLINE = "mb32ic64ih64oc64kh5ph2"
+FIVE_BY_FIVE = [
+    "mb32ic64ih56oc64kh5ph2",
+    "mb32ic64ih56oc128kh5sh2ph2",
+    "mb32ic96ih27oc256kh5ph2",
+    "mb32ic32ih28oc96kh5ph2",
+    "mb32ic3ih224oc32kh5sh2ph2",
+    "mb1ic64ih56oc64kh5ph2",
+    "mb1ic64ih256oc32kh5ph2",
+]
+OTHER_FILTERS = ["mb32ic64ih56oc64kh3ph1", "mb32ic64ih56oc256kh1"]
+SMALL = ["mb1ic32ih16oc32kh5ph2", "mb2ic16ih24oc32kh5sh2ph2"]
+
+CHAIN = "mul:f16:per_oc+add:f16:per_tensor+relu"
+CUDNN_CHAIN = "add:f16:per_tensor+relu"
+
+PLAIN_F16 = "--dt=f16 --stag=nhwc,nchw --bia-dt=undef"
+FULL = [
+    PLAIN_F16,
+    f"--dt=f16 --stag=nhwc --attr-post-ops={CHAIN},{CUDNN_CHAIN}",
+    "--dt=f32 --stag=nchw,nhwc --bia-dt=undef --impl=glsl,opencl",
+]
+QUICK = [
+    "--dt=f16 --stag=nhwc --bia-dt=undef --impl=matrix,glsl,opencl",
+    f"--dt=f16 --stag=nhwc --impl=matrix --attr-post-ops={CHAIN}",
+    "--dt=f32 --stag=nchw --bia-dt=undef --impl=glsl,opencl",
+]
+
+
+def chosen(session: Session) -> list[Spec]:
+    words = session.options.words
+    problems = SMALL if session.small else FIVE_BY_FIVE
+    if words:  # options alone apply to the set
+        return expand(words if session.options.has_problems else [*words, *problems])
+    if session.options.quick:
+        return _crossed(SMALL[:1] if session.small else [HEADLINE], QUICK)
+    return _crossed(problems, FULL) + _crossed(
+        [] if session.small else [HEADLINE, *OTHER_FILTERS], [PLAIN_F16]
+    )
+
+
+def _crossed(problems: Sequence[str], variants: Sequence[str]) -> list[Spec]:
+    return [
+        spec for problem in problems for options in variants for spec in expand([*options.split(), problem])
+    ]

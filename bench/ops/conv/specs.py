@@ -1,0 +1,210 @@
+"""The case for a convolution, or for a chain on its own, from its benchdnn-style spec."""
+
+import shlex
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import lru_cache
+from hashlib import sha1
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import vkiln
+from vkiln.bench.core.case import Arrays, Case
+from vkiln.bench.core.data import Data
+from vkiln.bench.core.interval import ULP, Interval
+from vkiln.bench.ops.common.chain_bounds import through_chain
+from vkiln.bench.ops.common.layouts import in_layout, in_nchw, shape_in
+from vkiln.bench.ops.conv.batch import Shape, Spec
+from vkiln.bench.ops.conv.descriptors import ConvDescriptor
+from vkiln.bench.verify.bounds import is_whole, summed
+from vkiln.kernels.conv.reference import conv2d
+from vkiln.kernels.postops.reference import BINARY, parse
+from vkiln.runtime.dtypes import DTYPES
+from vkiln.runtime.errors import UnsupportedError
+
+MOST_ELEMENTS = 2**28
+
+
+def spec_case(spec: Spec) -> Case:
+    """Its inputs are x, weights and bias if it has them, operand0 and so on, and y if the chain reads it."""
+    maker = (
+        _Convolution(spec, spec.problem)
+        if isinstance(spec.problem, ConvDescriptor)
+        else _Chain(spec, spec.problem)
+    )
+    return Case(
+        name=shlex.join(spec.arguments()),
+        inputs=maker.inputs,
+        outputs={"y": (shape_in(maker.shape, spec.layout), DTYPES[spec.out_dtype])},
+        bind=maker.bind,
+        reference=maker.reference,
+        flops=spec.problem.flops if isinstance(spec.problem, ConvDescriptor) else None,
+        bytes=maker.bytes(),
+        arguments=spec.arguments(),
+    )
+
+
+def variant_case(spec: Spec, kernel: str, variant: Mapping[str, object]) -> Case:
+    """The case for a spec that was made to reach one built variant, and is named after it."""
+    name = " ".join([kernel, *(f"{axis}={value}" for axis, value in variant.items())])
+    return replace(spec_case(spec), name=name, axes={"kernel": kernel, **variant})
+
+
+class _Chain:
+    def __init__(self, spec: Spec, shape: Shape) -> None:
+        self.spec, self.shape = spec, shape
+        vkiln.Chain(spec.post_ops)  # Only the host explains a bad chain.
+        self.stages = parse(spec.post_ops)
+        self.binary = {f"operand{i}": s for i, s in enumerate(s for s in self.stages if s.name in BINARY)}
+        # The shape, in NCHW, and the type of each input.
+        self.tensors: dict[str, tuple[tuple[int, ...], str]] = {"x": (shape, spec.dtype)}
+        for name, stage in self.binary.items():
+            varying = tuple(size if (stage.mask or 0) >> axis & 1 else 1 for axis, size in enumerate(shape))
+            self.tensors[name] = varying, stage.dtype or "f32"
+        if any(stage.name == "sum" for stage in self.stages):
+            self.tensors["y"] = shape, spec.out_dtype
+
+    def bytes(self) -> int:
+        tensors = [*self.tensors.values(), (self.shape, self.spec.out_dtype)]
+        return sum(prod(shape) * DTYPES[dtype].itemsize for shape, dtype in tensors)
+
+    def inputs(self, data: Data) -> Arrays:
+        if max(prod(self.shape), *(prod(shape) for shape, _ in self.tensors.values())) > MOST_ELEMENTS:
+            raise UnsupportedError(f"The reference takes tensors of up to {MOST_ELEMENTS:,} elements.")
+        arrays = self.sources(data)
+        for name, (shape, dtype) in self.tensors.items():
+            if name not in arrays:
+                # A special value or a zero factor that is broadcast widely would hide the whole input.
+                small = prod(shape) < 64
+                scale = 2 if DTYPES[dtype].kind in "iu" else 1
+                array = data.array(shape, DTYPES[dtype], scale=scale, terms=len(self.stages), finite=small)
+                if (
+                    name != "y"
+                    and self.binary[name].name in ("mul", "div")
+                    and (small or data.kind != "special")
+                ):
+                    array[array == 0] = 1
+                arrays[name] = in_layout(array, self.layout_of(name))
+        return arrays
+
+    def sources(self, data: Data) -> dict[str, NDArray[Any]]:
+        dtype = DTYPES[self.spec.dtype]
+        scale = 3 if self.stages and dtype.kind == "f" else 20 if self.stages and dtype.kind in "iu" else None
+        return {"x": in_layout(data.array(self.shape, dtype, scale=scale), self.spec.layout)}
+
+    def layout_of(self, name: str) -> str:
+        return (name in self.binary and self.binary[name].layout) or self.spec.layout
+
+    def options(self, library: Any) -> dict[str, Any]:
+        spec = self.spec
+        return {
+            "layout": spec.layout,
+            "out_dtype": DTYPES[spec.out_dtype],
+            "impl": spec.impl,
+            "library": library,
+        }
+
+    def bind(self, dev: Any, library: Any, **arrays: Any) -> Any:
+        return self.host(dev, library, arrays).bind(
+            arrays["x"], operands=[arrays[name] for name in self.binary], out=arrays["y"]
+        )
+
+    def host(self, dev: Any, library: Any, arrays: Mapping[str, Any]) -> Any:
+        return vkiln.PostOps(dev, self.spec.post_ops, **self.options(library))
+
+    def reference(self, **inputs: NDArray[Any]) -> Interval:
+        operands = [in_layout(in_nchw(inputs[n], self.layout_of(n)), self.spec.layout) for n in self.binary]
+        start = self.before_chain(inputs)
+
+        def of_image(n: int) -> Interval:
+            def part(array: NDArray[Any]) -> NDArray[Any]:
+                return np.asarray(array[n % len(array)])
+
+            old = part(inputs["y"]) if "y" in inputs else None
+            with np.errstate(all="ignore"):
+                return through_chain(self.spec.post_ops, start.rearranged(part), [*map(part, operands)], old)
+
+        # An image at a time stays in the cache, and large ones are worth a thread each.
+        with ThreadPoolExecutor(None if start.low.size > 2**20 else 1) as threads:
+            return Interval.stacked(list(threads.map(of_image, range(self.shape[0]))))
+
+    def before_chain(self, inputs: Arrays) -> Interval:
+        return Interval.around(inputs["x"])
+
+
+class _Convolution(_Chain):
+    def __init__(self, spec: Spec, problem: ConvDescriptor) -> None:
+        super().__init__(spec, problem.output_shape)
+        self.problem = problem
+        self.integer = DTYPES[spec.dtype].kind in "iu"
+        self.tensors["x"] = problem.input_shape, spec.dtype
+        self.tensors["weights"] = problem.weights_shape, "s8" if self.integer else spec.dtype
+        if spec.bias:
+            self.tensors["bias"] = (problem.oc,), spec.bias
+
+    def sources(self, data: Data) -> dict[str, NDArray[Any]]:
+        terms = self.problem.terms
+        scales: dict[str, float | None] = {"x": None, "weights": None if self.integer else terms**-0.5}
+        if self.integer and (self.stages or self.spec.out_dtype in ("s8", "u8")):
+            scales = dict.fromkeys(scales, max(1, 10 * terms**-0.25))  # Sums of about ±35: few saturate.
+        arrays = {}
+        for name in ("x", "weights", "bias"):
+            if name in self.tensors:
+                shape, dtype = self.tensors[name]
+                scale = scales.get(name, 20 if self.integer else 1)
+                # Whether padding times an infinite weight is NaN is left open, so only x has special values.
+                spacing = terms if name == "x" else 1
+                arrays[name] = data.array(
+                    shape, DTYPES[dtype], scale=scale, terms=spacing, finite=name != "x"
+                )
+        return arrays | {"x": in_layout(arrays["x"], self.spec.layout)}
+
+    def host(self, dev: Any, library: Any, arrays: Mapping[str, Any]) -> Any:
+        parameters: dict[str, Any] = {
+            name: np.asarray(arrays[name]) for name in ("weights", "bias") if name in arrays
+        }
+        options: dict[str, Any] = self.options(library) | self.problem.geometry | {"tile": self.spec.tile}
+        return vkiln.Conv2d(dev, **parameters, post_ops=self.spec.post_ops, **options)
+
+    def reference(self, **inputs: NDArray[Any]) -> Interval:
+        if self.integer and self.spec.out_dtype == "s32" and self.spec.bias != "f32" and not self.stages:
+            x = in_nchw(inputs["x"], self.spec.layout)
+            exact = conv2d(x, inputs["weights"], inputs.get("bias"), **self.problem.geometry)
+            return Interval.around(in_layout(exact, self.spec.layout))
+        return super().reference(**inputs)
+
+    def before_chain(self, inputs: Arrays) -> Interval:
+        x = in_nchw(inputs["x"], self.spec.layout)
+        bias = inputs.get("bias", np.zeros(self.problem.oc))
+        sums = _sums(self.problem, _ByContent(x), _ByContent(inputs["weights"]), _ByContent(bias))
+        return sums.rearranged(lambda array: in_layout(array, self.spec.layout))
+
+
+class _ByContent:
+    """An array as a cache key."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self.array = array
+        self.key = array.dtype, sha1(array.tobytes(), usedforsecurity=False).digest()
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _ByContent) and self.key == other.key
+
+
+@lru_cache(maxsize=3)
+def _sums(problem: ConvDescriptor, *keys: _ByContent) -> Interval:
+    """Worked out once for all the implementations, layouts and chains of a problem."""
+    x, weights, bias = arrays = [key.array.astype(np.float64) for key in keys]
+    sizes = [np.nan_to_num(abs(array), posinf=0) for array in arrays]
+    total = conv2d(x, weights, bias, **problem.geometry)
+    # f32 is twice as quick, and the factor makes up for its rounding.
+    magnitude = conv2d(sizes[0], sizes[1], sizes[2], **problem.geometry, dtype=np.float32).astype(np.float64)
+    magnitude *= np.exp(problem.terms * ULP)
+    return summed(total, magnitude, problem.terms + 2, is_whole(*arrays))

@@ -1,0 +1,108 @@
+"""Convolution: the 5×5 set in each type, layout and implementation, or your own descriptors."""
+
+from argparse import _ArgumentGroup
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import vkiln
+from vkiln.bench.core.benchmark import Benchmark, Clock, Session
+from vkiln.bench.core.ceilings import matrix_shapes
+from vkiln.bench.core.options import count
+from vkiln.bench.ops.common.layouts import shape_in
+from vkiln.bench.ops.conv import ncnn_peer, problem_sets, torch_peer
+from vkiln.bench.ops.conv.batch import Spec
+from vkiln.bench.ops.conv.descriptors import ConvDescriptor
+from vkiln.bench.ops.conv.specs import spec_case
+from vkiln.bench.ops.conv.tables import tables
+from vkiln.bench.ops.conv.workload import Workload, spec_axes
+from vkiln.runtime.dtypes import DTYPES
+from vkiln.runtime.errors import UnsupportedError
+
+__all__ = ["add_arguments", "benchmarks", "tables"]
+
+IN_QUICK_REPORT = True
+
+# The cooperative matrices that each input type runs on. bf16 has the rate of f16.
+MATRIX_TYPES = {"f16": "f16", "bf16": "f16", "s8": "s8", "u8": "s8"}
+
+
+def add_arguments(group: _ArgumentGroup) -> None:
+    group.add_argument("--sweep-tiles", action="store_true", help="also time other tile shapes that fit")
+    group.add_argument(
+        "--most-tiles",
+        type=count,
+        default=32,
+        metavar="N",
+        help="the most promising first (default: %(default)s)",
+    )
+
+
+def benchmarks(session: Session) -> Iterator[Benchmark]:
+    for spec in problem_sets.chosen(session):
+        if isinstance(spec.problem, ConvDescriptor):
+            yield convolution(session, spec)
+            if session.options.sweep_tiles:
+                yield from (
+                    convolution(session, replace(spec, tile=tile))
+                    for tile in _tiles(session, spec, spec.problem)
+                )
+            yield from _peers(session, spec, spec.problem)
+
+
+def convolution(session: Session, spec: Spec) -> Benchmark:
+    workload, case = Workload.of(spec), spec_case(spec)
+    how = {"layout": spec.layout, "impl": spec.impl or "auto", **({"tile": spec.tile} if spec.tile else {})}
+    matrices = MATRIX_TYPES.get(spec.dtype)
+    on_matrices = spec.impl in (None, "matrix") and matrices in matrix_shapes(session)
+    return Benchmark(
+        "conv",
+        {**spec_axes(spec), **how},
+        partial(workload.trial, session, case, spec.layout),
+        int(case.flops or 0),
+        case.bytes or 0,
+        ceiling=f"matrix-{matrices}" if on_matrices else "fma",
+        precision=f"{spec.dtype}, {'s32' if DTYPES[spec.dtype].kind in 'iu' else 'f32'} sums",
+    )
+
+
+def _peers(session: Session, spec: Spec, problem: ConvDescriptor) -> Iterator[Benchmark]:
+    workload, axes = Workload.of(spec), spec_axes(spec)
+    peer = partial(Benchmark, "conv", flops=problem.flops, bytes=spec_case(spec).bytes or 0)
+    precision = "f32, TF32 off" if spec.dtype == "f32" else f"{spec.dtype}, f32 sums"
+    in_layout = {**axes, "layout": spec.layout}
+    in_torch = partial(torch_peer.convolution, session, workload, problem, spec.layout)
+    by_cudnn = not session.small and torch_peer.is_one_call(workload)
+    if by_cudnn:
+        yield peer(in_layout, partial(in_torch, fused=True), peer="cuDNN", precision=precision)
+    if spec.post_ops or not by_cudnn:
+        eager = f"{precision}, eager{' on the CPU' if session.small else ''}"
+        clock: Clock = "host" if session.small else "device"
+        yield peer(in_layout, partial(in_torch, fused=False), peer="PyTorch", precision=eager, clock=clock)
+    if problem.mb == 1 and not spec.post_ops and axes["dtype"] in ncnn_peer.TOLERANCES:
+        precision = f"{spec.dtype}, {spec.dtype} sums, its own layout"
+        yield peer(
+            axes,
+            partial(ncnn_peer.convolution, session, workload, problem),
+            peer="ncnn",
+            precision=precision,
+            clock="host",
+        )
+
+
+def _tiles(session: Session, spec: Spec, problem: ConvDescriptor) -> list[str]:
+    weights = np.zeros(problem.weights_shape, DTYPES["s8" if spec.dtype == "u8" else spec.dtype])
+    options: dict[str, Any] = {
+        "layout": spec.layout,
+        "post_ops": spec.post_ops,
+        "impl": spec.impl,
+        "library": session.library,
+    }
+    try:
+        conv = vkiln.Conv2d(session.dev, weights, **problem.geometry, **options)
+    except UnsupportedError:
+        return []  # the benchmark of the default tile says why
+    return list(conv.tiles(shape_in(problem.input_shape, spec.layout))[: session.options.most_tiles])

@@ -1,0 +1,76 @@
+"""The convolution suite's tables: the times, then their geometric means."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from vkiln.bench.core.results import Result, peers_of, select, share_of_ceiling
+from vkiln.bench.core.tables import Table, kernel_table, mean_row
+from vkiln.bench.ops.conv.descriptors import parse
+from vkiln.bench.ops.conv.problem_sets import FIVE_BY_FIVE
+
+
+def tables(results: Sequence[Result]) -> Iterator[Table]:
+    ours = select(results, "conv")
+    swept = {each.axes["problem"] for each in ours if "tile" in each.axes}
+    groups = defaultdict(list)
+    for each in ours:
+        problem = each.axes["problem"] if each.axes["problem"] in swept else None
+        groups[problem, each.axes["dtype"], each.axes["bias"], each.axes["post_ops"]].append(each)
+    for (problem, *_), group in groups.items():
+        title = "Convolution, with a blank for the default tile:" if problem else "Convolution"
+        yield kernel_table(title, sorted(group, key=_by_time if problem else _by_variant), results)
+
+    untuned = [each for each in ours if "tile" not in each.axes]
+    in_set = [each for each in untuned if each.axes["problem"] in FIVE_BY_FIVE]
+    ratios = defaultdict(list)
+    for each in in_set or untuned:
+        for label, ratio in _ratios(each, results):
+            ratios[f"{_variant(each)} vs {label}"].append(ratio)
+    if len({each.axes["problem"] for each in in_set or untuned}) > 1:
+        rows = [mean_row(label, values) for label, values in ratios.items()]
+        yield Table(f"Convolution over {'the 5×5 set' if in_set else 'all problems'}", rows)
+
+
+def _ratios(result: Result, results: Sequence[Result]) -> Iterator[tuple[str, float]]:
+    """Each yardstick of `result`, and how many times faster it is than that."""
+    for name, peer in peers_of(result, results).items():
+        yield name, peer.seconds / result.seconds
+    problem = parse(str(result.axes["problem"]))
+    if (
+        result.ceiling == "fma"
+        and problem.mb >= 32
+        and problem.ic >= 32
+        and (bound := share_of_ceiling(result, results))
+    ):
+        yield "the FMA ceiling, from batch 32 and 32 channels", bound[0]
+    if result.has(impl="opencl"):
+        for other in _like(result, results, impl="glsl"):
+            yield "glsl", other.seconds / result.seconds
+    if not result.has(post_ops="none"):
+        for plain in _like(result, results, post_ops="none", bias="none"):
+            if _is_compute_bound(result, results):
+                yield "plain, where compute-bound", plain.seconds / result.seconds
+
+
+def _is_compute_bound(result: Result, results: Sequence[Result]) -> bool:
+    bound = share_of_ceiling(result, results)
+    return bound is not None and bound[1] != "copy"
+
+
+def _like(result: Result, results: Sequence[Result], **changes: str) -> list[Result]:
+    return [each for each in select(results, "conv") if each.axes == {**result.axes, **changes}]
+
+
+def _variant(result: Result) -> str:
+    axes = result.axes
+    stages = [stage.partition(":")[0] for stage in str(axes["post_ops"]).split("+")]
+    extras = [name for name in ["none" if axes["bias"] == "none" else "bias", *stages] if name != "none"]
+    return f"{axes['dtype']} {axes['layout']} {axes['impl']} {'+'.join(extras)}".strip()
+
+
+def _by_time(result: Result) -> tuple[str, float]:
+    return _variant(result), result.seconds
+
+
+def _by_variant(result: Result) -> tuple[str, float]:
+    return _variant(result), 0

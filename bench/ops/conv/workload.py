@@ -1,0 +1,108 @@
+"""Data and answers for the convolution and post-op benchmarks, made once for all that share them.
+
+verify's element-by-element bounds take seconds at batch 32. So where a plain f32 reference decides, a
+benchmark is judged by that, and `verify` stays the place for proofs.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vkiln.bench.core.benchmark import Axes, Session, Trial, once
+from vkiln.bench.core.case import Arrays, Case
+from vkiln.bench.core.checks import case_trial, require_close
+from vkiln.bench.core.data import Data
+from vkiln.bench.ops.common.layouts import in_layout, in_nchw
+from vkiln.bench.ops.conv.batch import Spec
+from vkiln.bench.ops.conv.descriptors import ConvDescriptor
+from vkiln.bench.ops.conv.specs import spec_case
+from vkiln.kernels.conv.reference import conv2d
+from vkiln.kernels.postops.reference import parse, post_ops
+
+# The error allowed, as a share of the largest output: one rounding to the type, and an f32 sum's.
+TOLERANCES = {"f32": 1e-4, "f16": 1e-3, "bf16": 8e-3}
+# Stages that neither magnify an error much nor let a few outputs dwarf the rest.
+GENTLE_STAGES = {"add", "sub", "mul", "min", "max", "sum", "relu", "linear", "abs"}
+
+_shared: WeakValueDictionary[Spec, "Workload"] = WeakValueDictionary()
+
+
+class Workload:
+    """`inputs()` and `expected()` are in NCHW order, and the same for every layout and implementation."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        from vkiln.kernels.postops.notation import parse_chain  # it loads Vulkan, which reports do without
+
+        parse_chain(spec.post_ops)  # it explains a bad chain, which the reference does not
+        self.stages = parse(spec.post_ops)
+        self.inputs: Callable[[], Arrays] = once(partial(spec_case(spec).contents, Data("random")))
+        self.expected = once(partial(_expected, spec, self.inputs))
+
+    @staticmethod
+    def of(spec: Spec) -> "Workload":
+        key = replace(spec, layout="nchw", impl=None, tile=None)
+        return _shared.setdefault(key, Workload(key))
+
+    def trial(self, session: Session, case: Case, layout: str, roundings: int = 1) -> Trial:
+        """Time `case`, one way to do this work, whose values are stored `roundings` times on the way."""
+
+        def inputs(_: Data) -> Arrays:
+            return {
+                name: in_layout(array, layout) if _is_tensor(name) else array
+                for name, array in self.inputs().items()
+            }
+
+        def judge(outputs: Arrays) -> None:
+            require_close(
+                in_nchw(outputs["y"], layout), self.expected(), roundings * TOLERANCES[self.spec.out_dtype]
+            )
+
+        plain = {self.spec.dtype, self.spec.out_dtype} <= TOLERANCES.keys()
+        plain &= all(stage.name in GENTLE_STAGES for stage in self.stages)
+        return case_trial(session, replace(case, inputs=inputs), session.library, judge if plain else None)
+
+
+def spec_axes(spec: Spec) -> Axes:
+    """What the work is, leaving out how it is done."""
+    is_convolution = isinstance(spec.problem, ConvDescriptor)
+    return {
+        "problem": spec.arguments()[-1],
+        "dtype": spec.dtype if spec.dtype == spec.out_dtype else f"{spec.dtype}:{spec.out_dtype}",
+        **({"bias": spec.bias or "none"} if is_convolution else {}),
+        "post_ops": spec.post_ops or "none",
+    }
+
+
+def operands(inputs: Arrays) -> list[NDArray[Any]]:
+    return [array for name, array in inputs.items() if name.startswith("operand")]
+
+
+def _is_tensor(name: str) -> bool:
+    return name not in ("weights", "bias")
+
+
+def _expected(spec: Spec, inputs: Callable[[], Arrays]) -> NDArray[np.float32]:
+    arrays = inputs()
+    values = arrays["x"]
+    if isinstance(spec.problem, ConvDescriptor):
+        values = conv2d(
+            values, arrays["weights"], arrays.get("bias"), **spec.problem.geometry, dtype=np.float32
+        )
+    if not spec.post_ops:
+        return np.asarray(values, np.float32)
+    expected = np.empty(values.shape, np.float32)
+
+    def finish_image(n: int) -> None:  # an image at a time stays in the processor's cache
+        sides = [operand[n % len(operand)] for operand in operands(arrays)]
+        expected[n] = post_ops(spec.post_ops, values[n], sides, arrays["y"][n] if "y" in arrays else None)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(finish_image, range(len(values))))
+    return expected

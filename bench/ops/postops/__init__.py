@@ -1,0 +1,1 @@
+"""Post-op chains on their own."""

@@ -1,0 +1,1 @@
+"""The kernels with which the benchmarks measure the device."""

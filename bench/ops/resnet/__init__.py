@@ -1,0 +1,1 @@
+"""ResNet-18, put together from the built-in kernels."""

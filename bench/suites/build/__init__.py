@@ -1,0 +1,1 @@
+"""Shader build times."""
