@@ -7,18 +7,20 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from vkiln.build_tools import diagnostics, packs, pool, report, toolchain
-from vkiln.build_tools.cache import Cache
+from vkiln.build_tools import diagnostics, report, service
 from vkiln.build_tools.errors import CompileError, ManifestError
-from vkiln.build_tools.kernel import Kernel
-from vkiln.build_tools.manifest import load_kernels
+from vkiln.build_tools.languages import languages
+from vkiln.build_tools.manifest.kernel import Kernel
+from vkiln.build_tools.manifest.reader import load_kernels
 from vkiln.build_tools.options import Options, matching
 from vkiln.build_tools.recipe import fingerprint
 from vkiln.build_tools.report import Summary
 from vkiln.build_tools.sources import THE_SOURCE, Inputs, Sources
+from vkiln.build_tools.store import packs
+from vkiln.build_tools.store.cache import Cache
 from vkiln.build_tools.variant import Variant
 from vkiln.runtime import paths
-from vkiln.runtime.errors import ArgumentError, Error, suggest
+from vkiln.runtime.errors import ArgumentError, suggest
 from vkiln.runtime.library import Library
 from vkiln.runtime.library_format import KernelRecord, LibraryError
 
@@ -51,8 +53,12 @@ class Build:
 
     @cached_property
     def _compilers(self) -> dict[str, str]:
-        languages = {kernel.recipe.language for kernel in self.kernels}
-        return {language: toolchain.identity(language) for language in sorted(languages)}
+        names = {kernel.recipe.language for kernel in self.kernels}
+        return {name: languages()[name].identity() for name in sorted(names)}
+
+    def _recipe_key(self, kernel: Kernel) -> str:
+        name = kernel.recipe.language
+        return languages()[name].recipe_key(kernel.recipe, self._compilers[name])
 
     @cached_property
     def _sources(self) -> dict[str, Sources]:
@@ -74,7 +80,7 @@ class Build:
             return None
         for kernel in self.kernels:
             record = library.index["kernels"][kernel.name]
-            if record["recipe"] != kernel.fingerprint(self._compilers[kernel.recipe.language]):
+            if record["recipe"] != kernel.fingerprint(self._recipe_key(kernel)):
                 return None
             if not self._sources[kernel.name].satisfy(record["inputs"]):
                 return None
@@ -82,7 +88,7 @@ class Build:
 
     def _fill_from(self, cache: Cache, variants: list[Variant]) -> list[Variant]:
         """Give each variant its key, and its module if the cache has it. Return those left without."""
-        recipes = {k.name: k.recipe.fingerprint(self._compilers[k.recipe.language]) for k in self.kernels}
+        recipes = {kernel.name: self._recipe_key(kernel) for kernel in self.kernels}
         for variant in variants:
             kernel, sources = variant.kernel, self._sources[variant.kernel.name]
             variant.key = fingerprint(recipes[kernel.name], sources.state(THE_SOURCE), variant.request()[1])
@@ -94,35 +100,32 @@ class Build:
         jobs, timeout = self.options.jobs, self.options.timeout
         errors, warnings = [], []
         shared_inputs: dict[Inputs, Inputs] = {}
-        cache_trouble = None
-        # Slow compiles go first, so that the quick ones fill the cores at the end.
-        order = sorted(variants, key=lambda variant: variant.kernel.recipe.language == "glsl")
-        outcomes = pool.compile_all(order, self._announce, jobs, timeout)
+        cache_error = None
+        order = sorted(variants, key=lambda variant: not languages()[variant.kernel.recipe.language].is_slow)
+        outcomes = service.compile_all(order, self._announce, jobs, timeout)
         with closing(outcomes), report.progress(len(order)) as advance:
             for variant, outcome in outcomes:
                 advance()
                 if isinstance(outcome, CompileError):
                     errors.append((variant, str(outcome)))
                     continue
-                if isinstance(outcome, Error):
-                    raise outcome
                 variant.module = outcome.module
                 variant.inputs = shared_inputs.setdefault(outcome.inputs, outcome.inputs)
                 warnings += [(variant, outcome.warnings)] if outcome.warnings else []
                 try:
                     cache.store(variant.key, outcome.module, outcome.inputs)
                 except OSError as error:
-                    cache_trouble = f"Cannot write to the compile cache {cache.folder}: {error.strerror}."
+                    cache_error = f"Cannot write to the compile cache {cache.folder}: {error.strerror}."
                     if self.options.shard:
-                        raise ArgumentError(f"{cache_trouble} A shard's only output is that cache.") from None
+                        raise ArgumentError(f"{cache_error} A shard's only output is that cache.") from None
         for messages, verb in (warnings, "has warnings"), (errors, "failed"):
             for paragraph in diagnostics.describe(messages, verb, timeout):
                 print(paragraph, file=sys.stderr)
-        if cache_trouble:
-            print(f"warning: {cache_trouble} Set VKILN_CACHE to move it.", file=sys.stderr)
+        if cache_error:
+            print(f"warning: {cache_error} Set VKILN_CACHE to move it.", file=sys.stderr)
         return len(errors)
 
-    def _announce(self, variant: Variant) -> pool.Request:
+    def _announce(self, variant: Variant) -> service.Request:
         request = variant.request()
         if self.options.verbose:
             print(report.command(*request, self.options.timeout))
@@ -135,7 +138,7 @@ class Build:
             entry=kernel.recipe.entry,
             axes={axis.name: axis.values for axis in kernel.axes},
             modules=[],
-            recipe=kernel.fingerprint(compiler),
+            recipe=kernel.fingerprint(self._recipe_key(kernel)),
             inputs=sorted(set().union(*{variant.inputs for variant in variants})),
         )
         modules = {variant.point: variant.module for variant in variants}

@@ -1,27 +1,20 @@
-"""One variant, from source to a module that is known to be good."""
+"""Compiles one variant to a validated module."""
 
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from vkiln.build_tools import clspv, float_controls, shaderc, spirv_tools
+from vkiln.build_tools import float_controls
 from vkiln.build_tools.errors import CompileError
+from vkiln.build_tools.languages import language_of, languages
+from vkiln.build_tools.languages.interface import Compiled
 from vkiln.build_tools.recipe import DEFAULT_TARGET, Defines, Recipe
-from vkiln.build_tools.sources import Inputs, Sources
+from vkiln.build_tools.sources import Sources
+from vkiln.build_tools.toolchain import spirv_tools
 from vkiln.runtime.errors import ArgumentError, Error, suggest
 from vkiln.runtime.reflection import reflect
-
-TRANSLATORS = {"glsl": shaderc.translate, "opencl": clspv.translate}
-
-
-@dataclass(frozen=True)
-class Compiled:
-    spirv: bytes
-    warnings: str
-    inputs: Inputs
 
 
 def compile_variant(recipe: Recipe, defines: Defines, sources: Sources) -> Compiled:
@@ -32,18 +25,18 @@ def compile_variant(recipe: Recipe, defines: Defines, sources: Sources) -> Compi
         raise CompileError(f"{recipe.source}: error: this is not UTF-8 text. Save it as UTF-8.")
     if recipe.debug:
         defines = defines | {"VKILN_DEBUG": "1"}
-    translated, warnings, inputs = TRANSLATORS[recipe.language](recipe, defines, sources)
+    translated, warnings, inputs = languages()[recipe.language].translate(recipe, defines, sources)
     return Compiled(_finish(translated, recipe), warnings, inputs)
 
 
 @lru_cache(maxsize=128)  # variants often come out alike, and checking costs as much as compiling
 def _finish(spirv: bytes, recipe: Recipe) -> bytes:
     if recipe.preserve_nan:
-        with suppress(ValueError, IndexError):  # the validator says better what is wrong
+        with suppress(ValueError, IndexError):  # a malformed module is left for the validator to describe
             spirv = float_controls.preserve_nan(spirv)
     spirv_tools.validate(spirv, recipe.target)
-    if recipe.passes:
-        spirv = spirv_tools.optimize(spirv, recipe.target, recipe.passes)
+    if passes := languages()[recipe.language].optimizer_flag(recipe):
+        spirv = spirv_tools.optimize(spirv, recipe.target, passes)
         spirv_tools.validate(spirv, recipe.target)
     _check_interface(spirv, recipe)
     return spirv
@@ -72,6 +65,7 @@ def compile_glsl(
 ) -> bytes:
     """Compile and validate one GLSL file now, in this process and without the cache."""
     folders = tuple(Path(folder).absolute() for folder in include)
-    recipe = Recipe(Path(source).absolute(), folders, target=target, optimize=optimize)
+    path = Path(source).absolute()
+    recipe = Recipe(path, language_of(path).name, folders, target=target, optimize=optimize)
     macros = {name: str(value) for name, value in (defines or {}).items()}
     return compile_variant(recipe, macros, Sources(recipe)).spirv

@@ -1,4 +1,4 @@
-"""Compiler messages, grouped so that one slip is reported once however many variants it breaks."""
+"""Compiler messages, grouped so that one mistake is reported once however many variants it breaks."""
 
 import re
 from collections import defaultdict
@@ -16,7 +16,7 @@ def describe(messages: list[tuple[Variant, str]], verb: str, timeout: float) -> 
     """Yield a paragraph for each group. `verb` is what its variants did, such as "failed"."""
     groups: dict[str, list[tuple[Variant, str]]] = defaultdict(list)
     for variant, message in sorted(messages, key=lambda item: (item[0].kernel.name, item[0].point)):
-        groups[_likeness(variant, message)].append((variant, message))
+        groups[_group_key(variant, message)].append((variant, message))
     for group in list(groups.values())[:MAX_GROUPS]:
         first, message = group[0]
         others = f", and {len(group) - 1} more alike{_in_common([v for v, _ in group])}" if group[1:] else ""
@@ -34,7 +34,7 @@ def describe(messages: list[tuple[Variant, str]], verb: str, timeout: float) -> 
         yield f"{hidden} more variants {verb} in {len(groups) - MAX_GROUPS} other ways.\n"
 
 
-def _likeness(variant: Variant, message: str) -> str:
+def _group_key(variant: Variant, message: str) -> str:
     """Messages are alike if they begin at the same line. The words may differ, as they quote defines."""
     if place := re.search(PLACE + ("error" if "error:" in message else "warning"), message):
         return place[1]

@@ -1,6 +1,8 @@
 """What can go wrong in a build."""
 
-from vkiln.runtime.errors import Error
+from pathlib import Path
+
+from vkiln.runtime.errors import ArgumentError, Error
 
 
 class ManifestError(Error):
@@ -15,3 +17,10 @@ class CompileError(Error):
     """A source did not become a valid module."""
 
     exit_status = 1
+
+
+class ForeignFileError(ArgumentError):
+    """An export would replace a file that vkiln did not write."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} exists, and `vkiln export` did not write it. Move it, or export elsewhere.")

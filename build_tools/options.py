@@ -1,29 +1,26 @@
 """The choices that one build is run with."""
 
 import fnmatch
-import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from vkiln.build_tools.recipe import LANGUAGES
+from vkiln.build_tools.languages import languages
 from vkiln.runtime.errors import ArgumentError, suggest
+from vkiln.runtime.parsing import one_of, parse_shard
+from vkiln.runtime.system import cores
 
 DEFAULT_TIMEOUT = 120.0
 SWITCH = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True}
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0))
 
 
 @dataclass(frozen=True)
 class Options:
     matrix: str = "default"
     debug: bool = False
-    languages: tuple[str, ...] = LANGUAGES
+    languages: tuple[str, ...] = field(default_factory=lambda: tuple(languages()))
     kernels: tuple[str, ...] = ()  # patterns; none means all
     shard: tuple[int, int] | None = None
     include: tuple[Path, ...] = ()
@@ -50,27 +47,14 @@ def matching(names: list[str], patterns: Iterable[str] | None) -> list[str]:
     return [name for name in names if name in found]
 
 
-def _one_of(name: str, value: object, choices: Any) -> str:
-    if (word := str(value).lower()) not in choices:
-        raise ArgumentError(f"{name} cannot be {value!r}.{suggest(word, choices)}")
-    return word
-
-
 def _switch(name: str, value: object) -> bool:
-    return SWITCH[_one_of(name, value, SWITCH)]
+    return SWITCH[one_of(value, SWITCH, name)]
 
 
 def _words(_name: str, value: Any) -> tuple[str, ...]:
     return tuple(
         word.strip() for text in ([value] if isinstance(value, str) else value) for word in text.split(",")
     )
-
-
-def _shard(name: str, value: object) -> tuple[int, int]:
-    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", str(value))
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise ArgumentError(f"{name} cannot be {value!r}. Write i/n, with i from 1 to n, such as 2/8.")
-    return int(match[1]), int(match[2])
 
 
 def _positive(name: str, value: object, pattern: str) -> float:
@@ -80,11 +64,13 @@ def _positive(name: str, value: object, pattern: str) -> float:
 
 
 PARSERS: dict[str, Any] = {
-    "matrix": lambda name, value: _one_of(name, value, ["default", "full"]),
+    "matrix": lambda name, value: one_of(value, ["default", "full"], name),
     "debug": _switch,
-    "languages": lambda name, value: tuple(_one_of(name, word, LANGUAGES) for word in _words(name, value)),
+    "languages": lambda name, value: tuple(
+        one_of(word, languages(), "language") for word in _words(name, value)
+    ),
     "kernels": _words,
-    "shard": _shard,
+    "shard": parse_shard,
     "include": lambda _, folders: tuple(Path(folder).absolute() for folder in folders),
     "jobs": lambda name, value: int(_positive(name, value, r"\d{1,4}")),
     "timeout": lambda name, value: _positive(name, value, r"\d{1,7}(\.\d*)?"),

@@ -1,6 +1,5 @@
 """What a build prints."""
 
-import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 
 from vkiln.build_tools.options import DEFAULT_TIMEOUT
 from vkiln.build_tools.recipe import DEFAULT_TARGET, Defines, Recipe
+from vkiln.runtime.system import shell_command
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def command(recipe: Recipe, defines: Defines, timeout: float) -> str:
         "--debug": recipe.debug,
         f"--timeout={timeout:g}": timeout != DEFAULT_TIMEOUT,
     }
-    return shlex.join([*words, *(word for word, wanted in optional.items() if wanted)])
+    return shell_command([*words, *(word for word, wanted in optional.items() if wanted)])
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """A kernel's source and headers, under names that do not depend on where they are.
 
-A compiler sees `dir2/util.h` for `util.h` in the third folder of the search path. What a compile looked at,
-found or not, is its `Inputs`. Its result holds for any copy of the sources of which they are still true.
+A compiler sees `dir2/util.h` for `util.h` in the third folder of the search path. A compile's `Inputs` list
+every file that it read or looked for. Its module is valid for any copy of the sources in which those match.
 """
 
 import codecs
@@ -72,7 +72,7 @@ class Sources:
         return (posixpath.join(folder, header) for folder in [*beside, *self.folders])
 
     def inputs(self, read: Iterable[str], looked_for: Iterable[str] = ()) -> Inputs:
-        """Describe a compile that read some files, and to which it mattered only whether others exist."""
+        """The content of the files in `read` counts. Of those in `looked_for`, only whether they exist."""
         states = {name: ABSENT if self.read(name) is None else PRESENT for name in looked_for}
         states |= {name: self.state(name) for name in [THE_SOURCE, *read] if name != self.main}
         return tuple(sorted(states.items()))

@@ -18,12 +18,12 @@ from SCons.Scanner import ScannerBase
 from SCons.Script import Main
 from SCons.Util import flatten
 
-from vkiln.build_tools import packs
 from vkiln.build_tools.builder import Build
 from vkiln.build_tools.errors import CompileError
-from vkiln.build_tools.kernel import Kernel
+from vkiln.build_tools.manifest.kernel import Kernel
 from vkiln.build_tools.options import Options
 from vkiln.build_tools.sources import header_names, header_names_in
+from vkiln.build_tools.store import packs
 from vkiln.runtime.errors import Error
 from vkiln.runtime.library_format import INDEX_NAME
 
@@ -60,7 +60,7 @@ def build_now(places: list[Path], output: Path, options: Options) -> int:
 
 @dataclass(frozen=True)
 class _RunBuild:
-    """Not a closure, as SCons would walk through all that one holds to sign the action."""
+    """A class, because SCons computes a closure's signature from everything that it refers to."""
 
     build: Build
 

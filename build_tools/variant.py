@@ -1,11 +1,11 @@
-"""One variant on its way through a build."""
+"""One variant, with what a build has found out about it so far."""
 
 from dataclasses import dataclass
 
-from vkiln.build_tools.cache import Module
-from vkiln.build_tools.kernel import Kernel, Point
+from vkiln.build_tools.manifest.kernel import Kernel, Point
 from vkiln.build_tools.recipe import Defines, Recipe
 from vkiln.build_tools.sources import Inputs
+from vkiln.build_tools.store.cache import Module
 
 
 @dataclass(slots=True)

@@ -31,6 +31,12 @@ if sys.platform == "win32":
 
 Channel = Any  # one end of a multiprocessing.Pipe, whose class depends on the system
 
+# How conda-forge's packages differ. Its Windows builds link glslang and SPIRV-Tools statically, it has no
+# validation layer for Linux on ARM, and only on Linux can its C++ runtime clash with the system's.
+HAS_STATIC_COMPILERS = sys.platform == "win32"
+HAS_VALIDATION_LAYER = sys.platform != "linux" or os.uname().machine == "x86_64"
+HAS_LIBSTDCXX = sys.platform == "linux"
+
 
 def cores() -> int:
     """How many cores this process may use."""
@@ -159,3 +165,50 @@ def vulkan_search_paths(prefix: Path) -> dict[str, list[Path]]:
         "VK_ADD_DRIVER_FILES": sorted(root.glob("share/vulkan/icd.d/*.json")),
         "VK_ADD_LAYER_PATH": sorted({layer.parent for layer in layers}),
     }
+
+
+def shell_command(words: list[str]) -> str:
+    """A command line that the user can paste into this system's shell."""
+    import shlex
+    import subprocess
+
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+
+
+def shared_library(prefix: Path, name: str) -> Path:
+    """Where a conda prefix keeps the library that Linux calls libNAME.so."""
+    if sys.platform == "win32":
+        return prefix / "Library" / "bin" / f"{name}.dll"
+    return prefix / "lib" / f"lib{name}.{'dylib' if sys.platform == 'darwin' else 'so'}"
+
+
+def program(prefix: Path, name: str) -> Path:
+    """Where a conda prefix keeps a program."""
+    return prefix / "Library" / "bin" / f"{name}.exe" if sys.platform == "win32" else prefix / "bin" / name
+
+
+def link_folder(link: Path, folder: Path) -> None:
+    """Make `link` another name for `folder`. On Windows a junction, which needs no privilege."""
+    if sys.platform == "win32":
+        import _winapi
+
+        if folder.is_dir():
+            _winapi.CreateJunction(str(folder), str(link))
+    else:
+        link.symlink_to(folder)
+
+
+def call_in_fork(function: Callable[[], int], folder: Path, log: Path) -> int:
+    """Call `function` in a forked child that works in `folder` and prints to `log`. Return its status."""
+    if sys.platform == "win32":
+        raise OSError("Windows cannot fork")
+    if (pid := os.fork()) == 0:
+        try:
+            os.chdir(folder)
+            os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 1)
+            os.dup2(1, 2)
+            os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # or a worker's channel would outlive the worker
+            os._exit(function())
+        finally:
+            os._exit(127)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])

@@ -7,6 +7,8 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from vkiln import __version__
+from vkiln.build_tools.languages import language_of
 from vkiln.build_tools.options import Options, matching
 from vkiln.runtime import paths
 from vkiln.runtime.errors import ArgumentError
@@ -20,13 +22,11 @@ SECONDS_A_DAY = 86_400
 
 
 def version() -> None:
-    from importlib import metadata
-
-    print(f"vkiln {metadata.version('vkiln')}")
+    print(f"vkiln {__version__}")
 
 
 def setup(given: Namespace) -> None:
-    from vkiln.build_tools.fetch import set_up
+    from vkiln.build_tools.toolchain.fetch import set_up
 
     print(f"The toolchain is ready in {set_up(force=given.force)}")
 
@@ -41,14 +41,16 @@ def build(given: Namespace) -> int:
 
 
 def compile_one(given: Namespace) -> int:
-    from vkiln.build_tools.pool import compile_in_worker
     from vkiln.build_tools.recipe import Recipe
+    from vkiln.build_tools.service import compile_in_worker
 
     settings = {
         name: getattr(given, name) for name in ["entry", "target", "optimize", "preserve_nan", "debug"]
     }
     include = tuple(folder.absolute() for folder in given.include)
-    recipe = Recipe(given.source.absolute(), include, flags=tuple(given.flags), **settings)
+    recipe = Recipe(
+        given.source.absolute(), language_of(given.source).name, include, flags=tuple(given.flags), **settings
+    )
     defines = dict(define.split("=", 1) if "=" in define else (define, "1") for define in given.defines)
     if given.output and given.output.suffix != ".spv":
         raise ArgumentError(f"The output {given.output} must end in .spv.")
@@ -75,20 +77,21 @@ def list_kernels(given: Namespace) -> None:
 
 
 def inspect(given: Namespace) -> None:
-    from vkiln.build_tools.interface import as_json, as_text
+    from vkiln.build_tools.export.interface import as_json, as_text
 
     shader = _shader(given.words)
     if given.json:
         print(json.dumps(as_json(shader), indent=2))
         return
-    from vkiln.build_tools.spirv_tools import disassemble
+    from vkiln.build_tools.toolchain.spirv_tools import disassemble
 
     print(as_text(shader), flush=True)  # of use even where there is no disassembler
     print(f"\n{disassemble(shader.spirv)}", end="")
 
 
 def export(given: Namespace) -> None:
-    from vkiln.build_tools.export import export_files, export_header
+    from vkiln.build_tools.export.files import export_files
+    from vkiln.build_tools.export.header import export_header
 
     library = _library(given.library)
     names = matching(library.kernels, given.only)
@@ -100,7 +103,7 @@ def export(given: Namespace) -> None:
 
 
 def cache(given: Namespace) -> None:
-    from vkiln.build_tools.cache import Cache
+    from vkiln.build_tools.store.cache import Cache
 
     size = re.fullmatch(rf"({NUMBER}) ?([KMGT]?)(?:I?B)?", given.max_size.upper())
     if not size:

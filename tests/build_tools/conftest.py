@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 import vkiln
-from vkiln.build_tools import clspv, toolchain
 from vkiln.build_tools.builder import Build
+from vkiln.build_tools.languages.opencl import clspv
 from vkiln.build_tools.options import Options
-from vkiln.build_tools.spirv_tools import disassemble
+from vkiln.build_tools.toolchain.spirv_tools import disassemble
 
 GLSL = """#version 460
 {head}
@@ -87,7 +87,7 @@ def source(request):
 @pytest.fixture
 def fake_clspv(tmp_path, monkeypatch):
     """Puts a shell script on PATH as clspv. Its output path is $out, and the true compiler is `real`."""
-    kind, path = toolchain.find_clspv()
+    kind, path = clspv.find()
     call = (
         "import ctypes, sys; argv = [word.encode() for word in sys.argv]; "
         f"main = ctypes.CDLL({str(path)!r})[{clspv.MAIN_SYMBOL!r}]; "

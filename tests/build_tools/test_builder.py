@@ -10,8 +10,8 @@ import time
 import pytest
 
 import vkiln
-from vkiln.build_tools import packs
-from vkiln.build_tools.cache import Module
+from vkiln.build_tools.store import packs
+from vkiln.build_tools.store.cache import Module
 from vkiln.runtime.library_format import INDEX_NAME
 
 

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from vkiln.build_tools import toolchain
-from vkiln.build_tools.cache import Cache
+from vkiln.build_tools.languages import languages
+from vkiln.build_tools.store.cache import Cache
 from vkiln.runtime import paths
 
 
@@ -128,17 +128,17 @@ def test_a_new_clspv_rebuilds_only_opencl(project, fake_clspv):
 
 
 def test_a_new_glslang_changes_only_the_identity_of_glsl(tmp_path, monkeypatch):
-    before = [toolchain.identity(language).partition("(")[2] for language in ("glsl", "opencl")]
+    before = [languages()[language].identity().partition("(")[2] for language in ("glsl", "opencl")]
     libraries = paths.toolchain() / "lib"
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     (copy := paths.toolchain() / "lib").mkdir(parents=True)
-    for name in toolchain.SHADERC, toolchain.GLSLANG, toolchain.VALIDATOR, toolchain.OPTIMIZER:
+    for name in "libshaderc.so", "libglslang.so", "libSPIRV-Tools.so", "libSPIRV-Tools-opt.so":
         shutil.copy(libraries / name, copy)
-    assert before[0] in toolchain.identity("glsl")
-    with (copy / toolchain.GLSLANG).open("ab") as file:
+    assert before[0] in languages()["glsl"].identity()
+    with (copy / "libglslang.so").open("ab") as file:
         file.write(b"\0")
-    assert before[0] not in toolchain.identity("glsl")
-    assert before[1] in toolchain.identity("opencl")
+    assert before[0] not in languages()["glsl"].identity()
+    assert before[1] in languages()["opencl"].identity()
 
 
 def test_a_new_axis_value_compiles_only_the_new_variants(project):

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from vkiln.build_tools.cache import Cache
 from vkiln.build_tools.errors import ManifestError, ToolchainError
+from vkiln.build_tools.store.cache import Cache
 from vkiln.runtime import paths
 
 

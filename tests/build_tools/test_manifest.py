@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vkiln.build_tools.errors import ManifestError
-from vkiln.build_tools.manifest import load_kernels
+from vkiln.build_tools.manifest.reader import load_kernels
 from vkiln.runtime import paths
 
 KERNEL = '[k]\nsource = "k.comp"\n'

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from vkiln.build_tools import fetch
+from vkiln.build_tools.toolchain import fetch
 from vkiln.runtime import paths
 
 ROOT = paths.KERNEL_SOURCES.parent
@@ -27,8 +27,8 @@ esac
 @pytest.fixture
 def checkout(tmp_path):
     folder = tmp_path / "a checkout"
-    (folder / "build_tools").mkdir(parents=True)
-    for name in "run", "pyproject.toml", "constraints.txt", "build_tools/fetch.py":
+    (folder / "build_tools" / "toolchain").mkdir(parents=True)
+    for name in "run", "pyproject.toml", "constraints.txt", "build_tools/toolchain/fetch.py":
         shutil.copy(ROOT / name, folder / name)
     (tmp_path / "python").write_text(PYTHON)
     (tmp_path / "python").chmod(0o755)

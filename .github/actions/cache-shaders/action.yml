@@ -7,7 +7,7 @@ runs:
     - uses: actions/cache@v4
       with:
         path: ~/.cache/vkiln/toolchain
-        key: toolchain-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('build_tools/fetch.py') }}
+        key: toolchain-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('build_tools/toolchain/fetch.py') }}
     # An entry is named by all that went into it, so any earlier cache is safe to start from.
     - uses: actions/cache@v4
       with:

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vkiln.bench.core.case import WrongResultError
-from vkiln.build_tools.manifest import load_kernels
-from vkiln.build_tools.options import cores
+from vkiln.build_tools.manifest.reader import load_kernels
 from vkiln.build_tools.recipe import Defines
 from vkiln.runtime import paths
 from vkiln.runtime.errors import UnsupportedError
 from vkiln.runtime.library import Library
+from vkiln.runtime.system import cores
 
 VARIANTS_A_STRIDE = 30
 # Every stride is a constant in the code, so no two variants are alike and nothing can be shared.

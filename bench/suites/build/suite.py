@@ -14,12 +14,12 @@ from vkiln.bench.core.results import Result, select
 from vkiln.bench.core.tables import Row, Table, figure, times
 from vkiln.bench.core.timing import on_host
 from vkiln.bench.suites.build.jobs import VARIANTS_A_STRIDE, Finished, Project, empty, vkiln_build
-from vkiln.build_tools import toolchain
 from vkiln.build_tools.errors import ToolchainError
-from vkiln.build_tools.options import cores
+from vkiln.build_tools.languages import languages
 from vkiln.runtime import paths
 from vkiln.runtime.errors import UnsupportedError
 from vkiln.runtime.library import Library
+from vkiln.runtime.system import cores
 
 PROCESSES = 1  # each sample is a process of its own already
 TOOLS: dict[str, Callable[[Project], Finished]] = {
@@ -58,7 +58,7 @@ def benchmarks(session: Session) -> Iterator[Benchmark]:
 
 def _with_compiler(make: Callable[[], Trial], job: str) -> Trial:
     try:
-        toolchain.identity("opencl" if job in ("opencl", "default") else "glsl")
+        languages()["opencl" if job in ("opencl", "default") else "glsl"].identity()
     except ToolchainError as error:
         raise UnsupportedError(str(error)) from error
     return make()

@@ -21,10 +21,10 @@ from vkiln.bench.ops.conv.batch import Spec
 from vkiln.bench.ops.conv.descriptors import parse
 from vkiln.bench.ops.conv.specs import spec_case
 from vkiln.bench.ops.conv.workload import TOLERANCES, Workload
-from vkiln.build_tools import toolchain
 from vkiln.build_tools.compiler import compile_variant
-from vkiln.build_tools.kernel import Kernel
-from vkiln.build_tools.manifest import load_kernels
+from vkiln.build_tools.languages import languages
+from vkiln.build_tools.manifest.kernel import Kernel
+from vkiln.build_tools.manifest.reader import load_kernels
 from vkiln.build_tools.sources import Sources
 from vkiln.runtime import paths
 from vkiln.runtime.errors import Error, UnsupportedError
@@ -67,7 +67,7 @@ def benchmarks(session: Session) -> Iterator[Benchmark]:
 def _trial(session: Session, spec: Spec, compiles: bool, warm: bool) -> Trial:
     if compiles:
         try:
-            toolchain.identity(str(spec.impl))
+            languages()[str(spec.impl)].identity()
         except Error as error:
             raise UnsupportedError(str(error)) from error
     pipelines = session.scratch / f"pipelines-{spec.impl}" if warm else None

@@ -38,23 +38,24 @@ class Module:
 class Cache:
     def __init__(self, folder: Path) -> None:
         self.folder = folder / "v1"
-        self._verdicts: dict[tuple[Sources, str], Inputs | None] = {}
+        self._checked_inputs: dict[tuple[Sources, str], Inputs | None] = {}
 
     def find(self, key: str, sources: Sources) -> tuple[Module, Inputs] | None:
-        """Return an undamaged module whose inputs are still true of `sources`."""
+        """Return an undamaged module that was compiled from the files now in `sources`."""
         folder = self._folder(key)
         try:
             names = sorted(os.listdir(folder))  # noqa: PTH208 - pathlib would double the time of a hit
         except OSError:
             return None
         for name in names:
-            # Variants mostly read the same headers, and a file is named after its inputs: judge them once.
-            if self._verdicts.get((sources, name), True) and (entry := _read(f"{folder}/{name}", key, name)):
+            # An entry is named after its inputs, which most variants share. So each list is checked once.
+            is_stale = not self._checked_inputs.get((sources, name), True)
+            if not is_stale and (entry := _read(f"{folder}/{name}", key, name)):
                 sha256, listed, compressed = entry.split(b"\n", 2)
-                if (sources, name) not in self._verdicts:
+                if (sources, name) not in self._checked_inputs:
                     found = tuple(map(tuple, json.loads(listed)))
-                    self._verdicts[sources, name] = found if sources.satisfy(found) else None
-                if inputs := self._verdicts[sources, name]:
+                    self._checked_inputs[sources, name] = found if sources.satisfy(found) else None
+                if inputs := self._checked_inputs[sources, name]:
                     with suppress(OSError):
                         os.utime(f"{folder}/{name}")  # pruning goes by last use
                     return Module(sha256.decode(), compressed), inputs
@@ -95,5 +96,5 @@ def _read(path: str, key: str, name: str) -> bytes | None:
 
 
 def _checksum(key: str, name: str, entry: bytes) -> bytes:
-    """The key and name count too, so that a whole file in the wrong place is not taken for good."""
+    """The checksum covers the key, so an entry copied under another name is rejected."""
     return hashlib.sha256(os.fsencode(key + name) + entry).digest()

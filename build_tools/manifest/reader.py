@@ -6,13 +6,14 @@ import tomllib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from vkiln.build_tools import shaderc
-from vkiln.build_tools.cache import Cache
 from vkiln.build_tools.errors import ManifestError
-from vkiln.build_tools.fields import Field
-from vkiln.build_tools.kernel import Kernel
-from vkiln.build_tools.matrix import parse_axes, parse_defines, parse_exclusion
-from vkiln.build_tools.recipe import DEFAULT_TARGET, SPIRV_OF_TARGET, Recipe, language_of
+from vkiln.build_tools.languages import language_of
+from vkiln.build_tools.languages.interface import Language
+from vkiln.build_tools.manifest.fields import Field
+from vkiln.build_tools.manifest.kernel import Kernel
+from vkiln.build_tools.manifest.matrix import parse_axes, parse_defines, parse_exclusion
+from vkiln.build_tools.recipe import DEFAULT_TARGET, SPIRV_OF_TARGET, Recipe
+from vkiln.build_tools.store.cache import Cache
 from vkiln.runtime import paths
 
 VERSION = 1
@@ -103,7 +104,7 @@ def _kernel(name: str, table: Field, full: bool) -> Kernel:
             raise rules.error("every variant is excluded. Remove an exclusion, or the kernel.")
         return kernel
 
-    # Both are read, so that a slip in the full matrix shows in every build.
+    # Both are read, so that an error in the full matrix shows in every build.
     default = with_matrix(table)
     complete = with_matrix(table.get("full")) if "full" in table.value else default
     return complete if full else default
@@ -116,12 +117,13 @@ def _recipe(table: Field) -> Recipe:
     language = table.get("source").check(language_of, source)
     return Recipe(
         source=source,
+        language=language.name,
         include=tuple(map(_folder, table.get("include", []).elements())),
         entry=table.get("entry").of(str) if "entry" in table.value else None,
         target=table.get("target", DEFAULT_TARGET).one_of(SPIRV_OF_TARGET),
         flags=tuple(_flag(field, language) for field in table.get("flags", []).elements()),
         optimize=table.get("optimize", False).of(bool),
-        preserve_nan=table.get("preserve_nan", language == "opencl").of(bool),
+        preserve_nan=table.get("preserve_nan", language.preserves_nan).of(bool),
     )
 
 
@@ -140,12 +142,11 @@ def _folder(field: Field) -> Path:
     return path
 
 
-def _flag(field: Field, language: str) -> str:
+def _flag(field: Field, language: Language) -> str:
     flag = field.of(str)
     if not flag.startswith("-") or "\0" in flag:
         raise field.error(f"{flag!r} is not a flag. Write each flag and its value as one word: -name=value.")
     if re.match(r"--?I", flag):
         raise field.error('list search folders as include = ["…"], so that the cache follows their headers.')
-    if language == "glsl":
-        field.check(shaderc.parse_flag, flag)
+    field.check(language.check_flag, flag)
     return flag

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from math import isfinite, prod
 
-from vkiln.build_tools.fields import Field
-from vkiln.build_tools.kernel import Axis, Exclusion
+from vkiln.build_tools.manifest.fields import Field
+from vkiln.build_tools.manifest.kernel import Axis, Exclusion
 from vkiln.build_tools.recipe import Defines
 from vkiln.runtime.errors import suggest
 from vkiln.runtime.library_format import AxisValue, find_value, spell

@@ -1,4 +1,4 @@
-"""Making clspv's clang say which files it read, and no more than is of use.
+"""Gets the list of included files, and only the useful warnings, from the clang inside clspv.
 
 clspv cannot write a dependency file, and it turns on every warning that clang has. So it is given a small
 main file, whose pragmas choose the warnings, include the source, and then list each file that was entered.

@@ -1,17 +1,19 @@
-"""GLSL to SPIR-V, by libshaderc in this process: starting glslc costs far more than a compile."""
+"""GLSL, compiled by libshaderc in this process, because starting glslc costs far more than a compile."""
 
 import ctypes
 import os
 import re
 from ctypes import c_char_p, c_int, c_size_t, c_void_p
 from functools import cache, lru_cache
+from pathlib import Path
 from types import SimpleNamespace
 
-from vkiln.build_tools import toolchain
 from vkiln.build_tools.errors import CompileError
-from vkiln.build_tools.native import bind
+from vkiln.build_tools.languages.interface import Compiled, Language
 from vkiln.build_tools.recipe import Defines, Recipe
-from vkiln.build_tools.sources import Inputs, Sources
+from vkiln.build_tools.sources import Sources
+from vkiln.build_tools.toolchain import installed
+from vkiln.runtime import system
 from vkiln.runtime.errors import ArgumentError, suggest
 
 COMPUTE_SHADER, QUOTED_INCLUDE, VULKAN = 2, 0, 0
@@ -24,7 +26,7 @@ SETTINGS: dict[str, Setting] = {
     "-g": ("set_generate_debug_info",),
     "-w": ("set_suppress_warnings",),
     "-Werror": ("set_warnings_as_errors",),
-    # shaderc's optimiser strips the names that callers bind by, so spirv_tools.optimize serves these.
+    # shaderc's optimiser strips the names that callers bind by, so spirv-opt is run for these instead.
     **dict.fromkeys(["-O0", "-O", "-Os"], ("set_optimization_level", 0)),
     "-fauto-bind-uniforms": ("set_auto_bind_uniforms", 1),
     "-fauto-map-locations": ("set_auto_map_locations", 1),
@@ -49,7 +51,31 @@ class IncludeResult(ctypes.Structure):
 
 Resolver = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_char_p, c_int, c_char_p, c_size_t)
 Releaser = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
-KEEP_RESULT = Releaser(lambda _user_data, _result: None)  # Includer owns them
+KEEP_RESULT = Releaser(lambda _user_data, _result: None)  # the Includer frees its own results
+
+
+class Glsl(Language):
+    name, title, suffixes = "glsl", "GLSL", (".comp", ".glsl")
+
+    def compiler(self) -> tuple[str, list[Path]]:
+        libraries = ["shaderc"] if system.HAS_STATIC_COMPILERS else ["shaderc", "glslang"]
+        return installed.version("shaderc"), list(map(installed.library, libraries))
+
+    def translate(self, recipe: Recipe, defines: Defines, sources: Sources) -> Compiled:
+        return _translate(recipe, defines, sources)
+
+    def check_flag(self, flag: str) -> None:
+        parse_flag(flag)
+
+    def optimizer_flag(self, recipe: Recipe) -> str | None:
+        levels = [flag for flag in recipe.flags if flag in ("-O", "-Os")]
+        return levels[-1] if levels else super().optimizer_flag(recipe)
+
+    def embeds_file_name(self, recipe: Recipe) -> bool:
+        return "-g" in recipe.flags
+
+
+LANGUAGE = Glsl()
 
 
 def parse_flag(flag: str) -> Setting:
@@ -94,8 +120,7 @@ class Includer:
         return ctypes.addressof(self._results[-1])
 
 
-def translate(recipe: Recipe, defines: Defines, sources: Sources) -> tuple[bytes, str, Inputs]:
-    """Return the module, the compiler's warnings and what it read."""
+def _translate(recipe: Recipe, defines: Defines, sources: Sources) -> Compiled:
     api = _api()
     includer = Includer(sources, defines)
     resolver = Resolver(includer.resolve)
@@ -116,7 +141,7 @@ def translate(recipe: Recipe, defines: Defines, sources: Sources) -> tuple[bytes
         if api.result_get_compilation_status(result):
             raise CompileError(messages.strip())
         spirv = ctypes.string_at(api.result_get_bytes(result), api.result_get_length(result))
-        return spirv, messages.strip(), sources.inputs(includer.looked_at)
+        return Compiled(spirv, messages.strip(), sources.inputs(includer.looked_at))
     finally:
         api.result_release(result)
         api.compile_options_release(options)
@@ -156,4 +181,4 @@ def _api() -> SimpleNamespace:
         "result_get_length": (c_size_t, c_void_p),
         "result_release": (None, c_void_p),
     }
-    return bind(toolchain.load(toolchain.SHADERC), "shaderc_", signatures | setters)
+    return installed.bind("shaderc", "shaderc_", signatures | setters)

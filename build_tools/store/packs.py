@@ -1,13 +1,12 @@
 """Writing a library, so that at every moment its folder holds the old one or the new one."""
 
-import fcntl
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from vkiln.build_tools.cache import Module
+from vkiln.build_tools.store.cache import Module
 from vkiln.runtime.files import write_atomically
 from vkiln.runtime.library import Library
 from vkiln.runtime.library_format import INDEX_NAME, PACK_NAME, Index, KernelRecord, encode_index, pack_name
@@ -36,14 +35,15 @@ class BuiltKernel:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keep other builds from writing to `folder`. Readers take no lock."""
+    from filelock import FileLock  # slow to import, and a build with nothing to do needs no lock
+
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / LOCK_NAME).open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(folder / LOCK_NAME):
         yield
 
 
 def write_library(folder: Path, kernels: dict[str, BuiltKernel]) -> None:
-    """New packs go in beside the old ones. Replacing the index is the one step that switches over."""
+    """New packs go in beside the old ones. Replacing the index then switches readers over at once."""
     names = sorted(kernels)
     modules = {module.sha256: module for name in names for module in kernels[name].modules if module}
     rows = {sha256: row for row, sha256 in enumerate(modules)}

@@ -1,16 +1,22 @@
 """The Khronos validator, optimiser and disassembler, in this process."""
 
 import ctypes
+import subprocess
 from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_size_t, c_void_p
 from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 
-from vkiln.build_tools import toolchain
 from vkiln.build_tools.errors import CompileError
-from vkiln.build_tools.native import bind
+from vkiln.build_tools.toolchain import installed
+from vkiln.runtime import system
 
 ENVIRONMENTS = {"vulkan1.0": 1, "vulkan1.1": 18, "vulkan1.2": 23, "vulkan1.3": 25, "vulkan1.4": 26}
 INDENT, FRIENDLY_NAMES = 1 << 3, 1 << 6
+# A static build still has a shared library for the validator, but its optimiser is only a program.
+VALIDATOR = "SPIRV-Tools-shared" if system.HAS_STATIC_COMPILERS else "SPIRV-Tools"
+OPTIMIZER = "SPIRV-Tools-opt"
+OPTIMIZER_FAILED = "error: the optimiser failed on this module. Build it without `optimize`."
 
 
 class Span(ctypes.Structure):
@@ -21,6 +27,15 @@ class Span(ctypes.Structure):
 
 class Diagnostic(ctypes.Structure):
     _fields_ = (("position", c_size_t * 3), ("error", c_char_p))
+
+
+def files() -> list[Path]:
+    """The validator's file and the optimiser's."""
+    static = system.HAS_STATIC_COMPILERS
+    return [
+        installed.library(VALIDATOR),
+        installed.program("spirv-opt") if static else installed.library(OPTIMIZER),
+    ]
 
 
 def validate(spirv: bytes, target: str) -> None:
@@ -34,6 +49,8 @@ def validate(spirv: bytes, target: str) -> None:
 
 def optimize(spirv: bytes, target: str, passes: str) -> bytes:
     """Run spirv-opt's -O or -Os, keeping the names, bindings and constants that callers bind by."""
+    if system.HAS_STATIC_COMPILERS:
+        return _optimize_by_program(spirv, target, passes)
     api = _optimizer()
     optimizer, options, result = api.Create(ENVIRONMENTS[target]), api.OptionsCreate(), POINTER(Span)()
     try:
@@ -42,12 +59,21 @@ def optimize(spirv: bytes, target: str, passes: str) -> bytes:
         api.OptionsSetPreserveBindings(options, True)
         api.OptionsSetPreserveSpecConstants(options, True)
         if api.Run(optimizer, spirv, len(spirv) // 4, byref(result), options):
-            raise CompileError("error: the optimiser failed on this module. Build it without `optimize`.")
+            raise CompileError(OPTIMIZER_FAILED)
         return ctypes.string_at(result.contents.data, result.contents.length * 4)
     finally:
         _tools().BinaryDestroy(result)
         api.OptionsDestroy(options)
         api.Destroy(optimizer)
+
+
+def _optimize_by_program(spirv: bytes, target: str, passes: str) -> bytes:
+    kept = ["--preserve-interface", "--preserve-bindings", "--preserve-spec-constants"]
+    flags = [f"--target-env={target}", "--skip-validation", *kept, passes, "-", "-o", "-"]
+    done = subprocess.run([installed.program("spirv-opt"), *flags], input=spirv, capture_output=True)
+    if done.returncode:
+        raise CompileError(OPTIMIZER_FAILED)
+    return done.stdout
 
 
 def disassemble(spirv: bytes) -> str:
@@ -108,7 +134,7 @@ def _tools() -> SimpleNamespace:
         "BinaryDestroy": (None, c_void_p),
         "TextDestroy": (None, c_void_p),
     }
-    return bind(toolchain.load(toolchain.VALIDATOR), "spv", signatures)
+    return installed.bind(VALIDATOR, "spv", signatures)
 
 
 @cache
@@ -124,4 +150,4 @@ def _optimizer() -> SimpleNamespace:
         "OptionsSetPreserveBindings": (None, c_void_p, c_bool),
         "OptionsSetPreserveSpecConstants": (None, c_void_p, c_bool),
     }
-    return bind(toolchain.load(toolchain.OPTIMIZER), "spvOptimizer", signatures)
+    return installed.bind(OPTIMIZER, "spvOptimizer", signatures)

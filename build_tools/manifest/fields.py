@@ -43,7 +43,7 @@ class Field:
         return value
 
     def check(self, parse: Callable[[Any], T], value: object) -> T:
-        """Return `parse(value)`, and blame this key if that refuses."""
+        """Return `parse(value)`, and name this key in the error if that fails."""
         try:
             return parse(value)
         except ArgumentError as error:

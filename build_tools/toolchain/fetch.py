@@ -10,17 +10,18 @@ from filelock import FileLock
 from rattler import VirtualPackage, install, solve
 
 from vkiln.build_tools.errors import ToolchainError
-from vkiln.build_tools.private_runtime import is_private, make_private
-from vkiln.runtime import paths
+from vkiln.build_tools.toolchain.private_runtime import is_private, make_private
+from vkiln.runtime import paths, system
 
 CHANNEL = "conda-forge"
+MOVING = "On Linux and macOS, XDG_CACHE_HOME moves it."
 PINS = {
     "shaderc": "2026.3",
     "glslang": "16.6.0",
     "spirv-tools": "2026.4",
     "libvulkan-loader": "1.4.357.0",
-    "vulkan-validation-layers": "1.4.341.0",
     "mesa-lavapipe": "26.2.3",
+    **({"vulkan-validation-layers": "1.4.341.0"} if system.HAS_VALIDATION_LAYER else {}),
 }
 
 
@@ -30,7 +31,7 @@ def is_complete(prefix: Path) -> bool:
         records = [json.loads(path.read_bytes()) for path in prefix.glob("conda-meta/*.json")]
         files = [file for record in records for file in record["paths_data"]["paths"]]
         return (
-            is_private(prefix)
+            (is_private(prefix) or not system.HAS_LIBSTDCXX)
             and PINS.items() <= {(record["name"], record["version"]) for record in records}
             and all(
                 (prefix / file["_path"]).lstat().st_size == file["size_in_bytes"]
@@ -43,7 +44,7 @@ def is_complete(prefix: Path) -> bool:
 
 
 def set_up(*, force: bool = False) -> Path:
-    """Install beside the toolchain's place and then rename, so that an interruption leaves no half of one."""
+    """Install into a temporary folder and rename it, so that an interruption leaves no partial toolchain."""
     prefix = paths.toolchain()
     staging, retired = prefix.with_suffix(".partial"), prefix.with_suffix(".old")
     try:
@@ -54,18 +55,19 @@ def set_up(*, force: bool = False) -> Path:
             if force or not is_complete(prefix):
                 print(f"Fetching the toolchain from {CHANNEL} into {prefix}", file=sys.stderr)
                 asyncio.run(_install(staging, prefix))
-                make_private(staging)
+                if system.HAS_LIBSTDCXX:
+                    make_private(staging)
                 if prefix.exists():
                     prefix.rename(retired)
                 staging.rename(prefix)
                 shutil.rmtree(retired, ignore_errors=True)
     except OSError as error:
-        raise ToolchainError(f"Cannot set up {prefix}: {error.strerror}. XDG_CACHE_HOME moves it.") from None
+        raise ToolchainError(f"Cannot set up {prefix}: {error.strerror}. {MOVING}") from None
     return prefix
 
 
 async def _install(staging: Path, prefix: Path) -> None:
-    # Installed files are hard links into the downloads. Downloads that were kept would keep any damage too.
+    # Installed files are hard links to the downloads. If those were kept, a repair would reuse damaged files.
     downloads = staging / ".downloads"
     try:
         specs = [f"{name} =={version}" for name, version in PINS.items()]

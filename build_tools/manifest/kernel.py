@@ -55,10 +55,10 @@ class Kernel:
     def label(self, point: Point) -> str:
         return label(self.name, {axis.name: axis.values[i] for axis, i in zip(self.axes, point, strict=True)})
 
-    def fingerprint(self, compiler: str) -> str:
+    def fingerprint(self, recipe_key: str) -> str:
         """Hash all that the manifest says about this kernel, without expanding the matrix."""
         axes = [(axis.name, axis.values, axis.defines) for axis in self.axes]
         exclusions = [
             sorted((axis, sorted(match)) for axis, match in rule.items()) for rule in self.exclusions
         ]
-        return fingerprint(self.recipe.fingerprint(compiler), sorted(self.defines.items()), axes, exclusions)
+        return fingerprint(recipe_key, sorted(self.defines.items()), axes, exclusions)

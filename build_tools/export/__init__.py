@@ -1,0 +1,1 @@
+"""Hands a library to programs that are not Python."""

@@ -1,0 +1,1 @@
+"""Reads `kernel.toml` files into kernels and their matrices of variants."""

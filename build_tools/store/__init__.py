@@ -1,0 +1,1 @@
+"""Where modules are kept: the compile cache, and the packs of a library."""

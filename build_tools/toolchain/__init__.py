@@ -1,0 +1,1 @@
+"""Fetches, finds and loads the native tools that every language shares."""
