@@ -13,22 +13,28 @@ from vkiln.runtime.reflection import Buffer, EntryPoint
 if TYPE_CHECKING:
     from vkiln.runtime.device import Device
 
-# The array types that fit a buffer's element type, besides itself.
-_ALSO_FITS = {
+# For a buffer's element type, the other array types that it accepts. "i" is an integer of unknown sign.
+_COMPATIBLE_TYPES = {
     "u16": ("bf16",),
     "i8": ("s8", "u8"),
     "i16": ("s16", "u16", "f16", "bf16"),
     "i32": ("s32", "u32"),
     "i64": ("s64", "u64"),
 }
-_LAUNCH_WORDS = ("grid", "groups", "local_size")
+_LAUNCH_KEYWORDS = ("grid", "groups", "local_size")
 
 
 class Signature:
+    """The names that a kernel's `bind` accepts, and where each scalar is stored.
+
+    `implicit_buffers` are those that the runtime fills itself. `scalars` gives each scalar's block and field:
+    block 0 is the push constants, and the implicit buffers follow.
+    """
+
     def __init__(self, label: str, entry: EntryPoint, local_arguments: list[str]) -> None:
         self._label, self._dropped = label, entry.dropped
-        self.hidden = [buffer for buffer in entry.buffers if not buffer.names]
-        blocks = [entry.push_constants, *(buffer.fields for buffer in self.hidden)]
+        self.implicit_buffers = [buffer for buffer in entry.buffers if not buffer.names]
+        blocks = [entry.push_constants, *(buffer.fields for buffer in self.implicit_buffers)]
         self.scalars = {field.name: (index, field) for index, block in enumerate(blocks) for field in block}
         aliases = [buffer.names for buffer in entry.buffers if buffer.names]
         self._required = [names[0] for names in aliases] + list(self.scalars) + local_arguments
@@ -38,30 +44,31 @@ class Signature:
         }
 
     def match(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the arguments under their first names."""
-        matched, strangers = {}, []
+        """Check the names given, and return the arguments with each buffer under the first of its aliases."""
+        matched, unknown = {}, []
         for name, value in given.items():
             if (canonical := self._canonical.get(name)) is None:
-                strangers.append(name)
+                unknown.append(name)
             elif canonical in matched:
                 raise ArgumentError(f"{self._label}: {name} and {canonical} are one buffer. Give it once.")
             else:
                 matched[canonical] = value
         absent = [name for name in self._required if name not in matched]
-        # Of the buffers that clspv dropped, only the number is known.
-        extra = [name for name in strangers if not isinstance(given[name], Array | None)]
-        if extra or (strangers and absent) or len(strangers) > self._dropped:
-            hint = suggest(str(name := (extra or strangers)[-1]), absent or self.names)
+        # clspv removes unused buffer parameters, names included, and records only how many there were.
+        # So that many arrays with unknown names are accepted and ignored.
+        extra = [name for name in unknown if not isinstance(given[name], Array | None)]
+        if extra or (unknown and absent) or len(unknown) > self._dropped:
+            hint = suggest(str(name := (extra or unknown)[-1]), absent or self.names)
             raise ArgumentError(f"{self._label} has no argument {name!r}.{hint}")
         if absent:
-            clash = next((name for name in absent if name in _LAUNCH_WORDS), None)
+            clash = next((name for name in absent if name in _LAUNCH_KEYWORDS), None)
             hint = f" Pass it in a dictionary: bind({{{clash!r}: …}}, …)." if clash else ""
             raise ArgumentError(f"{self._label} is missing the argument {', '.join(absent)}.{hint}")
         return matched
 
 
 def regions_of(device: "Device", label: str, buffer: Buffer, value: object) -> list[Region]:
-    """Return the memory for one binding."""
+    """Check the argument for one binding, and return its memory: one region for each descriptor."""
     name = f"{label}: {buffer.names[0]}"
     if buffer.count is None:
         return [_region(device, name, buffer, value)]
@@ -73,7 +80,7 @@ def regions_of(device: "Device", label: str, buffer: Buffer, value: object) -> l
 def _region(device: "Device", name: str, buffer: Buffer, value: object) -> Region:
     array, limits = own_array(device, value, name), device.info.limits
     region, found = array.region, dtype_name(array.dtype)
-    fitting = [kind for declared in buffer.types for kind in (declared, *_ALSO_FITS.get(declared, ()))]
+    fitting = [kind for declared in buffer.types for kind in (declared, *_COMPATIBLE_TYPES.get(declared, ()))]
     if fitting and found != "struct" and found not in fitting:
         wanted = " or ".join(kind for kind in fitting if not kind.startswith("i"))
         raise ArgumentError(f"{name} takes {wanted}, not {found}. Convert it, or pass its bytes with view().")
@@ -82,7 +89,8 @@ def _region(device: "Device", name: str, buffer: Buffer, value: object) -> Regio
             f"{name} needs at least {buffer.min_size} bytes, but {array!r} has {region.size}."
         )
     if not region.size:
-        return device.engine.allocate(0)  # an empty view may lie at any offset, and inside another array
+        # An empty view may be misaligned, and its one-byte descriptor would point into another array.
+        return device.engine.allocate(0)
     kind = buffer.kind
     require(
         name,

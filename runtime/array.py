@@ -11,23 +11,20 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from vkiln.runtime.driver.hazards import Footprint
 from vkiln.runtime.driver.memory import Region
-from vkiln.runtime.driver.queue import Lane
+from vkiln.runtime.driver.queue import StreamState
 from vkiln.runtime.driver.timeline import deadline_after
 from vkiln.runtime.dtypes import as_dtype, convert, dtype_name
-from vkiln.runtime.errors import ArgumentError, UnsupportedError
+from vkiln.runtime.errors import ArgumentError, SliceError, UnsupportedError
 
 if TYPE_CHECKING:
     from vkiln.runtime.device import Device
 
 Shape = int | Sequence[int]
-_PIECES_IN_FLIGHT = 4
-
-
-class SliceError(ArgumentError, IndexError):
-    """An index is out of range, or does not give a contiguous view."""
+_CHUNKS_IN_FLIGHT = 4
 
 
 def as_shape(shape: Shape) -> tuple[int, ...]:
+    """Return an integer, or a sequence of them, as a checked tuple."""
     try:
         sizes = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
     except TypeError:
@@ -43,7 +40,7 @@ def as_bytes(data: NDArray[Any]) -> NDArray[np.uint8]:
 
 
 class _Mapping:
-    """The base of a mapped view: while NumPy refers to it, the memory stays mapped and allocated."""
+    """The `base` of a mapped NumPy view. It keeps the memory mapped and allocated while the view exists."""
 
     def __init__(self, array: "Array") -> None:
         self._keep = array.region, array.device.engine.context.lease()
@@ -51,6 +48,13 @@ class _Mapping:
 
 
 class Array:
+    """A contiguous array in C order on one device. `Device.array`, `empty` and `zeros` make one.
+
+    `shape` and `dtype` are as in NumPy, and `device` is its Device. `np.asarray(array)` reads it back.
+    Indexing, `reshape`, `view` and `words` return views of the same memory, which is freed once no view and
+    no queued work refers to it.
+    """
+
     def __init__(
         self, device: "Device", region: Region, shape: tuple[int, ...], dtype: np.dtype[Any]
     ) -> None:
@@ -67,23 +71,27 @@ class Array:
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of items."""
         return prod(self.shape)
 
     @property
     def nbytes(self) -> int:
+        """The number of bytes."""
         return self.region.size
 
     def overlaps(self, other: "Array") -> bool:
+        """Return whether the two arrays share any byte of memory."""
         return self.region.overlaps(other.region)
 
     def reshape(self, *shape: Any) -> "Array":
         """Return a view with another shape, in which one size may be -1."""
         try:
-            return Array(self.device, self.region, self._outline().reshape(*shape).shape, self.dtype)
+            return Array(self.device, self.region, self._index_proxy().reshape(*shape).shape, self.dtype)
         except (TypeError, ValueError) as error:
             raise ArgumentError(f"Cannot reshape {self!r}: {error}.") from None
 
@@ -98,7 +106,7 @@ class Array:
         return Array(self.device, self.region, shape, dtype)
 
     def words(self) -> "Array":
-        """Return the same memory as flat uint32, rounded up to a whole word."""
+        """Return the same memory as flat uint32, rounded up to a whole 32-bit word."""
         if self.region.offset % 4:
             alignment = self.device.info.limits.min_storage_buffer_offset_alignment
             raise UnsupportedError(
@@ -114,7 +122,7 @@ class Array:
         basic = int | np.integer | slice | type(...) | None
         if not all(isinstance(part, basic) and not isinstance(part, bool) for part in keys):
             raise SliceError("An array on a device takes only integers and slices as indices.")
-        whole = self._outline()
+        whole = self._index_proxy()
         try:
             part = whole[keys if ... in keys else (*keys, ...)]
         except (IndexError, TypeError, ValueError) as error:
@@ -126,13 +134,17 @@ class Array:
         return Array(self.device, region, part.shape, self.dtype)
 
     def __setitem__(self, key: Any, data: ArrayLike) -> None:
+        """Write `data` to a contiguous slice, or fill the slice with a single value."""
         if np.ndim(data):
             self[key].write(data)
         else:
             self[key].fill(data)
 
-    def _outline(self) -> NDArray[np.uint8]:
-        """A stand-in with one byte for each item, never read, on which NumPy does the index arithmetic."""
+    def _index_proxy(self) -> NDArray[np.uint8]:
+        """Return a NumPy array of this shape with no storage, to borrow NumPy's index arithmetic.
+
+        Its items are one byte each, so an address difference counts items. It must never be read.
+        """
         strides = [prod(self.shape[axis + 1 :]) for axis in range(self.ndim)]
         return np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), self.shape, strides, writeable=False)
 
@@ -142,34 +154,35 @@ class Array:
         return self.read() if dtype is None else self.read().astype(dtype, copy=False)
 
     def read(self, out: NDArray[Any] | None = None) -> NDArray[Any]:
-        """Wait for the pending writers, and return a copy of the contents, in `out` if it is given."""
-        out, engine = self.landing(out), self.device.engine
+        """Wait for queued work that writes the array, and copy it into `out` or a new NumPy array."""
+        out, engine = self.download_target(out), self.device.engine
         if self.region.on_host:
             _lease = engine.context.lease()
             engine.queue.wait(engine.queue.latest_conflict(Footprint(reads=[self.region.span])))
             as_bytes(out)[:] = self.region.host
         else:
-            engine.staging.download(self.region, as_bytes(out), lane := Lane(_PIECES_IN_FLIGHT, 1))
-            engine.queue.wait(lane.last)
+            engine.staging.download(self.region, as_bytes(out), stream := StreamState(_CHUNKS_IN_FLIGHT, 1))
+            engine.queue.wait(stream.last)
         return out
 
     def write(self, data: ArrayLike) -> None:
         """Replace the contents with data of the same shape, after all work queued so far, and wait."""
-        data, engine = self.conformed(data), self.device.engine
+        data, engine = self.upload_source(data), self.device.engine
         if self.region.on_host:
             _lease = engine.context.lease()
             engine.queue.wait(engine.queue.latest_conflict(Footprint(writes=[self.region.span])))
             self.region.host[:] = as_bytes(data)
         else:
-            engine.staging.upload(as_bytes(data), self.region, lane := Lane(_PIECES_IN_FLIGHT, 1))
-            engine.queue.wait(lane.last)
+            engine.staging.upload(as_bytes(data), self.region, stream := StreamState(_CHUNKS_IN_FLIGHT, 1))
+            engine.queue.wait(stream.last)
 
     def fill(self, value: ArrayLike) -> None:
+        """Set every item to `value`, after all work queued so far, and wait."""
         self.device.run(self.device.bind_fill(self, value))
 
     @contextmanager
     def map(self, timeout: float | None = None) -> Iterator[NDArray[Any]]:
-        """Wait for the queued work that uses a host array, and give its memory as a NumPy view."""
+        """Wait for queued work that uses this host-visible array, then yield its memory as a NumPy view."""
         queue = self.device.engine.queue
         queue.context.lease()
         if not self.region.on_host:
@@ -177,15 +190,15 @@ class Array:
         queue.wait(queue.latest_conflict(Footprint(writes=[self.region.span])), deadline_after(timeout))
         yield np.asarray(_Mapping(self)).view(self.dtype).reshape(self.shape)
 
-    def conformed(self, data: ArrayLike) -> NDArray[Any]:
-        """Return `data` ready to be uploaded into this array."""
+    def upload_source(self, data: ArrayLike) -> NDArray[Any]:
+        """Return `data` contiguous and in this array's type, after checking its shape."""
         data = convert(data, self.dtype)
         if data.shape != self.shape:
             raise ArgumentError(f"Data of shape {data.shape} does not fit {self!r}.")
         return data
 
-    def landing(self, out: NDArray[Any] | None) -> NDArray[Any]:
-        """Return a NumPy array that this one can be downloaded into."""
+    def download_target(self, out: NDArray[Any] | None) -> NDArray[Any]:
+        """Return `out` after checking that it matches this array, or a new NumPy array that does."""
         if out is None:
             return np.empty(self.shape, self.dtype)
         fits = isinstance(out, np.ndarray) and (out.shape, out.dtype) == (self.shape, self.dtype)
@@ -195,7 +208,7 @@ class Array:
 
 
 def own_array(device: "Device", array: object, role: str) -> Array:
-    """Return `array` if it is an array on this device."""
+    """Return `array` after checking that it is an Array on `device`. `role` names it in the error."""
     if not isinstance(array, Array):
         hint = " Upload it with dev.array()." if isinstance(array, np.ndarray) else ""
         raise ArgumentError(f"{role} must be an array on the device, not {type(array).__name__}.{hint}")

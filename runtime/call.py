@@ -17,6 +17,12 @@ if TYPE_CHECKING:
 
 
 class Call(Work):
+    """A kernel bound to its arguments and launch size, which can be run any number of times.
+
+    `Kernel.bind` makes one. `kernel` is that kernel, `groups` the number of workgroups along x, y and z, and
+    `local_size` the size of each. A call keeps its arrays alive.
+    """
+
     commands: tuple[Dispatch]
 
     def __init__(
@@ -31,22 +37,25 @@ class Call(Work):
         self.kernel, self.device, self.shaders = kernel, kernel.device, (kernel.shader,)
         self.groups, self.local_size = groups, local_size
         self._pipeline, self._regions = pipeline, regions
-        # Push constants, then any buffers into which clspv moved scalars or constant tables.
-        blocks = [bytearray(pipeline.source.push_bytes), *map(_blank, kernel.signature.hidden)]
+        # Block 0 is the push constants. The rest are buffers into which clspv moved scalars or tables.
+        blocks = [
+            bytearray(pipeline.source.push_bytes),
+            *map(_initial_contents, kernel.signature.implicit_buffers),
+        ]
         size = [count * length for count, length in zip(groups, local_size, strict=True)]
         launch = {"groups": groups, "local_size": local_size, "global_size": size}
         for field in kernel.entry.launch_fields:
             pack_field(blocks[0], field, launch.get(field.name, (0, 0, 0)), field.name)
         self._pack(blocks, scalars)
         self._blocks = blocks
-        self._on_done = kernel.log.note if kernel.log else None
+        self._on_done = kernel.log.schedule_report if kernel.log else None
         self.commands = (Dispatch(pipeline, self._bind(blocks[1:]), bytes(blocks[0]), groups, self._on_done),)
 
     def __repr__(self) -> str:
         return f"<Call of {self.kernel.label} on {self.groups} groups>"
 
     def set(self, scalars: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
-        """Change scalars for the runs to come. Work already queued, or in a graph, keeps the old values."""
+        """Change scalars by name, and return this call. Queued work and graphs keep the old values."""
         blocks = list(map(bytearray, self._blocks))
         self._pack(blocks, {**scalars, **more} if scalars else more)
         bindings = self.commands[0].bindings if blocks[1:] == self._blocks[1:] else self._bind(blocks[1:])
@@ -68,8 +77,9 @@ class Call(Work):
             block, field = places[name]
             pack_field(blocks[block], field, value, f"{kernel.label}: {name}")
 
-    def _bind(self, hidden: list[bytearray]) -> Bindings:
-        engine, blocks = self.kernel.device.engine, iter(hidden)
+    def _bind(self, implicit_buffers: list[bytearray]) -> Bindings:
+        """Write descriptor sets for the caller's arrays, and for new buffers that hold these contents."""
+        engine, blocks = self.kernel.device.engine, iter(implicit_buffers)
         uses = []
         for buffer in self.kernel.entry.buffers:
             bound = self._regions[buffer.names[0]] if buffer.names else [engine.constant(bytes(next(blocks)))]
@@ -77,6 +87,7 @@ class Call(Work):
         return Bindings(self._pipeline.layout, uses)
 
 
-def _blank(buffer: Buffer) -> bytearray:
+def _initial_contents(buffer: Buffer) -> bytearray:
     size = max([buffer.min_size, *(field.offset + field.size for field in buffer.fields)])
-    return bytearray.fromhex(buffer.data).ljust(size + -size % PADDING, b"\0")  # drivers read whole words
+    # Padded like every array, so that a load of a whole word or vector stays inside the buffer.
+    return bytearray.fromhex(buffer.data).ljust(size + -size % PADDING, b"\0")

@@ -1,4 +1,4 @@
-"""What kernels print, and the ASSUMEs that they fail. See docs/debugging.md."""
+"""Prints the output of kernels, and raises their failed ASSUMEs. See docs/debugging.md."""
 
 import re
 import struct
@@ -13,29 +13,23 @@ from numpy.typing import NDArray
 
 from vkiln.runtime.array import Array
 from vkiln.runtime.driver.commands import Copy, Fill
-from vkiln.runtime.errors import Error
+from vkiln.runtime.errors import AssumptionError
 from vkiln.runtime.library import Shader
 from vkiln.runtime.specialisation import module_of
-from vkiln.runtime.spirv.printf import DEBUG_PRINTF, LOG_NAME, LOG_WORDS, Format, logging_version
+from vkiln.runtime.spirv.printf import DEBUG_PRINTF, LOG_NAME, LOG_WORDS, Format, with_printf_buffer
 
 if TYPE_CHECKING:
     from vkiln.runtime.device import Device
 
-_WORDS = LOG_WORDS + 2
+_WORDS = LOG_WORDS + 2  # with the count in front and the overflow word at the end
 _FAILURE = re.compile(r"ASSUME (\d+, \d+, \d+) (.*)", re.DOTALL)
 # When glslang turns a condition into text, it drops the space between an operator and a name.
 _BEFORE_A_NAME = re.compile(r"(?<=[\w)\]] )[-+*/%<>=!&|^?:]+(?=[A-Za-z_])|,(?=[A-Za-z_])")
 _CONVERSION = re.compile(r"%%|%([-+ #0]*\d*(?:\.\d*)?)(?:v(\d+))?(hh|hl|h|l)?(ul|[diouxXfFeEgGaAcs])")
 
 
-class AssumptionError(Error, AssertionError):
-    """In a debug build, a kernel's ASSUME was false."""
-
-    exit_status = 1
-
-
 class Log:
-    """The buffer that a kernel prints into. The first wait after the kernel has run empties it."""
+    """The buffer that a kernel prints into. The first wait after the kernel has run prints and clears it."""
 
     def __init__(self, device: "Device", label: str, formats: Mapping[int, Format]) -> None:
         self._label, self._formats, self._queue = label, formats, device.engine.queue
@@ -44,25 +38,30 @@ class Log:
         self._queue.run([self._reset])
 
     def array(self, device: "Device") -> Array:
-        """Not kept: queued work refers to the log, and must not keep a dropped device open."""
+        """Return the buffer as an Array to bind.
+
+        The log does not store this array. Queued work refers to the log and an array refers to its Device, so
+        storing it would keep a dropped device open.
+        """
         return Array(device, self._region, (_WORDS,), np.dtype(np.uint32))
 
-    def note(self) -> None:
-        self._queue.reports[self._report] = None
+    def schedule_report(self) -> None:
+        """Have the next wait read the log. This is called when a dispatch of the kernel has finished."""
+        self._queue.after_wait[self._report] = None
 
     def _report(self, deadline: float) -> None:
-        # In the queue's order, as later calls of the kernel may be writing already.
+        # Copy and reset on the queue, not from the host: later calls may already be writing to the log.
         self._queue.run([Copy(self._region, self._copy), self._reset], deadline)
-        del self._queue.reports[self._report]
+        del self._queue.after_wait[self._report]
         _show(self._label, self._copy.host.view(np.uint32), self._formats)
 
 
 def with_log(device: "Device", shader: Shader) -> tuple[Shader, Log | None]:
-    """Return the module to compile, and its log if it prints."""
+    """Return the shader to compile and its log. One that never prints is unchanged, and has no log."""
     names = [buffer.names for entry in module_of(shader).entry_points for buffer in entry.buffers]
     if (LOG_NAME,) not in names and DEBUG_PRINTF.encode() not in shader.spirv:
         return shader, None
-    spirv, formats = logging_version(shader.spirv)
+    spirv, formats = with_printf_buffer(shader.spirv)
     return replace(shader, spirv=spirv, sha256=sha256(spirv).hexdigest()), Log(device, shader.label, formats)
 
 
@@ -87,6 +86,7 @@ def _show(kernel: str, log: NDArray[np.uint32], formats: Mapping[int, Format]) -
 
 
 def _lines(data: bytes, formats: Mapping[int, Format]) -> Iterator[str]:
+    """Decode a log. Each record is the number of a format, followed by its values."""
     at = 0
     while at < len(data) and (form := formats.get(int.from_bytes(data[at : at + 4], "little"))):
         values, at = [], at + 4
@@ -98,7 +98,7 @@ def _lines(data: bytes, formats: Mapping[int, Format]) -> Iterator[str]:
 
 
 def _formatted(text: str, values: list[bytes], formats: Mapping[int, Format]) -> str:
-    """As C's printf, with OpenCL's vectors. A conversion that does not fit its value is left as it is."""
+    """Format as C's printf does, with OpenCL's vectors. A conversion that does not fit is left as written."""
     remaining = iter(values)
 
     def convert(match: re.Match[str]) -> str:

@@ -27,18 +27,26 @@ from vkiln.runtime.kernel import Kernel
 from vkiln.runtime.library import Shader
 from vkiln.runtime.specialisation import ConstantValues, module_of
 from vkiln.runtime.stream import BATCH, DEPTH, Stream
-from vkiln.runtime.work import Work, commands_for
+from vkiln.runtime.work import Work, WorkLike, commands_for
 
 __all__ = ["Device", "describe_devices", "list_devices"]
 
 ShaderSource = Shader | bytes | str | os.PathLike[str]
-_KERNELS_KEPT = 256
+_CACHED_KERNELS = 256
 
 
 class Device:
-    """Opens the device with index or name `which`; by default VKILN_DEVICE's, or else the best.
+    """An open Vulkan device. It makes arrays and kernels, and runs work in the order given.
 
-    `pipeline_cache` is a folder, True for the user's cache, or False for none.
+    Use it in a `with` block, or call `close`. Any thread may use it. `info` describes it. A `timeout` is in
+    seconds: when it runs out, WaitTimeoutError is raised and the work stays queued.
+
+    Args:
+        which: The device's index or part of its name, as `vkiln devices` lists them. The default is the
+            environment variable VKILN_DEVICE, or else the best device: any GPU before a software one.
+        validate: Turn on the Khronos validation layer. What it finds raises ValidationError.
+        pipeline_cache: The folder that keeps compiled pipelines between runs, True for the user's cache
+            folder, or False for none.
     """
 
     def __init__(
@@ -61,16 +69,16 @@ class Device:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._close(patient=not isinstance(error, KeyboardInterrupt))
+        self._close(wait_in_full=not isinstance(error, KeyboardInterrupt))
 
     def close(self) -> None:
         """Wait for queued work, then free everything. Closing twice is harmless."""
-        self._close(patient=True)
+        self._close(wait_in_full=True)
 
-    def _close(self, patient: bool) -> None:
+    def _close(self, wait_in_full: bool) -> None:
         if self._finalizer.detach():
             self._kernels.clear()
-            self.engine.close(patient)
+            self.engine.close(wait_in_full)
             self.engine.context.check(0, "closing the device")
 
     def empty(self, shape: Shape, dtype: DTypeLike = np.float32, *, memory: str = "device") -> Array:
@@ -79,26 +87,27 @@ class Device:
         return Array(self, self.engine.allocate(prod(shape) * dtype.itemsize, memory), shape, dtype)
 
     def zeros(self, shape: Shape, dtype: DTypeLike = np.float32, *, memory: str = "device") -> Array:
+        """Make an array of zeros, in "device", "host" or "staging" memory."""
         array = self.empty(shape, dtype, memory=memory)
         array.words().fill(0)
         return array
 
     def array(self, data: ArrayLike, dtype: DTypeLike | None = None, *, memory: str = "device") -> Array:
-        """Copy anything that NumPy reads as an array to the device."""
+        """Copy anything that NumPy reads as an array to the device, converted to `dtype` if given."""
         data = convert(data, dtype)
         array = self.empty(data.shape, data.dtype, memory=memory)
         array.write(data)
         return array
 
     def bind_copy(self, source: Array, target: Array) -> Work:
-        """Return the work of copying between two arrays of one type and size, which may overlap."""
+        """Return work that copies `source` to `target`. They have one type and size, and may overlap."""
         source, target = own_array(self, source, "source"), own_array(self, target, "target")
         if (source.dtype, source.size) != (target.dtype, target.size):
             raise ArgumentError(f"Cannot copy {source!r} to {target!r}: their types or sizes differ.")
         return transfers.Transfer(self, transfers.copy(self.engine, source.region, target.region))
 
     def bind_fill(self, array: Array, value: ArrayLike) -> Work:
-        """Return the work of setting every item to one value."""
+        """Return work that sets every item of `array` to `value`."""
         item = convert(value, own_array(self, array, "The array to fill").dtype)
         if item.size != 1:
             raise ArgumentError(f"An array is filled with one value, not {item.size}.")
@@ -111,7 +120,13 @@ class Device:
     def kernel(
         self, shader: ShaderSource, constants: ConstantValues | None = None, entry: str | None = None
     ) -> Kernel:
-        """Compile a library's shader, a .spv file or SPIR-V bytes. Asking again gives the same kernel."""
+        """Compile a shader for this device. Asking again returns the same kernel.
+
+        Args:
+            shader: A library's Shader, the path of a .spv file, or SPIR-V bytes.
+            constants: Values for specialisation constants, by name or by id.
+            entry: The entry point, if the module has several and its manifest names none.
+        """
         shader, constants = _as_shader(shader), constants or {}
         if not isinstance(constants, Mapping):
             raise ArgumentError("constants must be a dictionary of values, by name or by id.")
@@ -122,7 +137,7 @@ class Device:
         with self.engine.context.lock:
             kernel = self._kernels.setdefault(key, kernel)
             self._kernels.move_to_end(key)
-            if len(self._kernels) > _KERNELS_KEPT:
+            if len(self._kernels) > _CACHED_KERNELS:
                 self._kernels.popitem(last=False)
         return kernel
 
@@ -140,11 +155,11 @@ class Device:
                 f"Cannot write {self.engine.compiler.cache.path}: {error.strerror}."
             ) from None
 
-    def run(self, work: Work, timeout: float | None = None) -> None:
-        """Submit work and wait for it."""
+    def run(self, work: WorkLike, timeout: float | None = None) -> None:
+        """Submit work and wait for it, for at most `timeout` seconds."""
         self.engine.queue.run(commands_for(self, work), deadline_after(timeout))
 
-    def time(self, work: Work, timeout: float | None = None) -> float:
+    def time(self, work: WorkLike, timeout: float | None = None) -> float:
         """Run work once, and return the seconds between GPU timestamps before and after it."""
         commands, seconds = self.engine.timers.around(commands_for(self, work))
         self.engine.queue.run(commands, deadline_after(timeout))
@@ -155,7 +170,7 @@ class Device:
         self.engine.queue.wait(self.engine.queue.latest(), deadline_after(timeout))
 
     def stream(self, depth: int = DEPTH, batch: int = BATCH) -> Stream:
-        """Open a stream. With `batch=1` each call is a submission of its own."""
+        """Open a stream with at most `depth` submissions in flight, each of up to `batch` calls."""
         return Stream(self, depth, batch)
 
     def graph(self, work: Work | Iterable[Work]) -> Graph:

@@ -21,9 +21,9 @@ _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 
 def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
-    """Return the NumPy type for a short name or anything NumPy reads as one, if a device can hold it.
+    """Return the NumPy type for a short name or anything NumPy reads as a type, if a device can hold it.
 
-    Short names count bits and come first: "u8" is one byte here, though NumPy's own "u8" is eight.
+    Short names count bits, and win over NumPy's codes: "u8" is one byte here, though NumPy's "u8" is eight.
     """
     if isinstance(dtype, str) and dtype in DTYPES:
         return DTYPES[dtype]

@@ -11,7 +11,15 @@ if TYPE_CHECKING:
 
 
 class Graph(Work):
-    """Holds its calls' scalars as they were when it was made, and their arrays, whose contents may change."""
+    """Work recorded once into a command buffer, and replayed whenever it is run. `Device.graph` makes one.
+
+    The calls' scalars are fixed when the graph is made. Their arrays are kept by reference, so the contents
+    may change between runs. `length` counts the commands, and `barriers` the barriers between them.
+
+    Args:
+        device: The device on which the work was bound.
+        work: One piece of work, or several in order. Other graphs among them are recorded again inline.
+    """
 
     def __init__(self, device: "Device", work: Work | Iterable[Work]) -> None:
         steps = work if isinstance(work, Work) else Steps(work)

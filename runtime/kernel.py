@@ -27,15 +27,21 @@ if TYPE_CHECKING:
 
 
 class Kernel:
-    """Most kernels are compiled at once. What OpenCL C leaves to the launch (the workgroup size, the size
-    of `local` arguments) is a constant to the driver, so those are compiled by the first such `bind`."""
+    """One entry point of a shader, compiled for one device. `Device.kernel` makes one.
+
+    `shader` is what it was made from, `label` names it in messages, and `local_size` is its workgroup size.
+
+    Most kernels are compiled at once. But OpenCL C may leave the workgroup size and the size of `local`
+    arguments to the launch, and Vulkan needs both in order to compile. Such a kernel, or one with an unsized
+    descriptor array, is compiled by the first `bind` with each set of sizes.
+    """
 
     def __init__(
         self, device: "Device", shader: Shader, constants: ConstantValues, entry: str | None
     ) -> None:
         self.device, self.shader, self.label = device, shader, shader.label
         shader, self.log = with_log(device, shader)
-        self._runnable = shader
+        self._instrumented = shader
         declared = module_of(shader).entry(entry)
         if declared.unsupported:
             raise UnsupportedError(f"{self.label} uses {declared.unsupported[0]}. vkiln binds only buffers.")
@@ -64,6 +70,7 @@ class Kernel:
 
     @property
     def arguments(self) -> tuple[str, ...]:
+        """The names that `bind` takes."""
         return self.signature.names
 
     def bind(
@@ -76,7 +83,15 @@ class Kernel:
         local_size: Extent | None = None,
         **more: Any,
     ) -> Call:
-        """Check the arguments and the launch. `grid` counts invocations and `groups` counts workgroups."""
+        """Check the arguments and the launch size, and return a call to run.
+
+        Args:
+            arguments: Arguments in a dictionary, for names that cannot be keywords, such as "grid".
+            grid: One to three numbers of invocations, which are rounded up to whole workgroups.
+            groups: One to three numbers of workgroups. Give either this or `grid`.
+            local_size: The workgroup size, for an OpenCL C kernel whose source fixes none.
+            **more: The arrays and scalars, by their names in the source.
+        """
         values = self.signature.match(self._merged(arguments, more))
         if self.log:
             values[LOG_NAME] = self.log.array(self.device)
@@ -94,19 +109,21 @@ class Kernel:
             for buffer in self.entry.buffers
             if buffer.names
         }
-        late: dict[int | str | None, Any] = {
+        launch_constants: dict[int | str | None, Any] = {
             name: self._length(name, values) for name in self._local_arguments
         }
         if size != self.local_size:
-            late |= {i: n for i, n in zip(self.entry.local_size_ids, size, strict=True) if i is not None}
+            launch_constants |= {
+                i: n for i, n in zip(self.entry.local_size_ids, size, strict=True) if i is not None
+            }
         if self._needs_work_dim:
-            late["work_dim"] = np.size(launch)
-        pipeline = self._pipeline(late, {name: len(regions[name]) for name in self._unsized})
+            launch_constants["work_dim"] = np.size(launch)
+        pipeline = self._pipeline(launch_constants, {name: len(regions[name]) for name in self._unsized})
         scalars = {name: values[name] for name in self.signature.scalars}
         return Call(self, pipeline, regions, scalars, counts, size)
 
     def statistics(self) -> dict[str, int | float]:
-        """Return what the driver reports about the compiled code, such as registers. It may be nothing."""
+        """Return what the driver reports about the compiled code, such as registers. It may be empty."""
         if not self._pipelines:
             raise ArgumentError(f"{self.label} is compiled when it is first bound. Bind it first.")
         return self.device.engine.compiler.statistics([*self._pipelines.values()][-1].source)
@@ -121,11 +138,13 @@ class Kernel:
         return {**arguments, **more}
 
     def _length(self, name: str, values: Mapping[str, Any]) -> int:
+        """Return the number of elements given for an OpenCL C `local` argument."""
         if not isinstance(values[name], int | np.integer) or values[name] < 1:
             raise ArgumentError(f"{self.label}: {name} is local memory. Give its number of elements.")
         return int(values[name])
 
     def _local_size_for(self, given: Extent | None, grid: tuple[int, ...] | None) -> tuple[int, ...]:
+        """Return the workgroup size: the one given, the source's, or one that divides the grid."""
         entry, limits = self.entry, self.device.info.limits
         if given is not None:
             size = as_extent(given, "local_size", least=1)
@@ -141,11 +160,14 @@ class Kernel:
             )
         return self.local_size if grid is None else dividing_local_size(grid, limits)
 
-    def _pipeline(self, late: ConstantValues, lengths: Mapping[str, int]) -> Pipeline:
-        key = *late.items(), *lengths.values()
+    def _pipeline(self, launch_constants: ConstantValues, lengths: Mapping[str, int]) -> Pipeline:
+        """Return the pipeline for these constants and descriptor array lengths, compiling it once."""
+        key = *launch_constants.items(), *lengths.values()
         if key not in self._pipelines:
-            constants = self._constants | pack_constants(self.label, self.entry, late)
-            entry = specialise(self._runnable, self.entry.name, constants) if late else self.entry
-            source = pipeline_source(self.device.info, self._runnable, entry, constants, lengths)
+            constants = self._constants | pack_constants(self.label, self.entry, launch_constants)
+            entry = (
+                specialise(self._instrumented, self.entry.name, constants) if launch_constants else self.entry
+            )
+            source = pipeline_source(self.device.info, self._instrumented, entry, constants, lengths)
             self._pipelines[key] = self.device.engine.compiler.compile(source)
         return self._pipelines[key]

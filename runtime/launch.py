@@ -10,11 +10,11 @@ import numpy as np
 from vkiln.runtime.errors import ArgumentError, UnsupportedError
 
 Extent = int | Sequence[int]
-_CHOSEN_INVOCATIONS = 128  # at most, in a workgroup whose size is left to the runtime; every device allows it
+_MAX_DEFAULT_INVOCATIONS = 128  # in a workgroup that the runtime sizes; every Vulkan device allows 128
 
 
 def as_extent(value: Extent, name: str, least: int = 0) -> tuple[int, ...]:
-    """Return one to three sizes as three."""
+    """Return one to three sizes as (x, y, z), padded with ones."""
     try:
         sizes = tuple(map(operator.index, value if np.iterable(value) else [value]))
     except TypeError:
@@ -25,15 +25,16 @@ def as_extent(value: Extent, name: str, least: int = 0) -> tuple[int, ...]:
 
 
 def dividing_local_size(grid: Sequence[int], limits: Any) -> tuple[int, ...]:
-    """Choose a workgroup size that divides the grid, as OpenCL does: such kernels need no bounds check."""
+    """Choose a workgroup size that divides the grid, because OpenCL kernels often check no bounds."""
     sizes: list[int] = []
     for extent, most in zip(grid, limits.max_compute_work_group_size, strict=True):
-        room = min(most, _CHOSEN_INVOCATIONS // prod(sizes))
+        room = min(most, _MAX_DEFAULT_INVOCATIONS // prod(sizes))
         sizes.append(next(size for size in range(room, 0, -1) if max(extent, 1) % size == 0))
     return tuple(sizes)
 
 
 def require(label: str, what: str, needed: int, limit_name: str, limit: int, advice: str = "") -> None:
+    """Raise UnsupportedError, naming the Vulkan limit, if `needed` exceeds it."""
     if needed > limit:
         raise UnsupportedError(f"{label} needs {needed:,} {what}, but {limit_name} is {limit:,}.{advice}")
 

@@ -35,7 +35,15 @@ class VariantError(Error, LookupError):
 
 @dataclass(frozen=True)
 class Shader:
-    """One built variant. `entry` is the entry point that its manifest names, if any."""
+    """One built variant of a kernel. `Library.get` returns one, and `Device.kernel` compiles it.
+
+    Attributes:
+        name: The kernel's name in its manifest.
+        variant: The value of each axis.
+        spirv: The SPIR-V module.
+        sha256: The module's SHA-256, in hexadecimal.
+        entry: The entry point that the manifest names, if any.
+    """
 
     name: str
     variant: Variant = field(hash=False)
@@ -45,11 +53,19 @@ class Shader:
 
     @property
     def label(self) -> str:
+        """The name and the axis values in one line, such as `scale FACTOR=3`."""
         return label(self.name, self.variant)
 
 
 class Library:
-    """The shaders in one output folder, as they were when it was opened, whatever later builds do."""
+    """The shaders that a build wrote to one folder.
+
+    It keeps its files open, so it goes on returning the same shaders after the folder is rebuilt. `name in
+    library` tells whether it has a kernel. A missing or damaged library raises LibraryError.
+
+    Args:
+        path: The folder, as given to `vkiln build -o`.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
@@ -78,6 +94,7 @@ class Library:
 
     @property
     def kernels(self) -> list[str]:
+        """The names of the kernels."""
         return list(self.index["kernels"])
 
     @property
@@ -86,22 +103,26 @@ class Library:
         return dict(self.index["compilers"])
 
     def axes(self, name: str) -> dict[str, list[AxisValue]]:
+        """Return the values of each of a kernel's axes."""
         return {axis: list(values) for axis, values in self._kernel(name)["axes"].items()}
 
     def variants(self, name: str) -> list[Variant]:
-        """The axis values of every variant that was built."""
+        """Return the axis values of every variant of a kernel that was built."""
         return [variant for variant, _ in self._built(name)]
 
     def shaders(self, name: str) -> Iterator[Shader]:
-        """Every variant of a kernel, read one at a time."""
+        """Iterate over every variant of a kernel, reading one at a time."""
         return (self._shader(name, variant, module) for variant, module in self._built(name))
 
     def get(self, name: str, /, **axes: object) -> Shader:
-        """Return one variant. An axis that is left out has its first value."""
+        """Return the variant with these axis values. An axis that is left out has its first value.
+
+        Raises VariantError if there is none. The modules used last are cached, so asking again is cheap.
+        """
         kernel = self._kernel(name)
         if unknown := next((axis for axis in axes if axis not in kernel["axes"]), None):
             raise VariantError(f"{name} has no axis {unknown!r}.{_hint(unknown, kernel)}")
-        variant, point = {}, 0
+        variant, point = {}, 0  # `point` is the variant's row-major position among all combinations
         for axis, values in kernel["axes"].items():
             position = find_value(values, axes.get(axis, values[0]))
             if position is None:
@@ -128,7 +149,7 @@ class Library:
                 raise damaged(self.path / name, "its checksum does not match")
 
     def stored(self, module: int) -> bytes:
-        """The compressed bytes of one row of the index's module table, unchecked."""
+        """Return the compressed bytes of one row of the index's module table, without checking them."""
         _, pack, offset, size = self.index["modules"][module]
         return read_at(self._packs[pack], offset, size)
 
@@ -156,7 +177,7 @@ class Library:
         return Shader(name, variant, spirv, sha256, self._kernel(name)["entry"])
 
     def _near(self, name: str, variant: Variant) -> str:
-        """Say which values of each axis were built, with the other axes as they are."""
+        """Return a hint that names the built variants which differ from `variant` in one axis."""
         built = self.variants(name)
         near = {
             axis: [v[axis] for v in built if v | {axis: value} == variant] for axis, value in variant.items()

@@ -21,10 +21,12 @@ class LibraryError(Error):
 
 
 class KernelRecord(TypedDict):
+    """One kernel's entry in the index."""
+
     language: str
     entry: str | None
     axes: dict[str, list[AxisValue]]
-    # A row of Index["modules"] for each point of the matrix, last axis fastest. None where excluded.
+    # A row of Index["modules"] for each combination of axis values, last axis fastest; None if excluded.
     modules: list[int | None]
     # What the kernel was built from, so that a build can tell that it has nothing to do.
     recipe: str
@@ -32,6 +34,8 @@ class KernelRecord(TypedDict):
 
 
 class Index(TypedDict):
+    """The contents of a library's index file. docs/library.md describes the format."""
+
     compilers: dict[str, str]
     kernels: dict[str, KernelRecord]
     packs: list[tuple[str, int]]  # file name, size
@@ -47,13 +51,14 @@ def pack_name(sha256: str) -> str:
 
 
 def encode_index(index: Index) -> bytes:
-    """Return one JSON document, whose second line is the index and whose first holds that line's checksum."""
+    """Return the index file: JSON with the index on its second line, and its checksum on the first."""
     body = json.dumps(index, separators=(",", ":")).encode()
     head = f'{{"version":{VERSION},"sha256":"{hashlib.sha256(body).hexdigest()}","index":'
     return b"%s\n%s\n}\n" % (head.encode(), body)
 
 
 def read_index(folder: Path) -> Index:
+    """Read and check the index in a library's folder."""
     path = folder / INDEX_NAME
     try:
         data = path.read_bytes()
@@ -70,6 +75,7 @@ def read_index(folder: Path) -> Index:
         )
     try:
         head, body, tail = data.splitlines()
+        # With 0 in place of the index, the first and last lines parse as JSON on their own.
         if json.loads(head + b"0" + tail) == {
             "version": VERSION,
             "sha256": hashlib.sha256(body).hexdigest(),
@@ -88,6 +94,7 @@ def spell(value: object) -> str:
 
 
 def listed(values: Sequence[AxisValue]) -> str:
+    """Join axis values for a message, leaving out the middle of a long list."""
     shown = values if len(values) <= 40 else [*values[:30], "…", *values[-3:]]
     return ", ".join(map(spell, shown))
 

@@ -9,6 +9,7 @@ KERNEL_SOURCES = Path(__file__).resolve().parent.parent / "kernels"
 
 
 def user_cache() -> Path:
+    """The user's cache folder for vkiln: ~/.cache/vkiln on Linux, and the usual place on other systems."""
     return user_cache_path("vkiln", appauthor=False)
 
 
@@ -18,11 +19,12 @@ def toolchain() -> Path:
 
 
 def compile_cache() -> Path:
+    """Where builds cache compiled variants."""
     return Path(os.environ.get("VKILN_CACHE") or user_cache() / "compiled")
 
 
 def builtin_output() -> Path:
-    """Where a bare build puts the built-in kernels."""
+    """Where a build that names no output folder puts the built-in kernels."""
     root = KERNEL_SOURCES.parent
     return root / "build" / "shaders" if (root / "SConstruct").is_file() else user_cache() / "shaders"
 

@@ -1,4 +1,4 @@
-"""What a SPIR-V module takes and needs. Loads neither Vulkan nor NumPy, so that the build can use it."""
+"""SPIR-V reflection: a module's arguments and requirements. It loads neither Vulkan nor NumPy."""
 
 from collections.abc import Mapping
 
@@ -16,7 +16,7 @@ _GL_COMPUTE = 5
 def reflect(spirv: bytes, constants: Mapping[int, int] | None = None, *, check_code: bool = False) -> Module:
     """Describe a module's compute entry points, with the integer `constants` (by id) specialised.
 
-    GLSL's function bodies are skipped unless `check_code` asks for proof that none is cut off.
+    A GLSL module's function bodies are normally skipped. `check_code` walks them too, to detect truncation.
     """
     try:
         reader = Reader(Binary(spirv), constants or {})

@@ -1,4 +1,4 @@
-"""Packs Python values into the bytes that a kernel reads, refusing any that would not arrive as given."""
+"""Packs Python values into the bytes that a kernel reads, and refuses those that do not fit their type."""
 
 import struct
 from collections.abc import Mapping
@@ -16,20 +16,21 @@ _INTEGERS = {"bool": (4, 0, 1)} | {  # size, lowest, highest
     for size in (1, 2, 4, 8)
     for sign in "sui"
 }
-_WHOLES = (int, np.integer, np.bool_)
-_REALS = (float, int, np.floating, np.integer, DTYPES["bf16"].type)
+_INTEGER_TYPES = (int, np.integer, np.bool_)
+_NUMBER_TYPES = (float, int, np.floating, np.integer, DTYPES["bf16"].type)
 
 
 def pack_scalar(kind: str, value: object, name: str) -> bytes:
+    """Return the bytes of `value` as the type `kind`, such as "u32". `name` names it in errors."""
     if kind in _INTEGERS:
         size, lowest, highest = _INTEGERS[kind]
-        if not isinstance(value, _WHOLES):
+        if not isinstance(value, _INTEGER_TYPES):
             raise ArgumentError(f"{name} must be an integer, not {_described(value)}.")
         if not lowest <= (number := int(value)) <= highest:
             raise ArgumentError(f"{name}={number} is out of range for {kind}: {lowest} to {highest}.")
         return number.to_bytes(size, "little", signed=number < 0)
     if kind in _FLOATS or kind == "bf16":
-        if not isinstance(value, _REALS):
+        if not isinstance(value, _NUMBER_TYPES):
             raise ArgumentError(f"{name} must be a number, not {_described(value)}.")
         try:
             return _pack_float(kind, float(value))
@@ -47,7 +48,7 @@ def pack_scalar(kind: str, value: object, name: str) -> bytes:
 
 def _pack_float(kind: str, value: float) -> bytes:
     packed = _FLOATS[kind].pack(value) if kind in _FLOATS else np.array(value, DTYPES[kind]).tobytes()
-    # A finite value can round to infinity only if it is past f16's range.
+    # Refuse a finite value that rounds to infinity. Up to 65504, the largest f16, none can.
     if abs(value) > 65504 and isfinite(value) and not isfinite(np.frombuffer(packed, DTYPES[kind])[0]):
         raise OverflowError
     return packed
@@ -64,6 +65,7 @@ def pack_field(block: bytearray, field: Field, value: object, name: str) -> None
 
 
 def _parts(field: Field, value: object, name: str) -> list[object]:
+    """Split the value of a struct, array or vector into one value for each member."""
     names = [member.name for member in field.members]
     if isinstance(value, Mapping) and all(names):
         if extra := [key for key in value if key not in names]:

@@ -1,10 +1,10 @@
-"""From a module and values for its constants to a pipeline's source, checked against the device's limits."""
+"""Applies specialisation constants to a module, and checks the result against the device's limits."""
 
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from vkiln.runtime.driver.descriptors import COMPUTE, Slot
+from vkiln.runtime.driver.descriptors import COMPUTE, LayoutBinding
 from vkiln.runtime.driver.info import DeviceInfo
 from vkiln.runtime.driver.pipeline import PipelineSource
 from vkiln.runtime.driver.requirements import COOPERATIVE_MATRIX
@@ -19,6 +19,7 @@ ConstantValues = Mapping[Any, Any]  # by name or id
 
 @lru_cache(maxsize=64)
 def module_of(shader: Shader) -> Module:
+    """Return a shader's reflection, which is cached."""
     try:
         return reflect(shader.spirv, check_code=True)
     except InvalidShaderError as error:
@@ -57,13 +58,19 @@ def pipeline_source(
     constants: Mapping[int, bytes],
     lengths: Mapping[str, int],
 ) -> PipelineSource:
-    """`entry` is specialised with `constants`, and `lengths` has those of its unsized descriptor arrays."""
+    """Return all that is needed to create a pipeline, or raise if it exceeds a limit of the device.
+
+    `entry` is already specialised with `constants`. `lengths` gives the length of each unsized descriptor
+    array, by name.
+    """
     label, limits = shader.label, info.limits
-    slots = tuple(
-        Slot(b.set, b.binding, b.kind, lengths[b.names[0]] if b.count == 0 else b.count or 1)
+    bindings = tuple(
+        LayoutBinding(b.set, b.binding, b.kind, lengths[b.names[0]] if b.count == 0 else b.count or 1)
         for b in entry.buffers
     )
-    slots += tuple(Slot(b.set, b.binding, b.kind, b.count or 1, used=False) for b in entry.idle_buffers)
+    bindings += tuple(
+        LayoutBinding(b.set, b.binding, b.kind, b.count or 1, used=False) for b in entry.idle_buffers
+    )
     push_end = max(
         [entry.push_bytes, *(f.offset + f.size for f in entry.push_constants + entry.launch_fields)]
     )
@@ -73,15 +80,15 @@ def pipeline_source(
     require(
         label, "bytes of push constants", push_end, "maxPushConstantsSize", limits.max_push_constants_size
     )
-    sets = max((slot.set + 1 for slot in slots), default=0)
+    sets = max((item.set + 1 for item in bindings), default=0)
     require(label, "descriptor sets", sets, "maxBoundDescriptorSets", limits.max_bound_descriptor_sets)
     for kind in ("storage", "uniform"):
-        count = sum(slot.length for slot in slots if slot.kind == kind)
+        count = sum(item.length for item in bindings if item.kind == kind)
         most = getattr(limits, f"max_per_stage_descriptor_{kind}_buffers")
         require(label, f"{kind} buffers", count, f"maxPerStageDescriptor{kind.title()}Buffers", most)
     module = module_of(shader)
     if module.language == "opencl":
-        # clspv may use constants even for a workgroup size that the source requires.
+        # clspv may read the workgroup size from constants even if the source has reqd_work_group_size.
         sizes = dict(zip(entry.local_size_ids, entry.local_size, strict=True))
         sizes |= {c.id: info.subgroup_size for c in entry.constants if c.name == "max_sub_group_size"}
         constants = {
@@ -90,11 +97,12 @@ def pipeline_source(
         }
     full_subgroups = COOPERATIVE_MATRIX in module.capabilities and _can_fill_subgroups(info, entry)
     return PipelineSource(
-        label, shader.spirv, entry.name, constants, slots, push_end + -push_end % 4, full_subgroups
+        label, shader.spirv, entry.name, constants, bindings, push_end + -push_end % 4, full_subgroups
     )
 
 
 def _can_fill_subgroups(info: DeviceInfo, entry: EntryPoint) -> bool:
+    """Whether the pipeline may require full subgroups, which cooperative matrices depend on."""
     return (
         {"subgroupSizeControl", "computeFullSubgroups"} <= info.features
         and bool(info.limits.required_subgroup_size_stages & COMPUTE)

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from vkiln.runtime.array import Array, as_bytes, own_array
 from vkiln.runtime.driver.errors import ClosedError
-from vkiln.runtime.driver.queue import Lane, Queue
+from vkiln.runtime.driver.queue import Queue, StreamState
 from vkiln.runtime.driver.timeline import deadline_after
 from vkiln.runtime.errors import ArgumentError
-from vkiln.runtime.work import Work, commands_for
+from vkiln.runtime.work import WorkLike, commands_for
 
 if TYPE_CHECKING:
     from vkiln.runtime.device import Device
@@ -23,22 +23,30 @@ T = TypeVar("T")
 
 
 class Pending(Generic[T]):
-    """A result that is on its way from the device."""
+    """The result of `Stream.download` or `Stream.time`, which is ready once the device has done the work."""
 
-    def __init__(self, queue: Queue, ticket: int, fetch: Callable[[], T]) -> None:
-        self._queue, self._ticket, self._fetch = queue, ticket, fetch
+    def __init__(self, queue: Queue, submit_id: int, fetch: Callable[[], T]) -> None:
+        self._queue, self._submit_id, self._fetch = queue, submit_id, fetch
 
     def done(self) -> bool:
-        return self._queue.retired >= self._ticket or self._queue.is_done(self._ticket)
+        """Return whether the device has finished the work, without waiting for it."""
+        return self._queue.retired >= self._submit_id or self._queue.is_done(self._submit_id)
 
     def result(self, timeout: float | None = None) -> T:
-        if self._queue.context.is_usable or self._queue.retired < self._ticket:
-            self._queue.wait(self._ticket, deadline_after(timeout))
+        """Wait for the work, for at most `timeout` seconds, and return its result."""
+        if self._queue.context.is_usable or self._queue.retired < self._submit_id:
+            self._queue.wait(self._submit_id, deadline_after(timeout))
         return self._fetch()
 
 
 class Stream:
-    """At most `depth` submissions are in flight. While they are, up to `batch` calls gather for the next."""
+    """Queues work without waiting for it. `Device.stream` makes one; leaving its `with` block waits.
+
+    Args:
+        device: The device that runs the work.
+        depth: The most submissions that may be in flight at once.
+        batch: The most calls that are held back for the next submission while `depth` are in flight.
+    """
 
     def __init__(self, device: "Device", depth: int = DEPTH, batch: int = BATCH) -> None:
         if not isinstance(depth, Integral) or not 1 <= depth <= MAX_DEPTH:
@@ -49,61 +57,62 @@ class Stream:
         self.device: Device = device
         self.depth, self.batch = int(depth), int(batch)
         self._queue: Queue = device.engine.queue
-        self._lane: Lane = Lane(self.depth, self.batch)
+        self._state: StreamState = StreamState(self.depth, self.batch)
         self._closed: bool = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        # After Ctrl-C or a time-out, waiting again is the last thing wanted. The work stays queued.
+        # After Ctrl-C or a time-out the caller wants control back, so do not wait. The work stays queued.
         gave_up = isinstance(error, KeyboardInterrupt | TimeoutError)
         if gave_up or (error and not self._queue.context.is_usable):
             self._closed = True
         self.close()
 
     def close(self) -> None:
-        """Wait for the stream's work, and refuse any more."""
+        """Wait for the stream's work, and refuse any more. Closing twice is harmless."""
         if not self._closed:
             self._closed = True
             self.wait()
 
     @property
     def submissions(self) -> int:
-        """How many submissions the stream has made."""
-        return self._lane.submissions
+        """How many times the stream has submitted to the Vulkan queue."""
+        return self._state.submissions
 
-    def run(self, work: Work) -> None:
-        """Queue work, with its scalars as they are now."""
+    def run(self, work: WorkLike) -> None:
+        """Queue work, with its scalars as they are now. It may block until there is room in the queue."""
         if self._closed:
             raise _closed()
-        self._queue.put(commands_for(self.device, work), self._lane)
+        self._queue.enqueue(commands_for(self.device, work), self._state)
 
     def upload(self, array: Array, data: ArrayLike) -> None:
-        """Queue a write of `data` as it is now. The caller may change or drop it straight away."""
+        """Queue a write of `data` to `array`. The data is copied at once, so the caller may change it."""
         array = self._own(array)
-        self.device.engine.staging.upload(as_bytes(array.conformed(data)), array.region, self._lane)
+        self.device.engine.staging.upload(as_bytes(array.upload_source(data)), array.region, self._state)
 
     def download(self, array: Array, out: NDArray[Any] | None = None) -> Pending[NDArray[Any]]:
-        """Queue a read of the array as it will be at this point in the order of work."""
-        landing = self._own(array).landing(out)
-        self.device.engine.staging.download(array.region, as_bytes(landing), self._lane)
-        return Pending(self._queue, self._lane.last, lambda: landing)
+        """Queue a read of `array` after the work queued so far, into `out` or a new NumPy array."""
+        target = self._own(array).download_target(out)
+        self.device.engine.staging.download(array.region, as_bytes(target), self._state)
+        return Pending(self._queue, self._state.last, lambda: target)
 
-    def time(self, work: Work) -> Pending[float]:
+    def time(self, work: WorkLike) -> Pending[float]:
         """Queue work between two GPU timestamps. The result is in seconds."""
         if self._closed:
             raise _closed()
         commands, seconds = self.device.engine.timers.around(commands_for(self.device, work))
-        self._queue.put(commands, self._lane)
-        return Pending(self._queue, self._lane.last, lambda: seconds[0])
+        self._queue.enqueue(commands, self._state)
+        return Pending(self._queue, self._state.last, lambda: seconds[0])
 
     def flush(self, timeout: float | None = None) -> None:
         """Submit what is held back for batching, without waiting for it to finish."""
         self._queue.flush(deadline_after(timeout))
 
     def wait(self, timeout: float | None = None) -> None:
-        self._queue.wait(self._lane.last, deadline_after(timeout))
+        """Wait for all of this stream's work, for at most `timeout` seconds."""
+        self._queue.wait(self._state.last, deadline_after(timeout))
 
     def _own(self, array: Array) -> Array:
         if self._closed:

@@ -1,6 +1,6 @@
 """Work: whatever `Device.run`, `Stream.run` and `Device.graph` take."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from vkiln.runtime.errors import ArgumentError
@@ -12,15 +12,28 @@ if TYPE_CHECKING:
 
 
 class Work:
-    """A call, a copy, a fill, a graph, or several steps of these."""
+    """Anything that a device can run: a call, a copy, a fill, a graph, or steps of these.
+
+    Get one from `Kernel.bind`, `Device.bind_copy`, `Device.bind_fill` or `Device.graph`. `device` is the
+    device that it was bound on (None for empty steps), and `shaders` lists the shaders that it runs.
+    """
 
     device: "Device | None"
-    commands: "tuple[Command, ...]"  # as they would run now, with the present scalars
-    shaders: tuple[Shader, ...] = ()  # each one once
+    commands: "tuple[Command, ...]"  # with the scalars that the calls have now
+    shaders: tuple[Shader, ...] = ()  # without duplicates
+
+
+WorkLike = Work | Sequence[Work]  # a list is run as Steps
 
 
 class Steps(Work):
-    """Work done in order. Unlike a graph it records nothing, so its calls' scalars can still change."""
+    """Several pieces of work that run in order, as one.
+
+    Unlike a graph it records nothing ahead of time, so `Call.set` on one of its calls still takes effect.
+
+    Args:
+        steps: The work, in order. All of it must be bound on one device.
+    """
 
     def __init__(self, steps: Iterable[Work]) -> None:
         if not isinstance(steps, Iterable):
@@ -34,10 +47,12 @@ class Steps(Work):
 
     @property
     def commands(self) -> "tuple[Command, ...]":  # type: ignore[override]
+        """The commands of all the steps, with the scalars that their calls have now."""
         return tuple([command for step in self.steps for command in step.commands])
 
 
 def as_work(work: object) -> Work:
+    """Return `work` as Work, turning a list into Steps."""
     if isinstance(work, Work):
         return work
     if isinstance(work, list | tuple):
@@ -46,8 +61,8 @@ def as_work(work: object) -> Work:
     raise ArgumentError(f"Expected a call, graph or other work, not {type(work).__name__}.{hint}")
 
 
-def commands_for(device: "Device", work: Work) -> "tuple[Command, ...]":
-    """Capture what `work` would do now, if it is for this device."""
+def commands_for(device: "Device", work: WorkLike) -> "tuple[Command, ...]":
+    """Return a snapshot of the commands of `work`, after checking that it belongs to `device`."""
     if not isinstance(work, Work):
         work = as_work(work)
     if work.device is not device and work.device is not None:

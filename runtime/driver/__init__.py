@@ -1,1 +1,1 @@
-"""The Vulkan objects behind a device, one to a file."""
+"""The Vulkan objects behind a device. `engine.py` puts them together."""

@@ -1,4 +1,4 @@
-"""The `vulkan` package, loaded with the right loader, and its result codes as errors."""
+"""The `vulkan` package, helpers for calling it through cffi, and its result codes as errors."""
 
 from collections.abc import Callable
 from typing import Any
@@ -28,14 +28,14 @@ _ERRORS = dict.fromkeys(
 
 
 def check(result: int, doing: str) -> None:
-    """Raise the error that a failed call's result code stands for."""
+    """Raise the error for a negative VkResult. `doing` completes the message: "…, while {doing}"."""
     if result < 0:
         kind, summary = _ERRORS.get(result, (DriverError, "The Vulkan driver failed"))
         raise kind(f"{summary}, while {doing} ({ffi.string(ffi.cast('VkResult', result))}).")
 
 
-def listed(function: Callable[..., int | None], *arguments: Any, blank: Handle = None) -> list[Handle]:
-    """Call a function that fills an array of unknown length. Each item starts as `blank`, if given."""
+def enumerate_all(function: Callable[..., int | None], *arguments: Any, blank: Handle = None) -> list[Handle]:
+    """Call a Vulkan function twice, for the count and the items. Each starts as `blank`, if given."""
     count = ffi.new("uint32_t*")
     check(function(*arguments, count, NULL) or 0, "listing what Vulkan offers")
     kind = ffi.getctype(ffi.typeof(function).args[-1].item, "[]")
@@ -46,11 +46,12 @@ def listed(function: Callable[..., int | None], *arguments: Any, blank: Handle =
 
 
 def text(characters: Handle) -> str:
+    """Decode a C string."""
     return str(ffi.string(characters).decode(errors="replace"))
 
 
 def chain(*structs: Handle) -> Handle:
-    """Link structs through pNext and point at the first. The caller keeps them alive."""
+    """Link structs through pNext, and return a pointer to the first. The caller keeps them alive."""
     following = NULL
     for struct in reversed(structs):
         struct.pNext = following
@@ -59,7 +60,10 @@ def chain(*structs: Handle) -> Handle:
 
 
 class Functions:
-    """Raw entry points by name, which skip both the package's wrappers and the loader's dispatch."""
+    """Vulkan functions as attributes, looked up once with vkGetInstanceProcAddr or vkGetDeviceProcAddr.
+
+    Calling them skips the `vulkan` package's Python wrappers and, for a device, the loader's dispatch.
+    """
 
     def __init__(self, look_up: Callable[[Handle, bytes], Handle], parent: Handle) -> None:
         self._look_up = look_up

@@ -1,4 +1,4 @@
-"""What a command buffer can hold. A command never changes, and keeps alive all that it uses."""
+"""The commands that go into command buffers. Each is immutable, and keeps alive all that it uses."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -20,7 +20,14 @@ _serial_numbers = count()
 
 
 class Command:
-    """`on_done` runs under the lock once the device has finished the command."""
+    """The base class of commands.
+
+    Attributes:
+        footprint: The bytes that it reads and writes, which decide where barriers go.
+        writes_host: Whether it writes host-visible memory, which needs a barrier for host reads.
+        on_done: Called under the context's lock, once the device has finished the command.
+        serial: A unique number, by which the recorder recognises commands that repeat.
+    """
 
     __slots__ = ("footprint", "on_done", "serial", "writes_host")
     is_replay = False
@@ -35,10 +42,13 @@ class Command:
         self.serial = next(_serial_numbers)
 
     def record(self, out: "Encoder") -> None:
+        """Append the command to a command buffer."""
         raise NotImplementedError
 
 
 class Dispatch(Command):
+    """vkCmdDispatch. It binds only the state that differs from the buffer's previous dispatch."""
+
     __slots__ = ("bindings", "groups", "pipeline", "push")
 
     def __init__(
@@ -73,7 +83,7 @@ class Dispatch(Command):
 
 
 class Copy(Command):
-    """Between two regions of one size that do not overlap."""
+    """vkCmdCopyBuffer, between two regions of one size that do not overlap."""
 
     def __init__(self, source: Region, target: Region, on_done: Callable[[], None] | None = None) -> None:
         super().__init__(Footprint([source.span], [target.span]), target.on_host, on_done)
@@ -86,7 +96,7 @@ class Copy(Command):
 
 
 class Fill(Command):
-    """Repeats a 32-bit word over a region made of whole words."""
+    """vkCmdFillBuffer: repeats a 32-bit word over a region made of whole words."""
 
     def __init__(self, target: Region, word: int) -> None:
         self._target, self._word = target, word
@@ -98,7 +108,7 @@ class Fill(Command):
 
 
 class Replay(Command):
-    """Commands that were recorded ahead of time."""
+    """A graph's commands. They are already recorded, so the recorder submits their buffer as it is."""
 
     is_replay = True
 

@@ -12,16 +12,21 @@ from vkiln.runtime.driver.info import PhysicalDevice
 
 
 class Lease:
-    """Keeps the Vulkan device in being. Closing destroys it only when the last reference to this is gone,
-    so neither a thread that is inside the driver nor a mapped NumPy view is left with freed memory."""
+    """A reference that keeps the VkDevice alive.
+
+    Closing a device only drops the context's own reference, and the VkDevice is destroyed with the last one.
+    So neither a thread that is inside the driver nor a mapped NumPy view is left with freed memory.
+    """
 
 
 class Context:
+    """The VkDevice, its functions, and the lock that guards its externally synchronised objects."""
+
     def __init__(self, physical: PhysicalDevice) -> None:
         self.physical = physical
         self.info, features = physical.describe()
         self.messages = physical.instance.messages
-        self.lock = threading.RLock()  # guards the queue, the pools and everything else that Vulkan does not
+        self.lock = threading.RLock()  # guards the queue and the pools, which Vulkan leaves to its caller
         queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=physical.queue_family, pQueuePriorities=[1.0])
         info = vk.VkDeviceCreateInfo(
             pNext=features.first, pQueueCreateInfos=[queue], ppEnabledExtensionNames=features.extensions
@@ -49,7 +54,7 @@ class Context:
         return lease
 
     def check(self, result: int, doing: str) -> None:
-        """Raise what the validation layer or a result code reports."""
+        """Raise any pending validation messages, or else the error for a negative VkResult."""
         if result == vk.VK_ERROR_DEVICE_LOST:
             self.lose(doing)
         if self.messages:
@@ -58,6 +63,7 @@ class Context:
         check(result, doing)
 
     def lose(self, doing: str) -> NoReturn:
+        """Mark the device as lost, and raise."""
         self._lost = f"The device was lost while {doing}, and its arrays with it. Open a new Device."
         raise DeviceLostError(self._lost)
 
@@ -81,14 +87,15 @@ class Context:
         getattr(self.functions, f"vkDestroy{kind}")(self.handle, handle, NULL)
 
     def on_release(self, owner: object, release: Callable[[], object]) -> None:
-        """Call `release`, under the lock, some time after `owner` is gone. Once for each owner.
+        """Call `release`, under the lock, some time after `owner` is garbage. An owner may have one callback.
 
-        Python may drop an object in any thread at any point, so then it is only noted, for `collect`.
+        Python may drop an object in any thread at any point, even in the middle of an allocation. So dropping
+        only queues the callback, and `collect` runs it.
         """
         self._releases[weakref.ref(owner, self._garbage.append)] = release
 
     def collect(self) -> None:
-        """Release what was dropped. The caller holds the lock."""
+        """Run the release callbacks of the objects that were dropped. The caller holds the lock."""
         while self._garbage:
             self._releases.pop(self._garbage.popleft())()
 
@@ -97,13 +104,17 @@ class Context:
         self._lease = None
 
     def abandon(self) -> None:
-        """Refuse further use, and leave to the end of the process what work may still be running on."""
+        """Refuse further use, but destroy nothing, because work may still be running.
+
+        The end of the process frees the device. A lost device has no work to finish, so it is destroyed as
+        usual.
+        """
         if not self._lost:
             self._destructor.detach()
         self.close()
 
     def _destroy(self) -> None:
-        lib.vkDeviceWaitIdle(self.handle)  # a lost device may still be winding down
+        lib.vkDeviceWaitIdle(self.handle)  # a lost device may not be idle yet
         while self._releases:
             self._releases.popitem()[1]()
         for kind, handle in reversed(self._permanent):

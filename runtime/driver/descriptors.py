@@ -12,74 +12,81 @@ from vkiln.runtime.driver.memory import Region
 
 COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _TYPES = {"storage": vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, "uniform": vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER}
-_GROUPS_PER_POOL = 64
+_CALLS_PER_POOL = 64
 
 
-class Slot(NamedTuple):
+class LayoutBinding(NamedTuple):
+    """One binding of a pipeline layout. `kind` is "storage" or "uniform"; `length` counts descriptors."""
+
     set: int
     binding: int
     kind: str
     length: int
-    used: bool = True  # an unused slot stays empty, but NVIDIA's compiler crashes if the layout lacks it
+    # An unused binding is declared in the module but never accessed, and gets no descriptor. Vulkan lets the
+    # layout omit it, but NVIDIA's driver then crashes while compiling the pipeline.
+    used: bool = True
 
 
 class Layout:
-    """Shared by all pipelines with the same slots. Its descriptor sets are rewritten, never freed."""
+    """A VkPipelineLayout, shared by all pipelines with the same bindings, and its descriptor sets.
 
-    def __init__(self, context: Context, slots: Sequence[Slot], push_bytes: int) -> None:
-        self._context, self._slots = context, slots
-        self.set_count = max((slot.set + 1 for slot in slots), default=0)
+    Sets are never freed. When their owner is dropped they go on a free list, and are rewritten for the next.
+    """
+
+    def __init__(self, context: Context, bindings: Sequence[LayoutBinding], push_bytes: int) -> None:
+        self._context, self._bindings = context, bindings
+        self.set_count = max((item.set + 1 for item in bindings), default=0)
         self._set_layouts = [self._set_layout(index) for index in range(self.set_count)]
         ranges = [vk.VkPushConstantRange(COMPUTE, 0, push_bytes)] if push_bytes else []
         info = vk.VkPipelineLayoutCreateInfo(pSetLayouts=self._set_layouts, pPushConstantRanges=ranges)
         self.handle = context.create_permanent("PipelineLayout", info)
         self._unused: list[Handle] = []  # each is an array of `set_count` sets
-        self._used = [slot for slot in slots if slot.used]
-        self._targets = ffi.new("VkDescriptorBufferInfo[]", sum(slot.length for slot in self._used))
+        self._used = [item for item in bindings if item.used]
+        self._targets = ffi.new("VkDescriptorBufferInfo[]", sum(item.length for item in self._used))
         self._writes = ffi.new("VkWriteDescriptorSet[]", len(self._used))
         first = 0
-        for write, slot in zip(self._writes, self._used, strict=True):
+        for write, item in zip(self._writes, self._used, strict=True):
             write.sType = vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET
-            write.dstBinding, write.descriptorType = slot.binding, _TYPES[slot.kind]
-            write.descriptorCount, write.pBufferInfo = slot.length, self._targets + first
-            first += slot.length
+            write.dstBinding, write.descriptorType = item.binding, _TYPES[item.kind]
+            write.descriptorCount, write.pBufferInfo = item.length, self._targets + first
+            first += item.length
 
     def _set_layout(self, index: int) -> Handle:
         bindings = [
-            vk.VkDescriptorSetLayoutBinding(slot.binding, _TYPES[slot.kind], slot.length, COMPUTE)
-            for slot in self._slots
-            if slot.set == index
+            vk.VkDescriptorSetLayoutBinding(item.binding, _TYPES[item.kind], item.length, COMPUTE)
+            for item in self._bindings
+            if item.set == index
         ]
         info = vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings)
         return self._context.create_permanent("DescriptorSetLayout", info)
 
     def write_sets(self, owner: object, regions: Sequence[Region]) -> Handle:
-        """Return sets that point at `regions`, in slot order. They are `owner`'s until it is gone."""
+        """Return descriptor sets that point at `regions`, in binding order. They last as long as `owner`."""
         context = self._context
         with context.lock:
             context.lease()
-            if not self._slots:
+            if not self._bindings:
                 return NULL
             context.collect()
             if not self._unused:
                 self._add_pool()
             sets = self._unused.pop()
             context.on_release(owner, partial(self._unused.append, sets))
-            # An empty range is not allowed; one byte still gives a kernel's length() zero.
+            # Vulkan forbids a range of 0. With 1 byte, length() is still 0 for any wider element.
             self._targets[0 : len(regions)] = [(r.block.buffer, r.offset, r.size or 1) for r in regions]
-            for write, slot in zip(self._writes, self._used, strict=True):
-                write.dstSet = sets[slot.set]
+            for write, item in zip(self._writes, self._used, strict=True):
+                write.dstSet = sets[item.set]
             context.functions.vkUpdateDescriptorSets(context.handle, len(self._used), self._writes, 0, NULL)
             return sets
 
     def _add_pool(self) -> None:
         context = self._context
-        totals = Counter(slot.kind for slot in self._slots for _ in range(slot.length))
-        sizes = [vk.VkDescriptorPoolSize(_TYPES[kind], n * _GROUPS_PER_POOL) for kind, n in totals.items()]
-        info = vk.VkDescriptorPoolCreateInfo(maxSets=self.set_count * _GROUPS_PER_POOL, pPoolSizes=sizes)
+        totals = Counter(item.kind for item in self._bindings for _ in range(item.length))
+        sizes = [vk.VkDescriptorPoolSize(_TYPES[kind], n * _CALLS_PER_POOL) for kind, n in totals.items()]
+        info = vk.VkDescriptorPoolCreateInfo(maxSets=self.set_count * _CALLS_PER_POOL, pPoolSizes=sizes)
         pool = context.create_permanent("DescriptorPool", info)
         request = vk.VkDescriptorSetAllocateInfo(descriptorPool=pool, pSetLayouts=self._set_layouts)
-        for _ in range(_GROUPS_PER_POOL):
+        for _ in range(_CALLS_PER_POOL):
             sets = ffi.new("VkDescriptorSet[]", self.set_count)
             result = context.functions.vkAllocateDescriptorSets(context.handle, ffi.addressof(request), sets)
             context.check(result, "allocating descriptor sets")
@@ -87,12 +94,12 @@ class Layout:
 
 
 class Bindings:
-    """The memory that a call is bound to. It never changes, and keeps that memory alive."""
+    """The descriptor sets of one call. They never change, and keep the memory that they point at alive."""
 
     __slots__ = ("__weakref__", "footprint", "regions", "sets", "writes_host")
 
     def __init__(self, layout: Layout, uses: Sequence[tuple[Region, bool]]) -> None:
-        """`uses` has each descriptor's region, in slot order, and whether the kernel writes it."""
+        """`uses` has each descriptor's region, in binding order, and whether the kernel writes it."""
         self.regions = [region for region, _ in uses]
         self.sets = layout.write_sets(self, self.regions)
         self.footprint = Footprint(

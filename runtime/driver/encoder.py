@@ -1,4 +1,4 @@
-"""Command buffers: a pool of them, and one while it is being recorded."""
+"""Command buffers: their pool, and the encoder that records into one."""
 
 from collections.abc import Callable
 from functools import partial
@@ -21,25 +21,26 @@ REUSABLE = ffi.new(
 
 
 class _Barrier:
-    """Makes everything written so far visible to some later accesses."""
+    """A global memory barrier, from all earlier shader and transfer writes to the given accesses."""
 
     def __init__(self, stages: int, accesses: int) -> None:
-        self._old = vk.VkMemoryBarrier(srcAccessMask=_WRITES, dstAccessMask=accesses)
-        self._new = vk.VkDependencyInfo(
+        self._barrier = vk.VkMemoryBarrier(srcAccessMask=_WRITES, dstAccessMask=accesses)
+        self._dependency = vk.VkDependencyInfo(
             pMemoryBarriers=[
                 vk.VkMemoryBarrier2(
                     srcStageMask=_STAGES, srcAccessMask=_WRITES, dstStageMask=stages, dstAccessMask=accesses
                 )
             ]
         )
-        self._old_arguments = (_STAGES, stages, 0, 1, ffi.addressof(self._old), 0, NULL, 0, NULL)
-        self._new_argument = ffi.addressof(self._new)
+        self._arguments = (_STAGES, stages, 0, 1, ffi.addressof(self._barrier), 0, NULL, 0, NULL)
+        self._sync2_argument = ffi.addressof(self._dependency)
 
     def recorder(self, context: Context, buffer: Handle) -> Callable[[], None]:
-        # cffi charges by the argument, which makes the newer call the faster by far.
+        """Return a function that records this barrier into `buffer`."""
+        # A cffi call costs time for each argument. vkCmdPipelineBarrier2 has two, and the older call ten.
         if "synchronization2" in context.info.features:
-            return partial(context.functions.vkCmdPipelineBarrier2KHR, buffer, self._new_argument)
-        return partial(context.functions.vkCmdPipelineBarrier, buffer, *self._old_arguments)
+            return partial(context.functions.vkCmdPipelineBarrier2KHR, buffer, self._sync2_argument)
+        return partial(context.functions.vkCmdPipelineBarrier, buffer, *self._arguments)
 
 
 _FOR_DEVICE = _Barrier(_STAGES, _READS | _WRITES)
@@ -47,7 +48,7 @@ _FOR_HOST = _Barrier(vk.VK_PIPELINE_STAGE_HOST_BIT, vk.VK_ACCESS_HOST_READ_BIT)
 
 
 class Encoder:
-    """One command buffer, with what is bound in it and its most frequent calls at hand."""
+    """A command buffer that is being recorded. `barrier` and `dispatch` are looked up once, for speed."""
 
     __slots__ = ("_context", "barrier", "buffer", "dispatch", "functions", "last_dispatch")
 
@@ -57,6 +58,7 @@ class Encoder:
         self.last_dispatch: Dispatch | None = None
 
     def end(self, writes_host: bool) -> Handle:
+        """Finish recording, with a barrier for host reads if `writes_host`, and return the buffer."""
         self.last_dispatch = None
         if writes_host:
             _FOR_HOST.recorder(self._context, self.buffer)()
@@ -66,7 +68,7 @@ class Encoder:
 
 
 class CommandBuffers:
-    """Its callers hold the lock, and put a buffer back in `spare` when nothing will run it again."""
+    """The command pool. Callers hold the lock, and put a buffer in `spare` once nothing will run it again."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -79,6 +81,7 @@ class CommandBuffers:
         self.spare: list[Handle] = []
 
     def begin(self, usage: Handle) -> Encoder:
+        """Start recording a spare or new buffer. `usage` is ONCE or REUSABLE."""
         context, functions = self._context, self._context.functions
         if not self.spare:
             handle = ffi.new("VkCommandBuffer*")

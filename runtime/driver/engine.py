@@ -1,5 +1,8 @@
-"""An open device's parts, put together and taken apart. Nothing here refers to a Device or an Array,
-so a device that the program has dropped can be closed by its finaliser."""
+"""Creates and destroys the parts of an open device.
+
+Nothing here refers to a Device or an Array, so a Device that the program has dropped can be closed by its
+finaliser.
+"""
 
 import gc
 import weakref
@@ -19,7 +22,7 @@ from vkiln.runtime.driver.timer import Timers
 from vkiln.runtime.errors import ArgumentError, suggest
 from vkiln.runtime.system import after_fork
 
-_PARTING_SECONDS = 1.0  # how long closing waits for work that its caller has already given up on
+_GRACE_SECONDS = 1.0  # how long closing waits for work after Ctrl-C or a time-out
 _open_contexts: weakref.WeakSet[Context] = weakref.WeakSet()
 
 
@@ -33,6 +36,8 @@ after_fork(_abandon_all)
 
 
 class Engine:
+    """Owns a device's context, queue, memory pools, staging ring, pipeline compiler and timers."""
+
     def __init__(self, which: int | str | None, validate: bool, cache_folder: Path | None) -> None:
         instance = Instance(validate)
         try:
@@ -48,12 +53,13 @@ class Engine:
         _open_contexts.add(context)
 
     def allocate(self, size: int, memory: str = "device") -> Region:
+        """Allocate from the pool called `memory`. If that fails, reclaim all that can be, and try again."""
         if memory not in self.pools:
             raise ArgumentError(f"There is no memory={memory!r}.{suggest(str(memory), self.pools)}")
-        self.queue.tidy()
+        self.queue.retire_finished()
         with suppress(OutOfMemoryError):
             return self.pools[memory].allocate(size)
-        # Memory may be tied up in dropped arrays: those in flight, in reference cycles, or kept as spare.
+        # Dropped arrays may still be held by reference cycles or queued work, and pools keep empty blocks.
         gc.collect()
         self.queue.wait(self.queue.latest())
         with self.context.lock:
@@ -62,21 +68,25 @@ class Engine:
         return self.pools[memory].allocate(size)
 
     def constant(self, data: bytes) -> Region:
-        """Return new memory that holds `data`, with no transfer to wait for."""
+        """Return new host-visible memory that holds `data`, so that there is no transfer to wait for."""
         _lease = self.context.lease()
         region = self.allocate(len(data), "host")
         region.host[:] = memoryview(data)
         return region
 
-    def close(self, patient: bool = True) -> None:
-        """Finish the queued work, save the pipeline cache, and destroy everything."""
+    def close(self, wait_in_full: bool = True) -> None:
+        """Save the pipeline cache, wait for the queued work, and destroy everything.
+
+        The wait is cut short if `wait_in_full` is false, or if an earlier wait for unfinished work was
+        interrupted. A device that is still busy then is abandoned instead of destroyed.
+        """
         context, timeline = self.context, self.queue.timeline
-        patient = patient and timeline.given_up <= timeline.completed
-        deadline = deadline_after(None if patient else _PARTING_SECONDS)
+        wait_in_full = wait_in_full and timeline.interrupted <= timeline.completed
+        deadline = deadline_after(None if wait_in_full else _GRACE_SECONDS)
         with context.lock:
             try:
                 if context.is_usable:
-                    with suppress(OSError):  # a read-only cache costs only time
+                    with suppress(OSError):  # an unsaved cache only makes the next start slower
                         self.compiler.cache.save()
                     self.queue.wait(self.queue.latest(), deadline)
             except WaitTimeoutError:

@@ -28,6 +28,6 @@ class WaitTimeoutError(Error, TimeoutError):
 
 
 class ValidationError(Error):
-    """The validation layer found a fault."""
+    """With `Device(validate=True)`, the validation layer reported an error."""
 
     exit_status = 1

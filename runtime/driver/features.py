@@ -1,4 +1,4 @@
-"""The features that a device offers to compute shaders. All are enabled, so any module it can run will."""
+"""Queries a device's compute features and enables them all, so that any module it supports can run."""
 
 from collections.abc import Collection
 from itertools import accumulate
@@ -8,13 +8,14 @@ from vkiln.runtime.driver.api import Handle, chain, ffi, lib, vk
 
 
 class _Struct(NamedTuple):
-    """Every feature struct is a header and then one VkBool32 for each name."""
+    """A feature struct's sType and member names. After sType and pNext, each member is one VkBool32."""
 
     type: int
     names: list[str]
 
 
 def _known(name: str) -> _Struct:
+    """Describe a feature struct that the `vulkan` package declares."""
     blank = getattr(vk, f"VkPhysicalDevice{name}")()
     fields = ffi.typeof("VkPhysicalDeviceFeatures" if name == "Features2" else blank).fields
     return _Struct(blank.sType, [field for field, _ in fields if field not in ("sType", "pNext")])
@@ -59,12 +60,17 @@ EXTENSIONS: dict[str, _Struct | None] = {
     "VK_NV_cooperative_vector": _Struct(1000491000, ["cooperativeVector", "cooperativeVectorTraining"]),
     "VK_NV_shader_atomic_float16_vector": _Struct(1000563000, ["shaderFloat16VectorAtomics"]),
 }
-# Bounds checks cost speed, and the others change how a driver manages memory.
-_LEFT_OFF = ("robust", "sparse", "protected", "capturereplay", "multidevice")
+# Features whose names contain these words stay off. Robustness costs speed, and the others change how a
+# driver manages memory.
+_NEVER_ENABLED = ("robust", "sparse", "protected", "capturereplay", "multidevice")
 
 
 class Features:
-    """Asks a device what it supports. `first` then heads the chain of structs that enables it."""
+    """The extensions and features that a device supports.
+
+    `first` points at a pNext chain that enables them, for VkDeviceCreateInfo. The structs are laid out in one
+    array of 32-bit words, because the `vulkan` package does not declare the newer ones.
+    """
 
     def __init__(self, physical: Handle, offered: Collection[str]) -> None:
         self.extensions = [name for name in EXTENSIONS if name in offered]
@@ -72,13 +78,13 @@ class Features:
         header = ffi.sizeof("VkBaseOutStructure") // 4
         starts = [0, *accumulate(header + len(names) + len(names) % 2 for _, names in structs)]
         self._words = ffi.new("uint32_t[]", starts.pop())
-        slots: dict[int, str] = {}
+        name_at: dict[int, str] = {}
         for start, struct in zip(starts, structs, strict=True):
             self._words[start] = struct.type
-            slots |= {start + header + index: name for index, name in enumerate(struct.names)}
+            name_at |= {start + header + index: name for index, name in enumerate(struct.names)}
         self.first = chain(*(ffi.cast("VkBaseInStructure*", self._words + start)[0] for start in starts))
         lib.vkGetPhysicalDeviceFeatures2(physical, ffi.cast("void*", self.first))
-        for slot, name in slots.items():
-            if any(word in name.lower() for word in _LEFT_OFF):
-                self._words[slot] = False
-        self.names = {name for slot, name in slots.items() if self._words[slot]}
+        for position, name in name_at.items():
+            if any(word in name.lower() for word in _NEVER_ENABLED):
+                self._words[position] = False
+        self.names = {name for position, name in name_at.items() if self._words[position]}

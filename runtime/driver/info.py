@@ -1,4 +1,4 @@
-"""What a device is and can do, and which one to use."""
+"""Describes physical devices, and chooses one."""
 
 import os
 import re
@@ -7,12 +7,18 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from vkiln.runtime.driver.api import INSTALL_A_DRIVER, NULL, Handle, chain, ffi, lib, listed, text, vk
+from vkiln.runtime.driver.api import INSTALL_A_DRIVER, NULL, Handle, chain, enumerate_all, ffi, lib, text, vk
 from vkiln.runtime.driver.errors import NoDeviceError
 from vkiln.runtime.driver.features import Features
 from vkiln.runtime.driver.instance import Instance
 
-_KINDS = {2: "discrete", 1: "integrated", 3: "virtual", 0: "other", 4: "software"}  # best first
+_KINDS = {
+    2: "discrete",
+    1: "integrated",
+    3: "virtual",
+    0: "other",
+    4: "software",
+}  # by VkPhysicalDeviceType, best first
 _SUBGROUP_OPERATIONS = [
     "Basic",
     "Vote",
@@ -34,7 +40,11 @@ _PROPERTIES = {
 
 
 class MatrixShape(NamedTuple):
-    """A cooperative matrix product: (m, k) of type `a` times (k, n) of `b`, plus `c`, gives `result`."""
+    """A cooperative matrix product that one subgroup can do.
+
+    An `m`×`k` matrix of type `a` times a `k`×`n` matrix of type `b`, plus an accumulator of type `c`, gives
+    type `result`. Types are short names, such as "f16".
+    """
 
     m: int
     n: int
@@ -46,27 +56,47 @@ class MatrixShape(NamedTuple):
 
 
 class Heap(NamedTuple):
+    """A memory heap: its `size` in bytes, and whether it is `device_local`."""
+
     size: int
     device_local: bool
 
 
 @dataclass(frozen=True)
 class DeviceInfo:
+    """What a device is and can do. `Device.info` holds one, and `list_devices` returns them.
+
+    Attributes:
+        index: Its position in Vulkan's list of physical devices.
+        name: The name that its driver gives it.
+        kind: "discrete", "integrated", "virtual", "other" or "software".
+        driver: The driver's name and version.
+        api_version: The Vulkan version, as (major, minor, patch).
+        subgroup_size: The default number of invocations in a subgroup.
+        compute_units: NVIDIA's SMs or AMD's compute units. None for other drivers.
+        heaps: Every memory heap.
+        limits: Vulkan's limits and properties in snake case, such as `max_storage_buffer_range`.
+        features: The enabled features by Vulkan's names, and subgroup operations such as "subgroupShuffle".
+        extensions: The enabled extensions.
+        matrix_shapes: The cooperative matrix products that it offers.
+    """
+
     index: int
     name: str
-    kind: str  # discrete, integrated, virtual, other or software
+    kind: str
     driver: str
     api_version: tuple[int, int, int]
     subgroup_size: int
     compute_units: int | None
     heaps: tuple[Heap, ...]
-    limits: SimpleNamespace = field(repr=False)  # Vulkan's limits and properties, in snake case
+    limits: SimpleNamespace = field(repr=False)
     features: frozenset[str] = field(repr=False)
     extensions: frozenset[str] = field(repr=False)
     matrix_shapes: tuple[MatrixShape, ...] = field(repr=False)
 
     @property
     def is_software(self) -> bool:
+        """Whether the device is a CPU implementation, such as lavapipe."""
         return self.kind == "software"
 
     @property
@@ -84,7 +114,7 @@ class DeviceInfo:
 
 
 class PhysicalDevice:
-    """One device as the instance lists it. Only a `usable` one can be described or opened."""
+    """A VkPhysicalDevice. Only a `usable` one, with compute on Vulkan 1.2, can be described or opened."""
 
     def __init__(self, instance: Instance, index: int, handle: Handle) -> None:
         self.instance, self.index, self.handle = instance, index, handle
@@ -92,10 +122,10 @@ class PhysicalDevice:
         self.name = str(self.properties.deviceName)
         self.kind = _KINDS[self.properties.deviceType]
         self.memory = vk.vkGetPhysicalDeviceMemoryProperties(handle)
-        families = listed(lib.vkGetPhysicalDeviceQueueFamilyProperties, handle)
+        families = enumerate_all(lib.vkGetPhysicalDeviceQueueFamilyProperties, handle)
         computing = [i for i, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT]
         self.usable = bool(computing) and _version(self.properties.apiVersion) >= (1, 2)
-        # A queue with no graphics answers sooner. One with no timestamps is the last resort.
+        # Prefer a queue family with timestamps, and then one without graphics, which has lower latency.
         ranks = {
             i: (not families[i].timestampValidBits, families[i].queueFlags & vk.VK_QUEUE_GRAPHICS_BIT)
             for i in computing
@@ -105,7 +135,8 @@ class PhysicalDevice:
 
     def describe(self) -> tuple[DeviceInfo, Features]:
         offered = {
-            text(e.extensionName) for e in listed(lib.vkEnumerateDeviceExtensionProperties, self.handle, NULL)
+            text(e.extensionName)
+            for e in enumerate_all(lib.vkEnumerateDeviceExtensionProperties, self.handle, NULL)
         }
         features, values = Features(self.handle, offered), self._property_values(offered)
         names = features.names | {
@@ -144,7 +175,7 @@ class PhysicalDevice:
 
     def _matrix_shapes(self) -> Iterator[MatrixShape]:
         query = self.instance.functions.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR
-        for shape in listed(query, self.handle, blank=vk.VkCooperativeMatrixPropertiesKHR()):
+        for shape in enumerate_all(query, self.handle, blank=vk.VkCooperativeMatrixPropertiesKHR()):
             types = [shape.AType, shape.BType, shape.CType, shape.ResultType]
             plain = shape.scope == vk.VK_SCOPE_SUBGROUP_KHR and not shape.saturatingAccumulation
             if plain and all(kind in _COMPONENTS for kind in types):
@@ -159,7 +190,7 @@ def choose(devices: list[PhysicalDevice], which: int | str | None) -> PhysicalDe
     """Pick by index or part of the name, else by VKILN_DEVICE, else the best: any GPU before software."""
     wanted = str(os.environ.get("VKILN_DEVICE", "") if which is None else which).strip()
     by_index = [device for device in devices if str(device.index) == wanted]
-    # A short number is an index even where there is no such device; "4090" is part of a name.
+    # A number of one or two digits is always an index. A longer one, such as "4090", is part of a name.
     is_index = wanted.lstrip("-").isdigit() and len(wanted) < 3
     matches = by_index if is_index else [d for d in devices if wanted.casefold() in d.name.casefold()]
     if not matches:
@@ -180,6 +211,7 @@ def _snake_case(name: str) -> str:
 
 
 def _plain(value: Any, kind: Any) -> Any:
+    """Convert a struct member from cffi to a number, string or tuple."""
     if kind.kind != "array":
         return value
     return text(value) if kind.item.cname == "char" else tuple(value)

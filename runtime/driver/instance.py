@@ -7,16 +7,16 @@ from vkiln.runtime.driver.api import (
     Handle,
     chain,
     check,
+    enumerate_all,
     ffi,
     lib,
-    listed,
     text,
     vk,
 )
 from vkiln.runtime.driver.errors import NoDeviceError
 from vkiln.runtime.errors import UnsupportedError
 
-API_VERSION = vk.VK_MAKE_VERSION(1, 3, 0)  # the newest that is used; 1.2 is enough
+API_VERSION = vk.VK_MAKE_VERSION(1, 3, 0)  # the newest version that vkiln uses; devices need only 1.2
 _LAYER = "VK_LAYER_KHRONOS_validation"
 _PORTABILITY = "VK_KHR_portability_enumeration"
 _BOOLEANS = ffi.new("VkBool32[]", [False, True])
@@ -24,17 +24,21 @@ _LAYER_SETTINGS = [
     vk.VkLayerSettingEXT(_LAYER, name, vk.VK_LAYER_SETTING_TYPE_BOOL32_EXT, 1, _BOOLEANS + value)
     for name, value in [
         ("validate_sync", True),
-        ("syncval_shader_accesses_heuristic", True),  # or it sees no hazard between dispatches
-        ("enable_message_limit", False),  # or it goes quiet about a repeated fault
+        ("syncval_shader_accesses_heuristic", True),  # needed to see hazards between dispatches
+        ("enable_message_limit", False),  # by default a repeated error stops being reported
     ]
 ]
 
 
 class Instance:
+    """A VkInstance. With `validate`, the layer's error messages collect in `messages`."""
+
     def __init__(self, validate: bool) -> None:
         self.messages: list[str] = []  # validation errors that have not been raised yet
         self._messenger = NULL
-        offered = {text(e.extensionName) for e in listed(lib.vkEnumerateInstanceExtensionProperties, NULL)}
+        offered = {
+            text(e.extensionName) for e in enumerate_all(lib.vkEnumerateInstanceExtensionProperties, NULL)
+        }
         extensions = [_PORTABILITY] if _PORTABILITY in offered else []
         application = vk.VkApplicationInfo(pEngineName="vkiln", apiVersion=API_VERSION)
         settings = [vk.VkLayerSettingsCreateInfoEXT(pSettings=_LAYER_SETTINGS)] if validate else []
@@ -81,7 +85,7 @@ class Instance:
         count = ffi.new("uint32_t*")
         if lib.vkEnumeratePhysicalDevices(self.handle, count, NULL) < 0 or not count[0]:
             raise NoDeviceError(f"No Vulkan device was found. {INSTALL_A_DRIVER}")
-        return listed(lib.vkEnumeratePhysicalDevices, self.handle)
+        return enumerate_all(lib.vkEnumeratePhysicalDevices, self.handle)
 
     def destroy(self) -> None:
         if self._messenger != NULL:

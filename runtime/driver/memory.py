@@ -16,20 +16,23 @@ from vkiln.runtime.driver.hazards import Span
 PADDING = 16  # kernels may read an array's last elements as part of a whole uvec4
 _BLOCK_BYTES = 32 << 20
 _SPARE_BYTES = 256 << 20  # of empty blocks kept for reuse
-_ADDRESS_BITS = 40  # of each block's stretch of the address space
+_ADDRESS_BITS = 40  # an address is a block's number followed by an offset of this many bits
 _USAGE = (
     vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
     | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
     | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
     | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
 )
-# Vulkan promises a coherent type. Using no other means that no range ever needs flushing.
+# Every device has a host-coherent memory type. Only such types are mapped, so nothing needs flushing.
 _COHERENT = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 _block_numbers = count(1)
 
 
 def choose_memory_type(flags: list[int], allowed: int, on_host: bool) -> int:
-    """Return the index of the best memory type. Drivers list the plainer and faster ones first."""
+    """Return the index of the best memory type in the bit mask `allowed`, given each type's `flags`.
+
+    Among equally good types the first wins, because Vulkan lists the simpler and faster ones first.
+    """
     required = _COHERENT if on_host else 0
     preferred = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT if on_host else vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
     fitting = [i for i, bits in enumerate(flags) if allowed >> i & 1 and bits & required == required]
@@ -37,7 +40,7 @@ def choose_memory_type(flags: list[int], allowed: int, on_host: bool) -> int:
 
 
 class Block:
-    """One allocation, with one buffer over all of it."""
+    """One VkDeviceMemory, with one VkBuffer over all of it. `host` is its mapping, if it is host-visible."""
 
     def __init__(self, context: Context, size: int, on_host: bool) -> None:
         self.number, self.size = next(_block_numbers), size
@@ -54,7 +57,8 @@ class Block:
         flags = [kind.propertyFlags for kind in types.memoryTypes[0 : types.memoryTypeCount]]
         index = choose_memory_type(flags, needs.memoryTypeBits, on_host)
         doing, heap = f"allocating {size:,} bytes", types.memoryTypes[index].heapIndex
-        # Some drivers promise more than there is, and the process is killed when it is used.
+        # A driver that allocates from system memory may overcommit: vkAllocateMemory succeeds, and the
+        # process is killed when it touches the memory. So the heap's size is enforced here.
         used = sum(taken for where, taken in context.allocations.values() if where == heap)
         if needs.size > (left := context.info.heaps[heap].size - used):
             raise OutOfMemoryError(f"Out of memory, while {doing}: the heap has {left:,} left.")
@@ -69,7 +73,7 @@ class Block:
 
 
 class Region:
-    """Some bytes of a block. The allocation is freed when the last region made from it is gone."""
+    """A range of bytes in a block. A part keeps its `root`, the whole allocation, from being freed."""
 
     __slots__ = ("__weakref__", "block", "offset", "root", "size")
 
@@ -77,10 +81,12 @@ class Region:
         self.block, self.offset, self.size, self.root = block, offset, size, root
 
     def part(self, offset: int, size: int) -> "Region":
+        """Return `size` bytes from `offset` within this region."""
         return Region(self.block, self.offset + offset, size, self.root or self)
 
     @property
     def span(self) -> Span:
+        """The start and end in an address space that all blocks share, for comparing regions."""
         start = (self.block.number << _ADDRESS_BITS) + self.offset
         return start, start + self.size
 
@@ -99,7 +105,7 @@ class Region:
 
 
 class Pool:
-    """Best-fit allocation over the blocks of one kind of memory. Neighbouring holes merge."""
+    """A best-fit allocator for one kind of memory. A hole is a free range; neighbouring holes merge."""
 
     def __init__(self, context: Context, on_host: bool) -> None:
         self._context, self._on_host = context, on_host
@@ -110,8 +116,8 @@ class Pool:
         self._largest = min(limits.max_memory_allocation_size, getattr(limits, "max_buffer_size", 1 << 62))
         self._blocks: dict[int, Block] = {}
         self._holes: list[tuple[int, int]] = []  # (size, address), sorted
-        self._end_of: dict[int, int] = {}  # each hole by its start, and by its end
-        self._start_of: dict[int, int] = {}
+        self._end_of: dict[int, int] = {}  # a hole's end, by its start
+        self._start_of: dict[int, int] = {}  # and its start, by its end
 
     @property
     def reserved(self) -> int:
@@ -119,7 +125,8 @@ class Pool:
         return sum(block.size for block in self._blocks.values())
 
     def allocate(self, size: int) -> Region:
-        # Large arrays start on a cache line, or every wide load of theirs would straddle two.
+        """Return a region of `size` bytes, which is freed after it and all its parts are dropped."""
+        # Large arrays start on a cache line, so that a subgroup's contiguous loads do not straddle two.
         alignment = self._alignment if size < 256 else max(self._alignment, 256)
         padded = -(-max(size, 1) // alignment) * alignment
         if padded > self._largest:
@@ -151,7 +158,10 @@ class Pool:
         return self._end_of.get(start) == start + block.size
 
     def _find_hole(self, size: int, alignment: int) -> int | None:
-        """The tightest hole may be too small once aligned; one that is larger by the alignment never is."""
+        """Return the address of a hole that fits.
+
+        The smallest candidate may be too small once aligned. One that is larger by the alignment never is.
+        """
         for least in (size, size + alignment):
             if (index := bisect_left(self._holes, (least, 0))) < len(self._holes):
                 room, start = self._holes[index]
@@ -160,6 +170,7 @@ class Pool:
         return None
 
     def _grow(self, size: int) -> int:
+        """Allocate a block of at least `size` bytes, and return its address."""
         block = Block(self._context, max(size, _BLOCK_BYTES), self._on_host)
         self._blocks[block.number] = block
         start = block.number << _ADDRESS_BITS
@@ -181,7 +192,7 @@ class Pool:
             insort(self._holes, (end - start, start))
 
     def _remove_hole(self, start: int) -> int:
-        """Return the hole's end."""
+        """Remove the hole that begins at `start`, and return its end."""
         del self._holes[bisect_left(self._holes, (self._end_of[start] - start, start))]
         end = self._end_of.pop(start)
         del self._start_of[end]

@@ -6,45 +6,52 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from vkiln.runtime.driver.api import NULL, Handle, chain, ffi, listed, text, vk
+from vkiln.runtime.driver.api import NULL, Handle, chain, enumerate_all, ffi, text, vk
 from vkiln.runtime.driver.context import Context
-from vkiln.runtime.driver.descriptors import COMPUTE, Layout, Slot
+from vkiln.runtime.driver.descriptors import COMPUTE, Layout, LayoutBinding
 from vkiln.runtime.driver.pipeline_cache import PipelineCache
-from vkiln.runtime.spirv.binary import without_notes
+from vkiln.runtime.spirv.binary import strip_non_semantic
 
 _STATISTIC_MEMBERS = ["b32", "i64", "u64", "f64"]  # by VkPipelineExecutableStatisticFormatKHR
 
 
 @dataclass(frozen=True)
 class PipelineSource:
+    """All that a pipeline is created from. `constants` has the specialisation constants' bytes, by id."""
+
     label: str
     spirv: bytes
     entry: str
     constants: Mapping[int, bytes]
-    slots: tuple[Slot, ...]
+    bindings: tuple[LayoutBinding, ...]
     push_bytes: int
     full_subgroups: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
+    """A VkPipeline, which is destroyed some time after this object is dropped."""
+
     handle: Handle
     layout: Layout
     source: PipelineSource
 
 
 class Compiler:
+    """Creates a device's pipelines, and shares layouts between them."""
+
     def __init__(self, context: Context, cache_folder: Path | None) -> None:
         self._context = context
-        self._layouts: dict[tuple[tuple[Slot, ...], int], Layout] = {}
+        self._layouts: dict[tuple[tuple[LayoutBinding, ...], int], Layout] = {}
         self.cache = PipelineCache(context, cache_folder)
 
     def compile(self, source: PipelineSource, flags: int = 0) -> Pipeline:
+        """Create a pipeline. `flags` are VkPipelineCreateFlags."""
         context = self._context
         _lease = context.lease()
         layout, handle = self._layout(source), ffi.new("VkPipeline*")
-        takes_notes = "VK_KHR_shader_non_semantic_info" in context.info.extensions
-        spirv = source.spirv if takes_notes else without_notes(source.spirv)
+        allows_non_semantic = "VK_KHR_shader_non_semantic_info" in context.info.extensions
+        spirv = source.spirv if allows_non_semantic else strip_non_semantic(source.spirv)
         code = vk.VkShaderModuleCreateInfo(codeSize=len(spirv), pCode=spirv)
         module = context.create("ShaderModule", code)
         try:
@@ -83,11 +90,11 @@ class Compiler:
         )
         return {
             text(item.name): getattr(item.value, _STATISTIC_MEMBERS[item.format])
-            for item in listed(query, context.handle, ffi.addressof(executable), blank=blank)
+            for item in enumerate_all(query, context.handle, ffi.addressof(executable), blank=blank)
         }
 
     def _layout(self, source: PipelineSource) -> Layout:
-        key = source.slots, source.push_bytes
+        key = source.bindings, source.push_bytes
         with self._context.lock:
             if key not in self._layouts:
                 self._layouts[key] = Layout(self._context, *key)

@@ -10,20 +10,26 @@ from vkiln.runtime.driver.context import Context
 from vkiln.runtime.files import write_atomically
 
 MAGIC = b"vkiln pipelines 1\n"
-MAX_BYTES = 256 << 20  # a cache that outgrows this starts again, which sheds shaders no longer in use
+MAX_BYTES = 256 << 20  # a larger cache is emptied, which drops pipelines that are no longer used
 
 
-def seal(data: bytes) -> bytes:
+def add_checksum(data: bytes) -> bytes:
+    """Return the contents of a cache file: a header, the SHA-256 of the driver's data, and the data."""
     return MAGIC + hashlib.sha256(data).digest() + data
 
 
-def unseal(stored: bytes) -> bytes:
-    """Return the driver's data, or nothing if it is damaged: drivers trust it, and crash."""
+def strip_checksum(stored: bytes) -> bytes:
+    """Return the driver's data from a cache file, or nothing if the file is damaged.
+
+    Vulkan requires a driver to check only its own header, so damaged data after that could crash it.
+    """
     data = stored[len(MAGIC) + hashlib.sha256().digest_size :]
-    return data if seal(data) == stored else b""
+    return data if add_checksum(data) == stored else b""
 
 
 class PipelineCache:
+    """A VkPipelineCache that is loaded from a file in `folder`. With no folder there is no cache."""
+
     def __init__(self, context: Context, folder: Path | None) -> None:
         self._context = context
         device = context.physical.properties
@@ -50,13 +56,13 @@ class PipelineCache:
                 return
             if (size := self._size(self._handle)[0]) != self._saved_size:
                 data = self._merged_with(self._read())
-                write_atomically(self.path, seal(data if len(data) <= MAX_BYTES else b""))
+                write_atomically(self.path, add_checksum(data if len(data) <= MAX_BYTES else b""))
                 self._saved_size = size
 
     def _read(self) -> bytes:
         with suppress(OSError):
-            if self.path and self.path.stat().st_size <= len(seal(b"")) + MAX_BYTES:
-                return unseal(self.path.read_bytes())
+            if self.path and self.path.stat().st_size <= len(add_checksum(b"")) + MAX_BYTES:
+                return strip_checksum(self.path.read_bytes())
         return b""
 
     def _merged_with(self, data: bytes) -> bytes:

@@ -1,7 +1,10 @@
-"""The device's one order of work: what is held back for batching, and what is in flight.
+"""The device's one VkQueue: batches commands, submits them, and retires them when they have finished.
 
-Only one stream at a time holds work back, and nothing overtakes it. So the order of submission is the
-order of the calls, and held work already knows its ticket: the next one.
+A stream with `depth` submissions in flight holds further commands back, to submit them as one batch. Only one
+stream at a time holds commands back, and no other work overtakes them. So commands are submitted in the order
+in which they were given, and held commands always get the next submission id (see timeline.py).
+
+Retiring a submission calls its commands' `on_done`, and releases the buffers and memory that it used.
 """
 
 from collections import deque
@@ -17,71 +20,76 @@ from vkiln.runtime.driver.hazards import EVERYTHING, NOTHING, Footprint, Hazards
 from vkiln.runtime.driver.recorder import Recorder
 from vkiln.runtime.driver.timeline import Timeline
 
-# A submission costs the host as much as several calls. A stream whose slots were all taken a moment ago
-# does not ask again, or it would keep pace with the device by submitting tiny calls one at a time.
-_LOOK_AGAIN_SECONDS = 200e-6
+# How often a stream with no free slot checks for one. If it checked at every call, tiny dispatches would
+# finish in time to be submitted one by one, and a submission costs the host as much as several calls.
+_POLL_INTERVAL_SECONDS = 200e-6
 _on_done = attrgetter("on_done")
 
 
-class Lane:
-    """One stream's share of the queue."""
+class StreamState:
+    """What the queue knows about one stream. It has a free slot while fewer than `depth` are in flight."""
 
-    __slots__ = ("batch", "blocker", "last", "next_look", "submissions", "tickets")
+    __slots__ = ("batch", "blocking_id", "last", "next_poll", "recent_ids", "submissions")
 
     def __init__(self, depth: int, batch: int) -> None:
         self.batch = batch
-        self.tickets: deque[int] = deque(maxlen=depth)
-        self.blocker = 0  # the ticket that must be done before the next submission
-        self.last = 0  # the ticket of its newest work
-        self.next_look = 0.0
+        self.recent_ids: deque[int] = deque(maxlen=depth)  # of its last `depth` submissions
+        self.blocking_id = 0  # the submission that must finish before this stream makes another
+        self.last = 0  # the submission id of its newest work, held or submitted
+        self.next_poll = 0.0
         self.submissions = 0
 
 
 class Queue:
+    """Keeps all of a device's work in one order. Any thread may use it."""
+
     def __init__(self, context: Context) -> None:
         self.context, self._lock = context, context.lock
         self.timeline, self.recorder, self._hazards = Timeline(context), Recorder(context), Hazards()
         self._handle = vk.vkGetDeviceQueue(context.handle, context.physical.queue_family, 0)
         self._signal = vk.VkTimelineSemaphoreSubmitInfo(pSignalSemaphoreValues=[0])
         self._info = vk.VkSubmitInfo(pNext=self._signal, pSignalSemaphores=[self.timeline.semaphore])
-        self._info_pointer, self._ticket = ffi.addressof(self._info), self._signal.pSignalSemaphoreValues
+        self._info_pointer, self._submit_id = ffi.addressof(self._info), self._signal.pSignalSemaphoreValues
         self._buffers: Handle = NULL  # what `_info` points at
         self._held: list[Command] = []
-        self._holder = Lane(1, 1)
+        self._held_by = StreamState(1, 1)
         self._in_flight: deque[tuple[int, Sequence[Command], list[Handle]]] = deque()
-        self.reports: dict[Callable[[float], None], None] = {}  # for the next wait to call; they may raise
-        self._reporting = False
-        self.retired = 0  # the last ticket whose results have been handed over
+        self.after_wait: dict[
+            Callable[[float], None], None
+        ] = {}  # an ordered set of callbacks; they may raise
+        self._in_after_wait = False
+        self.retired = 0  # the id of the last submission that was retired
 
     def run(self, commands: Sequence[Command], deadline: float = inf) -> None:
-        """Submit and wait."""
+        """Submit commands, after any that are held back, and wait for them."""
         with self._lock:
-            ticket = self.timeline.submitted + 1
+            submit_id = self.timeline.submitted + 1
             if self._held:
                 self._held += commands
             else:
                 self._submit(commands)
                 self._retire()
-        # Time after the device finishes counts in full, so tidying is left to the next call if it can be.
+        # Anything done after the wait adds to the call's latency. So unless a callback is due, retiring
+        # is left to the next call, which does it while the device is busy.
         if self._held or any(map(_on_done, commands)):
-            self.wait(ticket, deadline)
+            self.wait(submit_id, deadline)
         else:
-            self.timeline.wait(ticket, deadline)
+            self.timeline.wait(submit_id, deadline)
 
-    def put(self, commands: Sequence[Command], lane: Lane) -> None:
-        """Queue commands. They are submitted now if the lane has a free slot, or its batch is full."""
+    def enqueue(self, commands: Sequence[Command], stream: StreamState) -> None:
+        """Queue a stream's commands. They are submitted now if it has a free slot or its batch is full."""
         while True:
             with self._lock:
                 held = self._held
                 if not held:
-                    self._holder, lane.last = lane, self.timeline.submitted + bool(commands)
-                if self._holder is lane:
+                    self._held_by, stream.last = stream, self.timeline.submitted + bool(commands)
+                if self._held_by is stream:
                     self.context.lease()
                     held += commands
-                    if len(held) >= lane.batch:
+                    if len(held) >= stream.batch:
                         break
-                    if lane.blocker <= self.timeline.completed or perf_counter() >= lane.next_look:
-                        self._offer()
+                    if stream.blocking_id <= self.timeline.completed or perf_counter() >= stream.next_poll:
+                        self._try_submit()
                     return
             self.flush()
         self.flush()
@@ -89,48 +97,49 @@ class Queue:
     def flush(self, deadline: float = inf) -> None:
         """Submit what is held back, waiting for a slot if need be."""
         with self._lock:
-            ticket, blocker = self.timeline.submitted + 1, self._offer()
-        while blocker:
-            self.timeline.wait(blocker, deadline)
+            submit_id, blocking_id = self.timeline.submitted + 1, self._try_submit()
+        while blocking_id:
+            self.timeline.wait(blocking_id, deadline)
             with self._lock:
-                blocker = self._offer() if self.timeline.submitted < ticket else 0
+                blocking_id = self._try_submit() if self.timeline.submitted < submit_id else 0
 
-    def wait(self, ticket: int, deadline: float = inf) -> None:
-        """Return when the work with this ticket is done. Held work goes in first, to keep the device busy."""
+    def wait(self, submit_id: int, deadline: float = inf) -> None:
+        """Wait for a submission and retire it. Held commands go in first, to keep the device busy."""
         if self._held:
             self.flush(deadline)
-        self.timeline.wait(ticket, deadline)
+        self.timeline.wait(submit_id, deadline)
         with self._lock:
             self._retire()
-            if self.reports and not self._reporting:
-                self._report(deadline)
+            if self.after_wait and not self._in_after_wait:
+                self._run_after_wait(deadline)
 
-    def _report(self, deadline: float) -> None:
-        """A report submits and waits in its turn, which must not start another."""
-        self._reporting = True
+    def _run_after_wait(self, deadline: float) -> None:
+        """Run the callbacks, which remove themselves. They may wait too, and that must not run them again."""
+        self._in_after_wait = True
         try:
-            while self.reports:
-                next(iter(self.reports))(deadline)
+            while self.after_wait:
+                next(iter(self.after_wait))(deadline)
         finally:
-            self._reporting = False
+            self._in_after_wait = False
 
-    def tidy(self) -> None:
-        """Let go of what is known to be finished, without waiting."""
+    def retire_finished(self) -> None:
+        """Retire the submissions that are already known to have finished, without waiting."""
         with self._lock:
             self._retire()
 
-    def is_done(self, ticket: int) -> bool:
+    def is_done(self, submit_id: int) -> bool:
+        """Return whether a submission has finished, after submitting held commands if a slot is free."""
         with self._lock:
-            self._offer()
-            return self.timeline.poll() >= ticket
+            self._try_submit()
+            return self.timeline.poll() >= submit_id
 
     def latest(self) -> int:
-        """Return the ticket of the newest work."""
+        """Return the submission id of the newest work, held or submitted."""
         with self._lock:
             return self.timeline.submitted + bool(self._held)
 
     def latest_conflict(self, footprint: Footprint) -> int:
-        """Return the ticket that the host must wait for before it makes these accesses."""
+        """Return the submission that the host must wait for before it makes these accesses, or 0."""
 
         def conflicts(commands: Iterable[Command]) -> bool:
             return any(command.footprint.conflicts(footprint) for command in commands)
@@ -139,54 +148,57 @@ class Queue:
             if conflicts(self._held):
                 return self.timeline.submitted + 1
             return next(
-                (ticket for ticket, commands, _ in reversed(self._in_flight) if conflicts(commands)), 0
+                (submit_id for submit_id, commands, _ in reversed(self._in_flight) if conflicts(commands)), 0
             )
 
-    def _offer(self) -> int:
-        """Submit the held work if its lane has a free slot. If not, return the ticket in the way."""
+    def _try_submit(self) -> int:
+        """Submit any held commands and return 0. If there is no free slot, return the id to wait for."""
         self.context.lease()
-        lane, timeline = self._holder, self.timeline
+        stream, timeline = self._held_by, self.timeline
         if not self._held:
             return 0
-        blocked = lane.blocker > timeline.completed and lane.blocker > timeline.poll()
+        blocked = stream.blocking_id > timeline.completed and stream.blocking_id > timeline.poll()
         if not blocked:
-            self._submit(self._held, lane)
+            self._submit(self._held, stream)
             self._retire()
-        lane.next_look = perf_counter() + _LOOK_AGAIN_SECONDS
-        return lane.blocker if blocked else 0
+        stream.next_poll = perf_counter() + _POLL_INTERVAL_SECONDS
+        return stream.blocking_id if blocked else 0
 
-    def _submit(self, commands: Sequence[Command], lane: Lane | None = None) -> None:
+    def _submit(self, commands: Sequence[Command], stream: StreamState | None = None) -> None:
         context, timeline, info = self.context, self.timeline, self._info
         context.lease()
-        ticket = timeline.submitted + 1
-        if timeline.completed == timeline.submitted:  # a submission sees all that the host saw finish
+        submit_id = timeline.submitted + 1
+        if timeline.completed == timeline.submitted:  # the host saw all work finish: no barrier is needed
             self._hazards.pending = NOTHING
         try:
             borrowed: list[Handle] = []
             buffers = self.recorder.encode(commands, self._hazards, borrowed)
             if buffers is not self._buffers:
                 self._buffers, info.commandBufferCount, info.pCommandBuffers = buffers, len(buffers), buffers
-            self._ticket[0] = ticket
+            self._submit_id[0] = submit_id
             submit = context.functions.vkQueueSubmit
-            self._in_flight.append((ticket, commands, borrowed))
-            # Python raises KeyboardInterrupt only at calls and loops, so these two lines happen together.
-            timeline.submitted, self._held = ticket, []
+            self._in_flight.append((submit_id, commands, borrowed))
+            # CPython checks for Ctrl-C only at calls and loops, so it cannot come between the next line
+            # and the submission.
+            timeline.submitted, self._held = submit_id, []
             result = submit(self._handle, 1, self._info_pointer, NULL)
             if result:  # nothing was submitted, so held work stays held
-                timeline.submitted, self._held = ticket - 1, list(commands) if lane else []
+                timeline.submitted, self._held = submit_id - 1, list(commands) if stream else []
                 context.check(result, "submitting work")
         except BaseException:
-            self._hazards.pending = EVERYTHING  # it may have counted on barriers that never went in
-            if timeline.submitted < ticket and self._in_flight and self._in_flight[-1][0] == ticket:
+            self._hazards.pending = EVERYTHING  # barriers that were tracked may not have been submitted
+            if timeline.submitted < submit_id and self._in_flight and self._in_flight[-1][0] == submit_id:
                 self._in_flight.pop()
             raise
-        if lane:
-            lane.tickets.append(ticket)
-            lane.submissions += 1
-            lane.blocker = lane.tickets[0] if len(lane.tickets) == lane.tickets.maxlen else 0
+        if stream:
+            stream.recent_ids.append(submit_id)
+            stream.submissions += 1
+            stream.blocking_id = (
+                stream.recent_ids[0] if len(stream.recent_ids) == stream.recent_ids.maxlen else 0
+            )
 
     def _retire(self) -> None:
-        """Hand over the results of finished work, and let go of what it kept alive."""
+        """Call `on_done` for finished commands, and release what they kept alive. Needs the lock."""
         self.context.lease()
         in_flight, completed = self._in_flight, self.timeline.completed
         while in_flight and in_flight[0][0] <= completed:

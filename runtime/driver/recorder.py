@@ -1,7 +1,7 @@
 """Turns commands into command buffers, with a barrier at each hazard and nowhere else.
 
-Recording a command from Python takes longer than a tiny dispatch runs. But programs loop, so a run of
-commands that comes a second time is kept, and from then on is only submitted.
+Recording a command from Python takes longer than a tiny dispatch runs. But programs loop, so a chunk of
+commands that comes a second time is recorded into a reusable buffer, and from then on is only submitted.
 """
 
 from collections.abc import Sequence
@@ -16,46 +16,52 @@ from vkiln.runtime.driver.context import Context
 from vkiln.runtime.driver.encoder import ONCE, REUSABLE, CommandBuffers
 from vkiln.runtime.driver.hazards import Footprint, Hazards
 
-RUN_LENGTH = 32  # a batch is cut into runs of this length, which repeat even where whole batches do not
-_RUNS_KEPT, _RUNS_REMEMBERED = 512, 2048
+CHUNK_LENGTH = 32  # batches are cut into chunks, which repeat even where whole batches do not
+_MAX_RECORDINGS, _MAX_SEEN = 512, 2048
 _BUFFER_ARRAY = ffi.typeof("VkCommandBuffer[]")
 _is_replay, _serial, _writes_host = map(attrgetter, ("is_replay", "serial", "writes_host"))
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """A reusable command buffer, and what its neighbours need to know to order themselves around it."""
+    """A reusable command buffer, with what is needed to place barriers before and after it."""
 
-    alone: Handle  # an array of the one buffer
+    without_barrier: Handle  # an array of the one buffer
     after_barrier: Handle  # the same, after a buffer that holds only a barrier
     barriers: int
-    head: Footprint  # touched before its first barrier
-    tail: Footprint  # touched after its last
+    head: Footprint  # the accesses before its first barrier
+    tail: Footprint  # the accesses after its last barrier
 
 
 class Recorder:
-    """Its callers hold the lock."""
+    """Records command buffers, and caches those that repeat. Its callers hold the lock."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self.buffers = CommandBuffers(context)
-        self.barriers = 0  # how many were placed in all
-        # By serial numbers, which keep nothing alive. Whoever asks for a run holds its commands, and so
-        # all that its recording uses.
-        self._kept: dict[tuple[int, ...], Recording] = {}
-        self._seen: set[int] = set()
+        self.barriers = 0  # the total so far
+        # The keys are the commands' serial numbers, so the cache keeps no memory alive. That is safe: a
+        # lookup can match only while the caller holds those commands, and with them all that they use.
+        self._recordings: dict[tuple[int, ...], Recording] = {}
+        self._seen: set[int] = set()  # hashes of the chunks that have come before
         out = self.buffers.begin(REUSABLE)
         out.barrier()
-        self._lone_barrier = out.end(writes_host=False)
+        self._barrier_buffer = out.end(writes_host=False)
 
     def record_replay(self, commands: list[Command]) -> Replay:
+        """Record a graph's commands."""
         replay = Replay(commands, recording := self._record(commands))
-        self._context.on_release(replay, partial(self.buffers.spare.append, recording.alone[0]))
+        self._context.on_release(replay, partial(self.buffers.spare.append, recording.without_barrier[0]))
         return replay
 
     def encode(self, commands: Sequence[Command], hazards: Hazards, borrowed: list[Handle]) -> Handle:
-        """Return the buffers of one submission. Those put in `borrowed` are spare when it is done."""
-        if len(commands) <= RUN_LENGTH and (recording := self._kept.get(tuple(map(_serial, commands)))):
+        """Return the array of command buffers for one submission.
+
+        Buffers that can be recycled once this submission has finished are appended to `borrowed`.
+        """
+        if len(commands) <= CHUNK_LENGTH and (
+            recording := self._recordings.get(tuple(map(_serial, commands)))
+        ):
             return self._replay(recording, hazards)
         buffers: list[Handle] = []
         for part in self._parts(commands, borrowed):
@@ -67,42 +73,45 @@ class Recorder:
         return ffi.new(_BUFFER_ARRAY, buffers)
 
     def _parts(self, commands: Sequence[Command], borrowed: list[Handle]) -> list[Recording | list[Command]]:
-        """Split commands into those that have a recording, and stretches of those that do not."""
+        """Split commands into recordings, and lists of the commands that have none."""
         parts: list[Recording | list[Command]] = []
         for is_replay, group in groupby(commands, _is_replay):
             stretch = list(group)
             if is_replay:
                 parts += map(attrgetter("recording"), stretch)
                 continue
-            for start in range(0, len(stretch), RUN_LENGTH):
-                run = stretch[start : start + RUN_LENGTH]
-                if recording := self._if_repeated(run, borrowed):
+            for start in range(0, len(stretch), CHUNK_LENGTH):
+                chunk = stretch[start : start + CHUNK_LENGTH]
+                if recording := self._recording_if_repeated(chunk, borrowed):
                     parts.append(recording)
                 elif parts and isinstance(parts[-1], list):
-                    parts[-1] += run
+                    parts[-1] += chunk
                 else:
-                    parts.append(run)
+                    parts.append(chunk)
         return parts
 
-    def _if_repeated(self, run: list[Command], borrowed: list[Handle]) -> Recording | None:
-        key = tuple(map(_serial, run))
-        if key not in self._kept:
+    def _recording_if_repeated(self, chunk: list[Command], borrowed: list[Handle]) -> Recording | None:
+        """Return the chunk's cached recording. The first time that a chunk is seen, return None."""
+        key = tuple(map(_serial, chunk))
+        if key not in self._recordings:
             if hash(key) not in self._seen:
-                if len(self._seen) == _RUNS_REMEMBERED:
+                if len(self._seen) == _MAX_SEEN:
                     self._seen.clear()
                 self._seen.add(hash(key))
                 return None
-            if len(self._kept) == _RUNS_KEPT:  # the oldest may be in flight, but not after this submission
-                borrowed.append(self._kept.pop(next(iter(self._kept))).alone[0])
-            self._kept[key] = self._record(run)
-        return self._kept[key]
+            if len(self._recordings) == _MAX_RECORDINGS:
+                # The oldest may be in flight, so it is recycled only after this submission has finished.
+                borrowed.append(self._recordings.pop(next(iter(self._recordings))).without_barrier[0])
+            self._recordings[key] = self._record(chunk)
+        return self._recordings[key]
 
     def _replay(self, recording: Recording, hazards: Hazards) -> Handle:
-        needs_barrier = hazards.admit(recording.head)
+        """Return a recording's buffers, with a barrier in front if it conflicts with earlier commands."""
+        needs_barrier = hazards.track(recording.head)
         if recording.barriers:
             hazards.pending = recording.tail
         self.barriers += needs_barrier + recording.barriers
-        return recording.after_barrier if needs_barrier else recording.alone
+        return recording.after_barrier if needs_barrier else recording.without_barrier
 
     def _record(self, commands: list[Command]) -> Recording:
         """Record for any number of submissions, whatever will come before them."""
@@ -110,21 +119,21 @@ class Recorder:
         head, barriers = None, 0
         for command in commands:
             before = hazards.pending
-            if hazards.admit(command.footprint):
+            if hazards.track(command.footprint):
                 out.barrier()
                 head, barriers = head or before, barriers + 1
             command.record(out)
         buffer = out.end(any(map(_writes_host, commands)))
-        alone, after_barrier = (
+        without_barrier, after_barrier = (
             ffi.new(_BUFFER_ARRAY, [buffer]),
-            ffi.new(_BUFFER_ARRAY, [self._lone_barrier, buffer]),
+            ffi.new(_BUFFER_ARRAY, [self._barrier_buffer, buffer]),
         )
-        return Recording(alone, after_barrier, barriers, head or hazards.pending, hazards.pending)
+        return Recording(without_barrier, after_barrier, barriers, head or hazards.pending, hazards.pending)
 
     def _record_once(self, commands: list[Command], hazards: Hazards) -> Handle:
         out = self.buffers.begin(ONCE)
         for command in commands:
-            if hazards.admit(command.footprint):
+            if hazards.track(command.footprint):
                 out.barrier()
                 self.barriers += 1
             command.record(out)

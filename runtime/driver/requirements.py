@@ -6,9 +6,32 @@ from vkiln.runtime.driver.info import DeviceInfo
 from vkiln.runtime.reflection import Module
 
 COOPERATIVE_MATRIX = 6022
-# Capabilities that every Vulkan 1.2 device has; that are checked by execution mode; and of images.
-_GIVEN = {0, 1, 71, 4437, *range(4464, 4469), 25, 27, 29, 31, 34, 40, 43, 44, 45, 46, 47, 48, 49, 50, 55, 56}
-# For each other capability, the features of which one is needed.
+# SPIR-V capabilities that are not checked here. Every Vulkan 1.2 device has the first four. 4464 to 4468 are
+# float controls, which are checked by execution mode. The rest are for images, which are refused anyway.
+_NEED_NO_FEATURE = {
+    0,
+    1,
+    71,
+    4437,
+    *range(4464, 4469),
+    25,
+    27,
+    29,
+    31,
+    34,
+    40,
+    43,
+    44,
+    45,
+    46,
+    47,
+    48,
+    49,
+    50,
+    55,
+    56,
+}
+# For each other capability, the features that allow it. Any one of them is enough.
 _CAPABILITIES = {
     9: "shaderFloat16",
     10: "shaderFloat64",
@@ -85,10 +108,11 @@ _EXTENSIONS = {
 
 
 def _needs(module: Module) -> Iterator[list[str]]:
+    """Yield each requirement of a module, as a list of features of which any one meets it."""
     for capability in module.capabilities:
         if capability in _CAPABILITIES:
             yield _CAPABILITIES[capability].split()
-        elif capability not in _GIVEN:
+        elif capability not in _NEED_NO_FEATURE:
             yield [f"SPIR-V capability {capability}"]
     yield from ([_EXTENSIONS[name]] for name in module.extensions if name in _EXTENSIONS)
     yield from ([f"shader{mode}"] for entry in module.entry_points for mode in entry.float_modes)

@@ -1,6 +1,6 @@
-"""Uploads and downloads, through a ring of host-visible memory that is used again and again.
+"""Uploads and downloads, through a ring of host-visible staging memory.
 
-A large transfer goes in pieces, so the host fills or empties one while the device copies another.
+A large transfer goes in chunks, so that the host fills or empties one while the device copies another.
 """
 
 import threading
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from vkiln.runtime.driver.commands import Copy
 from vkiln.runtime.driver.memory import Pool, Region
-from vkiln.runtime.driver.queue import Lane, Queue
+from vkiln.runtime.driver.queue import Queue, StreamState
 
 SEGMENTS, SEGMENT_BYTES = 16, 2 << 20
 _ALIGNMENT = 256
@@ -23,34 +23,36 @@ _ALIGNMENT = 256
 class _Segment:
     region: Region
     used: int = 0
-    ticket: int = 0  # of the last transfer through it
+    submit_id: int = 0  # of the last transfer through it
 
 
 class StagingRing:
+    """Up to SEGMENTS staging segments. Each is reused once its last transfer has been retired."""
+
     def __init__(self, queue: Queue, pool: Pool) -> None:
         self._queue, self._pool = queue, pool
         self._lock = threading.Lock()
         self._segments: list[_Segment] = []  # oldest first; they are made as they are needed
 
-    def upload(self, data: NDArray[np.uint8], target: Region, lane: Lane) -> None:
+    def upload(self, data: NDArray[np.uint8], target: Region, stream: StreamState) -> None:
         """Queue a copy of the bytes that `data` holds now."""
 
-        def piece(start: int, staged: Region) -> Copy:
+        def copy_chunk(start: int, staged: Region) -> Copy:
             staged.host[:] = data[start : start + staged.size]
             return Copy(staged, target.part(start, staged.size))
 
-        self._transfer(target.size, piece, lane)
+        self._transfer(target.size, copy_chunk, stream)
 
-    def download(self, source: Region, out: NDArray[np.uint8], lane: Lane) -> None:
-        """Queue a copy that has filled `out` once it has been waited for."""
+    def download(self, source: Region, out: NDArray[np.uint8], stream: StreamState) -> None:
+        """Queue a copy into `out`, which is filled when the copy is retired."""
 
-        def piece(start: int, staged: Region) -> Copy:
-            hand_over = partial(np.copyto, out[start : start + staged.size], staged.host)
-            return Copy(source.part(start, staged.size), staged, hand_over)
+        def copy_chunk(start: int, staged: Region) -> Copy:
+            copy_out = partial(np.copyto, out[start : start + staged.size], staged.host)
+            return Copy(source.part(start, staged.size), staged, copy_out)
 
-        self._transfer(source.size, piece, lane)
+        self._transfer(source.size, copy_chunk, stream)
 
-    def _transfer(self, size: int, piece: Callable[[int, Region], Copy], lane: Lane) -> None:
+    def _transfer(self, size: int, copy_chunk: Callable[[int, Region], Copy], stream: StreamState) -> None:
         _lease = self._queue.context.lease()
         with self._lock:
             for start in range(0, size, SEGMENT_BYTES):
@@ -59,19 +61,23 @@ class StagingRing:
                 staged = segment.region.part(segment.used, length)
                 segment.used += length + -length % _ALIGNMENT
                 try:
-                    self._queue.put([piece(start, staged)], lane)
-                finally:  # the piece may be queued even if waiting for a slot was interrupted
-                    segment.ticket = max(segment.ticket, lane.last)
+                    self._queue.enqueue([copy_chunk(start, staged)], stream)
+                finally:  # the chunk may be queued even if waiting for a slot was interrupted
+                    segment.submit_id = max(segment.submit_id, stream.last)
 
     def _segment_with_room(self, size: int) -> _Segment:
+        """Return the newest segment if it has room, else the oldest if it is free, else a new one.
+
+        When the ring has its full size, this waits for the oldest.
+        """
         segments, retired = self._segments, self._queue.retired
-        if segments and segments[-1].ticket <= retired:
+        if segments and segments[-1].submit_id <= retired:
             segments[-1].used = 0
         if segments and segments[-1].used + size <= SEGMENT_BYTES:
             return segments[-1]
-        if len(segments) == SEGMENTS or (segments and segments[0].ticket <= retired):
-            if segments[0].ticket > retired:
-                self._queue.wait(segments[0].ticket)
+        if len(segments) == SEGMENTS or (segments and segments[0].submit_id <= retired):
+            if segments[0].submit_id > retired:
+                self._queue.wait(segments[0].submit_id)
             segments[0].used = 0
             segments[:] = segments[1:] + segments[:1]
         else:

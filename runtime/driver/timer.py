@@ -1,4 +1,4 @@
-"""GPU timestamps on both sides of some commands."""
+"""Times commands with GPU timestamps."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,14 +13,17 @@ _AFTER_EARLIER_COMMANDS = vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT
 
 
 class Timers:
-    """Lends out query pools of two timestamps each."""
+    """Keeps query pools of two timestamps each, and reuses them."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._spare: list[Handle] = []
 
     def around(self, commands: Sequence[Command]) -> tuple[list[Command], list[float]]:
-        """Return the commands between two timestamps, and a list that gets their seconds once they retire."""
+        """Return `commands` between two timestamps, and a list that receives the seconds between them.
+
+        The list is empty until the commands have been waited for.
+        """
         context = self._context
         if not context.physical.timestamp_bits:
             raise UnsupportedError(f"{context.info.name} has no timestamps (timestampValidBits is 0).")
@@ -30,9 +33,9 @@ class Timers:
                 info = vk.VkQueryPoolCreateInfo(queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=2)
                 self._spare.append(context.create_permanent("QueryPool", info))
             pool, seconds = self._spare.pop(), list[float]()
-            stop = Stop(pool, lambda: seconds.append(self._read(pool)))
+            stop = StopTimestamp(pool, lambda: seconds.append(self._read(pool)))
             context.on_release(stop, partial(self._spare.append, pool))
-        return [Start(pool), *commands, stop], seconds
+        return [StartTimestamp(pool), *commands, stop], seconds
 
     def _read(self, pool: Handle) -> float:
         context, ticks = self._context, ffi.new("uint64_t[2]")
@@ -43,7 +46,7 @@ class Timers:
         return float(elapsed * context.info.limits.timestamp_period * 1e-9)
 
 
-class Start(Command):
+class StartTimestamp(Command):
     def __init__(self, pool: Handle) -> None:
         super().__init__()
         self._pool = pool
@@ -54,7 +57,7 @@ class Start(Command):
         out.functions.vkCmdWriteTimestamp(out.buffer, _AFTER_EARLIER_COMMANDS, self._pool, 0)
 
 
-class Stop(Command):
+class StopTimestamp(Command):
     def __init__(self, pool: Handle, on_done: Callable[[], None]) -> None:
         super().__init__(on_done=on_done)
         self._pool = pool

@@ -1,1 +1,1 @@
-"""Reads SPIR-V in plain Python. `vkiln.runtime.reflection` is the way in."""
+"""Reads SPIR-V in plain Python. The entry point is `vkiln.runtime.reflection.reflect`."""

@@ -15,6 +15,8 @@ class InvalidShaderError(Error, ValueError):
 
 
 class Op:
+    """SPIR-V opcodes."""
+
     NAME: Final = 5
     MEMBER_NAME: Final = 6
     STRING: Final = 7
@@ -44,6 +46,8 @@ class Op:
 
 
 class Decoration:
+    """SPIR-V decorations."""
+
     SPEC_ID: Final = 1
     BLOCK: Final = 2
     ROW_MAJOR: Final = 4
@@ -57,6 +61,8 @@ class Decoration:
 
 
 class Storage:
+    """SPIR-V storage classes."""
+
     UNIFORM_CONSTANT: Final = 0
     UNIFORM: Final = 2
     WORKGROUP: Final = 4
@@ -64,15 +70,18 @@ class Storage:
     STORAGE_BUFFER: Final = 12
 
 
-# Which word of a declaration holds the id that it defines: types and strings, then constants and variables.
+# By opcode, the word that holds the result id: 1 for strings and types, and 2 for OpUndef and constants.
 _ID_WORD = dict.fromkeys([Op.STRING, *range(19, 39)], 1) | dict.fromkeys([1, *range(41, 53)], 2)
 
 
 def text(words: Sequence[int]) -> str:
+    """Decode a literal string."""
     return array("I", words).tobytes().partition(b"\0")[0].decode(errors="replace")
 
 
 class Binary:
+    """A module's words, with its declarations indexed by id and by opcode."""
+
     def __init__(self, spirv: bytes) -> None:
         if spirv[:4] != MAGIC:
             raise InvalidShaderError("This is not SPIR-V: it does not start with SPIR-V's magic number.")
@@ -129,6 +138,7 @@ class Binary:
         return text(self.definition(result)[1][1:])
 
     def has_string_after(self, result: int) -> bool:
+        """Return whether any OpString has a higher id than `result`."""
         return any(self.definition(later)[0] == Op.STRING for later in self._definitions if later > result)
 
     def name(self, result: int) -> str:
@@ -150,8 +160,8 @@ class Binary:
             position = following
 
 
-def without_notes(spirv: bytes) -> bytes:
-    """Drop the non-semantic instructions, which Vulkan 1.2 takes only with an extension."""
+def strip_non_semantic(spirv: bytes) -> bytes:
+    """Drop the non-semantic instructions, which need VK_KHR_shader_non_semantic_info on Vulkan 1.2."""
     binary = Binary(spirv)
     sets = {i[0] for i in binary.declarations(Op.EXT_INST_IMPORT) if text(i[1:]).startswith("NonSemantic.")}
     kept = binary.words[:HEADER_WORDS]

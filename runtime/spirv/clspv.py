@@ -10,6 +10,7 @@ from vkiln.runtime.spirv.interface import Buffer, EntryPoint, Field
 from vkiln.runtime.spirv.printf import LOG_NAME
 from vkiln.runtime.spirv.reader import BUFFERS, Reader, Variable
 
+# Instruction numbers of NonSemantic.ClspvReflection.
 _KERNEL, _ARGUMENT_INFO, _PUSHED_VALUE, _LOCAL, _REQUIRED_SIZE = 1, 2, 7, 11, 24
 _LAUNCH_CONSTANTS = {14: "work_dim", 25: "max_sub_group_size"}
 _BUFFERS, _BUFFERED_VALUES, _CONSTANT_DATA = (3, 4), (5, 6), (21, 22)
@@ -45,15 +46,24 @@ def reflection_set(reader: Reader) -> int | None:
 
 
 class KernelReader:
+    """Reads one kernel. Each reflection instruction is kept as a record: its number and its operands."""
+
     def __init__(self, reader: Reader, function: int) -> None:
         self._reader = reader
         self._function = function
-        ours = reflection_set(reader)
-        self._notes = {note[1]: (note[3], note[4:]) for note in reader.usage.trailer if note[2] == ours}
-        # A module that is cut between two notes looks whole, but for the names that nothing refers to.
-        if self._notes[last := max(self._notes)][0] == _ARGUMENT_INFO or reader.binary.has_string_after(last):
+        instruction_set = reflection_set(reader)
+        self._records = {
+            record[1]: (record[3], record[4:])
+            for record in reader.usage.trailer
+            if record[2] == instruction_set
+        }
+        # A module truncated between two records is still well formed. The sign of it is a leftover: argument
+        # info or a string that a missing record would have referred to.
+        if self._records[last := max(self._records)][0] == _ARGUMENT_INFO or reader.binary.has_string_after(
+            last
+        ):
             raise truncated()
-        kernels = {rest[0]: result for result, (kind, rest) in self._notes.items() if kind == _KERNEL}
+        kernels = {rest[0]: result for result, (kind, rest) in self._records.items() if kind == _KERNEL}
         self._kernel = kernels[function]
         touched, self._written = reader.usage.of(function)
         self._variables = reader.variables(touched)
@@ -61,7 +71,7 @@ class KernelReader:
 
     def entry_point(self, name: str) -> EntryPoint:
         entry = self._reader.describe(self._function, name, self._variables)
-        unsupported = [_UNSUPPORTED[kind] for kind, _ in self._notes.values() if kind in _UNSUPPORTED]
+        unsupported = [_UNSUPPORTED[kind] for kind, _ in self._records.values() if kind in _UNSUPPORTED]
         unsupported += [
             f"the {_UNSUPPORTED_ARGUMENTS[argument.kind]} {argument.name!r}"
             for argument in self._of_kind(*_UNSUPPORTED_ARGUMENTS)
@@ -80,7 +90,8 @@ class KernelReader:
         required = [self._numbers(rest[1:]) for rest in self._all(_REQUIRED_SIZE) if rest[0] == self._kernel]
         live = {name for b in buffers for name in (*b.names, *(field.name for field in b.fields))}
         in_buffers = self._of_kind(*_BUFFERS, *_BUFFERED_VALUES)
-        declared = self._numbers(self._notes[self._kernel][1][2:3])  # early revisions have no count
+        # The number of parameters in the source. Early revisions of the instruction set leave it out.
+        declared = self._numbers(self._records[self._kernel][1][2:3])
         return replace(
             entry,
             local_size=(required[0][0], required[0][1], required[0][2]) if required else entry.local_size,
@@ -96,29 +107,32 @@ class KernelReader:
         )
 
     def _all(self, *kinds: int) -> list[Sequence[int]]:
-        return [rest for kind, rest in self._notes.values() if kind in kinds]
+        """Return the operands of every record of these kinds."""
+        return [rest for kind, rest in self._records.values() if kind in kinds]
 
     def _of_kind(self, *kinds: int) -> list[_Argument]:
         return [argument for argument in self._arguments if argument.kind in kinds]
 
     def _numbers(self, results: Sequence[int]) -> list[int]:
+        """Return the values of the constants with these ids."""
         return [self._reader.constants[result] for result in results]
 
     def _read_arguments(self) -> Iterator[_Argument]:
-        for kind, rest in self._notes.values():
+        for kind, rest in self._records.values():
             if kind in _ARGUMENTS and rest[0] == self._kernel:
-                _, info = self._notes[rest[-1]]
+                _, info = self._records[rest[-1]]
                 name, type_name, *_ = *map(self._reader.binary.string, info[:2]), ""
                 yield _Argument(kind, name, type_name, self._numbers(rest[2:-1]))
 
     def _launch_fields(self) -> tuple[Field, ...]:
         return tuple(
             _vector(_LAUNCH_FIELDS[kind], self._numbers(rest)[0], "u32", 3)
-            for kind, rest in self._notes.values()
+            for kind, rest in self._records.values()
             if kind in _LAUNCH_FIELDS
         )
 
     def _buffer(self, buffer: Buffer) -> Buffer:
+        """Identify a binding as a pointer argument, the printf buffer, constant data or scalar arguments."""
         slot = [buffer.set, buffer.binding]
         variables = [
             v for v in self._variables if v.storage in BUFFERS and list(self._reader.slot(v)) == slot
@@ -132,26 +146,28 @@ class KernelReader:
         for *place, size in map(self._numbers, self._all(_PRINTF_BUFFER)):
             if place == slot:
                 return replace(buffer, names=(LOG_NAME,), written=True, min_size=size)
-        hidden = replace(buffer, names=(), written=False)
+        implicit = replace(buffer, names=(), written=False)
         for rest in self._all(*_CONSTANT_DATA):
             if self._numbers(rest[:2]) == slot:
-                return replace(hidden, data=self._reader.binary.string(rest[2]))
+                return replace(implicit, data=self._reader.binary.string(rest[2]))
         values = [argument for argument in self._of_kind(*_BUFFERED_VALUES) if argument.numbers[:2] == slot]
         if not values:
             raise truncated()
-        return replace(hidden, fields=tuple(self._field(argument, variables) for argument in values))
+        return replace(implicit, fields=tuple(self._field(argument, variables) for argument in values))
 
     def _field(self, argument: _Argument, holders: list[Variable]) -> Field:
+        """Describe an argument passed by value. `holders` are the variables that may contain it."""
         offset, size = argument.numbers[-2:]
         scalar, length = _parse_type(argument.type_name)
         if scalar and length:
             return _vector(argument.name, offset, scalar, length)
         if scalar:
             return Field(argument.name, offset, size, scalar)
-        # Beside launch fields, clspv packs parameters into plain words, and their types are lost.
+        # When the push constants also describe the launch, clspv declares the parameters as plain words,
+        # and their types are lost.
         if holders and not (argument.kind == _PUSHED_VALUE and self._launch_fields()):
             (outer,) = self._reader.layout.field("", holders[0].type).members
-            # It is one of a cluster of parameters, or else the block's whole value.
+            # The parameter is one member of a struct into which clspv gathered several, or the whole value.
             cluster = outer.members if outer.type == "struct" else ()
             if fits := [f for f in (*cluster, outer) if f.offset == offset and size // 2 < f.size <= size]:
                 return replace(_without_signs(max(fits, key=lambda field: field.size)), name=argument.name)
@@ -171,7 +187,7 @@ def _vector(name: str, offset: int, scalar: str, length: int) -> Field:
 
 
 def _signless(scalar: str) -> str:
-    """clspv declares every integer unsigned."""
+    """Turn "u32" into "i32", an integer of unknown sign: clspv declares every integer as unsigned."""
     return re.sub("^u", "i", scalar)
 
 

@@ -15,7 +15,7 @@ _FLOAT_CODES = {"f16": "e", "f32": "f", "f64": "d"}
 
 
 def _divide(a: int, b: int) -> int:
-    """Round toward zero. Division by zero is undefined, and harmless in the untaken arm of a select."""
+    """Divide, rounding toward zero. Division by zero gives 0, as it may be in the unused arm of a select."""
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1) if b else 0
 
 
@@ -80,11 +80,11 @@ def _signed(value: int, bits: int) -> int:
 
 
 class Constants:
-    """The values of a module's constants, once those with the ids in `chosen` are specialised."""
+    """The values of a module's constants, after specialisation with `overrides` (bits by constant id)."""
 
-    def __init__(self, binary: Binary, chosen: Mapping[int, int]) -> None:
+    def __init__(self, binary: Binary, overrides: Mapping[int, int]) -> None:
         self._binary = binary
-        self._chosen = chosen
+        self._overrides = overrides
         self._values: dict[int, Any] = {}
 
     def __getitem__(self, result: int) -> Any:
@@ -126,8 +126,8 @@ class Constants:
     def _evaluate(self, result: int) -> Any:
         opcode, (_, _, *operands) = self._binary.definition(result)
         spec_id = self.spec_id(result)
-        if spec_id is not None and spec_id in self._chosen:
-            return self._chosen[spec_id]
+        if spec_id is not None and spec_id in self._overrides:
+            return self._overrides[spec_id]
         if opcode in _LITERALS:
             return sum(word << 32 * index for index, word in enumerate(operands))
         if opcode in _COMPOSITES:

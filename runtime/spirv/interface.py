@@ -12,7 +12,7 @@ from vkiln.runtime.errors import ArgumentError, suggest
 
 @dataclass(frozen=True)
 class Field:
-    """A value passed by copy: a scalar, or a "struct" or "array" (vectors and matrices too) of members."""
+    """A value passed by copy: a scalar, a "struct", or an "array" (which covers vectors and matrices)."""
 
     name: str
     offset: int
@@ -23,7 +23,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Buffer:
-    """One binding. It has several names when blocks alias it, and none when the runtime fills it."""
+    """One buffer binding. It has several names if blocks alias it, and none if the runtime fills it."""
 
     names: tuple[str, ...]
     set: int
@@ -49,6 +49,8 @@ class Constant:
 
 @dataclass(frozen=True)
 class EntryPoint:
+    """A compute entry point: its workgroup size, its arguments and what it uses."""
+
     name: str
     local_size: tuple[int, int, int]
     shared_bytes: int
@@ -65,11 +67,13 @@ class EntryPoint:
     local_arguments: tuple[str, ...] = ()  # `local` pointers; each is also a constant, its element count
     launch_fields: tuple[Field, ...] = ()  # push constants that describe the launch
     unused: tuple[str, ...] = ()  # parameters that the code never touches
-    dropped: int = 0  # how many more such parameters lost their names too
+    dropped: int = 0  # the number of further unused parameters, whose names clspv removed too
 
 
 @dataclass(frozen=True)
 class Module:
+    """A module's entry points, and the SPIR-V version, capabilities and extensions that it needs."""
+
     language: Literal["glsl", "opencl"]
     version: tuple[int, int]
     capabilities: tuple[int, ...]

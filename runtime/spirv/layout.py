@@ -8,7 +8,7 @@ from vkiln.runtime.spirv.interface import Field
 MAX_VALUE_BYTES = 1 << 16  # of the values passed by copy; devices offer a few hundred
 _SEQUENCES = (Op.TYPE_VECTOR, Op.TYPE_MATRIX, Op.TYPE_ARRAY, Op.TYPE_RUNTIME_ARRAY)
 
-Member = tuple[int, int]  # a struct and an index: where a matrix's layout is declared
+Member = tuple[int, int]  # a struct's id and a member's index
 
 
 def round_up(value: int, step: int) -> int:
@@ -16,6 +16,8 @@ def round_up(value: int, step: int) -> int:
 
 
 class Layout:
+    """Measures and describes a module's types, by their ids."""
+
     def __init__(self, binary: Binary, constants: Constants) -> None:
         self._binary = binary
         self._constants = constants
@@ -47,7 +49,7 @@ class Layout:
         return self._measure(type_id)[0]
 
     def _measure(self, type_id: int) -> tuple[int, int]:
-        """Return size and alignment. Shared memory declares no offsets, so there std430's rules hold."""
+        """Return size and alignment. Where no offsets are declared, as in shared memory, assume std430."""
         opcode, operands = self._binary.definition(type_id)
         if opcode == Op.TYPE_STRUCT:
             end, widest = 0, 1
@@ -70,7 +72,11 @@ class Layout:
     def field(
         self, name: str, type_id: int, offset: int = 0, member: Member = (0, 0), step: int = 0
     ) -> Field:
-        """Describe a value down to its scalars. `step` is the distance between a matrix column's items."""
+        """Describe a value down to its scalars.
+
+        `member` is the enclosing struct member, which carries a matrix's layout. `step` is the distance in
+        bytes between the items of a row-major matrix's column.
+        """
         binary = self._binary
         opcode, _ = binary.definition(type_id)
         element, length = self.elements(type_id)

@@ -1,6 +1,7 @@
-"""Makes GLSL's debugPrintfEXT write to a buffer, as clspv's printf does, so that it needs no layer.
+"""Rewrites GLSL's debugPrintfEXT to write to a buffer, as clspv's printf does, so that no layer is needed.
 
-The buffer's first word counts the words asked for. Each record is a format's number, then its values.
+The buffer's first word counts the words that were printed, including any that did not fit. Records follow,
+each a format's number and then its values.
 """
 
 from array import array
@@ -10,7 +11,8 @@ from dataclasses import dataclass
 from vkiln.runtime.spirv.binary import HEADER_WORDS, Binary, Decoration, Op, Storage, text
 
 LOG_NAME = "vkiln_log"
-LOG_WORDS = 2**18  # As clspv's default. One more word takes the count, and another whatever does not fit.
+# 1 MiB, clspv's default. The buffer has two more words: the count, and an overflow word for lost writes.
+LOG_WORDS = 2**18
 
 DEBUG_PRINTF, _CLSPV = "NonSemantic.DebugPrintf", "NonSemantic.ClspvReflection"
 _CLSPV_FORMAT = 38
@@ -38,7 +40,7 @@ class Format:
     sizes: tuple[int, ...] = ()
 
 
-def logging_version(spirv: bytes) -> tuple[bytes, Mapping[int, Format]]:
+def with_printf_buffer(spirv: bytes) -> tuple[bytes, Mapping[int, Format]]:
     """Return the module to run, and its formats by number. One that prints nothing comes back as it is."""
     binary = Binary(spirv)
     for instruction_set, *name in binary.declarations(Op.EXT_INST_IMPORT):
@@ -70,6 +72,8 @@ def _instructions(words: Sequence[int]) -> Iterator[Instruction]:
 
 
 class _Rewriter:
+    """Adds the log buffer to a module, and replaces each debugPrintfEXT with stores to it."""
+
     def __init__(self, binary: Binary, instruction_set: int) -> None:
         self._binary, self._set, self._bound = binary, instruction_set, binary.words[3]
         self._old = list(_instructions(binary.words))
@@ -106,7 +110,7 @@ class _Rewriter:
         return words.tobytes(), self._formats
 
     def _preamble(self, old: list[Instruction]) -> Iterator[Instruction]:
-        """The old declarations, with the log's extension, name and decorations where SPIR-V wants them."""
+        """Yield the original declarations, with the log's extension, name and decorations inserted."""
         sets = [
             value
             for (_, kind), value in self._binary.decorations.items()
@@ -133,7 +137,11 @@ class _Rewriter:
                 yield instruction
 
     def _print(self, string: int, *values: int) -> None:
-        """Append a record. It takes no branch, so the function's blocks stay as they are."""
+        """Emit the code that appends one record to the log.
+
+        Words that do not fit are stored to the overflow word. That needs no branch, so the function's control
+        flow stays as it is.
+        """
         parts = [self._value_words(value) for value in values]
         number = self._format(string, tuple(4 * len(part) for part in parts))
         record = [number, *(word for part in parts for word in part)]
@@ -152,7 +160,7 @@ class _Rewriter:
         return self._split(value, *self._types[self._type_of[value]])
 
     def _split(self, value: int, kind: int, *details: int) -> list[int]:
-        """The value as words. Narrow types widen to one."""
+        """Emit the code that splits a value into 32-bit words, and return their ids. Narrow types widen."""
         if kind == Op.TYPE_VECTOR:
             lanes = [self._emit(_EXTRACT, details[0], value, lane) for lane in range(details[1])]
             return [word for lane in lanes for word in self._split(lane, *self._types[details[0]])]
@@ -172,6 +180,7 @@ class _Rewriter:
         return self._constant(len(self._formats) - 1)
 
     def _at(self, index: int) -> int:
+        """Emit a pointer to one word of the log."""
         pointer = self._type(Op.TYPE_POINTER, Storage.STORAGE_BUFFER, self._uint)
         return self._emit(_ACCESS_CHAIN, pointer, self._log, self._constant(0), index)
 
@@ -196,5 +205,5 @@ class _Rewriter:
 
 
 def _gives_value(opcode: int) -> bool:
-    """Of the instructions whose first operand is a type: whether their second is a result."""
+    """For an instruction whose first operand is a type, return whether its second is a result id."""
     return (opcode > 40 and opcode not in (Op.DECORATE, Op.MEMBER_DECORATE)) or opcode in (1, Op.EXT_INST)

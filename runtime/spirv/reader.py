@@ -29,9 +29,11 @@ class Variable(NamedTuple):
 
 
 class Reader:
-    def __init__(self, binary: Binary, chosen: Mapping[int, int]) -> None:
+    """Reads a module's entry points. clspv.py builds on it for OpenCL C."""
+
+    def __init__(self, binary: Binary, overrides: Mapping[int, int]) -> None:
         self.binary = binary
-        self.constants = Constants(binary, chosen)
+        self.constants = Constants(binary, overrides)
         self.layout = Layout(binary, self.constants)
 
     @cached_property
@@ -39,6 +41,7 @@ class Reader:
         return Usage(self.binary)
 
     def variables(self, among: set[int] | None = None) -> list[Variable]:
+        """Return the global variables, or only those whose ids are in `among`."""
         return [
             Variable(result, self.layout.pointee(pointer_type), storage)
             for pointer_type, result, storage, *_ in self.binary.declarations(Op.VARIABLE)
@@ -46,8 +49,8 @@ class Reader:
         ]
 
     def entry_point(self, function: int, name: str) -> EntryPoint:
-        alone = len(self.binary.declarations(Op.ENTRY_POINT)) == 1
-        variables = self.variables(None if alone else self.usage.of(function)[0])
+        is_only_entry = len(self.binary.declarations(Op.ENTRY_POINT)) == 1
+        variables = self.variables(None if is_only_entry else self.usage.of(function)[0])
         entry = self.describe(function, name, variables)
         taken = {name for buffer in entry.buffers for name in buffer.names}
         fields = [f for v in variables if v.storage == Storage.PUSH_CONSTANT for f in self._fields(v, taken)]
@@ -95,7 +98,7 @@ class Reader:
                 parts = operands
         for (result, decoration), value in binary.decorations.items():
             if decoration == Decoration.BUILT_IN and value == _WORKGROUP_SIZE_BUILT_IN:
-                parts = list(binary.definition(result)[1][2:])  # the built-in overrides both modes
+                parts = list(binary.definition(result)[1][2:])  # WorkgroupSize overrides LocalSize(Id)
         if parts:
             return [self.constants[part] for part in parts], [self.constants.spec_id(part) for part in parts]
         modes = {(target, mode): rest for target, mode, *rest in binary.declarations(Op.EXECUTION_MODE)}
@@ -108,6 +111,7 @@ class Reader:
             yield constant if constant.name else replace(constant, name=fallback)
 
     def _shared_bytes(self, variables: list[Variable]) -> int:
+        """Workgroup variables add up, unless they are blocks with an explicit layout, which alias."""
         types = [variable.type for variable in variables if variable.storage == Storage.WORKGROUP]
         aliased = any((type_id, Decoration.BLOCK) in self.binary.decorations for type_id in types)
         sizes = [self.layout.size(type_id) for type_id in types]
@@ -142,7 +146,7 @@ class Reader:
         )
 
     def _resource_name(self, variable: Variable, otherwise: str = "") -> str:
-        """`glslc -O` strips names, which leaves only the slot to go by."""
+        """Return a resource's name, or one made from its set and binding if `glslc -O` stripped it."""
         set_index, binding = self.slot(variable)
         by_slot = f"set{set_index}_binding{binding}" if set_index else f"binding{binding}"
         return self.binary.name(variable.id) or otherwise or by_slot
@@ -154,7 +158,7 @@ class Reader:
 
 
 def _merge(first: Buffer, second: Buffer) -> Buffer:
-    """Two blocks on one binding are one argument."""
+    """Combine two blocks on the same binding into one argument."""
     counts = [count for count in (first.count, second.count) if count is not None]
     return replace(
         first,

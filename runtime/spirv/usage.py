@@ -30,7 +30,7 @@ class _Function:
 
 
 class Usage:
-    """One walk over all of a module's code, which also shows that none of it is missing."""
+    """The pointer accesses of every function. Building it walks all the code, and so detects truncation."""
 
     def __init__(self, binary: Binary) -> None:
         self.trailer: list[Sequence[int]] = []  # extended instructions outside any function
@@ -43,7 +43,7 @@ class Usage:
             elif opcode == Op.FUNCTION_END:
                 function = None
             elif function is not None:
-                self._note(function, opcode, operands)
+                self._visit(function, opcode, operands)
             elif opcode == Op.EXT_INST:
                 self.trailer.append(operands)
         calls = [call for caller in self._functions.values() for call in caller.calls]
@@ -51,7 +51,7 @@ class Usage:
         if function is not None or not needed <= self._functions.keys():
             raise truncated()
 
-    def _note(self, function: _Function, opcode: int, operands: Sequence[int]) -> None:
+    def _visit(self, function: _Function, opcode: int, operands: Sequence[int]) -> None:
         if opcode in _DERIVED_FROM:
             self._sources[operands[1]] += operands[_DERIVED_FROM[opcode]]
             function.read.add(operands[1])

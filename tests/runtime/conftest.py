@@ -63,7 +63,7 @@ def own_dev():
 
 
 class Gate:
-    """Holds up the device's queue until it is opened, so that tests of waiting depend on no timing."""
+    """Blocks the device's queue until it is opened, so that tests of waiting do not depend on timing."""
 
     def __init__(self, device):
         from vkiln.runtime.driver.api import NULL, vk
@@ -102,8 +102,11 @@ def stall(dev):
 
 @pytest.fixture(scope="session")
 def unvalidated_dev():
-    """For opening a gate under another thread's wait. The layer hears of the opening only after the driver
-    does, so it can miss that the wait has ended, and then reports hazards that are not there."""
+    """A device without validation, for tests that open a gate while another thread waits.
+
+    The validation layer sees the gate's signal only after the driver does. So it can miss that the wait has
+    ended, and then reports hazards that are not there.
+    """
     with vkiln.Device() as device:
         yield device
 

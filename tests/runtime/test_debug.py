@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import vkiln
+from vkiln import AssumptionError
 from vkiln.build_tools.builder import Build
 from vkiln.build_tools.options import Options
 from vkiln.runtime import paths
-from vkiln.runtime.debug import AssumptionError
 from vkiln.runtime.reflection import reflect
 
 FILES = {

@@ -25,7 +25,7 @@ def test_a_barrier_comes_exactly_at_each_hazard(commands):
     for reads, writes in commands:
         reading, writing = ({byte for span in spans for byte in range(*span)} for spans in (reads, writes))
         expected = bool(writing & touched or reading & written)
-        assert hazards.admit(Footprint(reads, writes)) == expected
+        assert hazards.track(Footprint(reads, writes)) == expected
         if expected:
             touched, written = set(), set()
         touched, written = touched | reading | writing, written | writing
@@ -72,7 +72,7 @@ def test_barriers_across_submissions_streams_and_graphs(dev, add, shift, u32, st
 
 def test_validation_catches_a_missing_barrier(own_dev, add, shift, monkeypatch):
     a, b = own_dev.zeros(1, np.uint32), own_dev.zeros(1, np.uint32)
-    monkeypatch.setattr(Hazards, "admit", lambda self, footprint: False)
+    monkeypatch.setattr(Hazards, "track", lambda self, footprint: False)
     for _ in range(12):  # the layer's default is to fall silent after ten
         with pytest.raises(ValidationError, match=r"READ.AFTER.WRITE"):
             own_dev.run([add(a), shift(a, b)])
@@ -142,7 +142,7 @@ def test_a_loop_is_recorded_only_until_it_repeats(dev, add, shift, u32, monkeypa
 
 
 def test_kept_recordings_hold_no_memory_and_give_way_while_in_flight(own_dev, add, stall, monkeypatch):
-    monkeypatch.setattr(recorder, "_RUNS_KEPT", 2)
+    monkeypatch.setattr(recorder, "_MAX_RECORDINGS", 2)
     x, stream = own_dev.zeros(1, np.uint32), own_dev.stream(depth=99, batch=1)
     gate = stall(own_dev)
     for amount in range(10):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import vkiln
 from vkiln.runtime.driver import pipeline_cache
-from vkiln.runtime.driver.pipeline_cache import seal, unseal
+from vkiln.runtime.driver.pipeline_cache import add_checksum, strip_checksum
 from vkiln.runtime.errors import ArgumentError
 
 
@@ -31,20 +31,20 @@ def test_the_cache_is_saved_reused_and_repaired(tmp_path, add, given_to_driver):
     good = path.read_bytes()
     given_to_driver.clear()
     use(tmp_path, add)
-    assert given_to_driver[0] == unseal(good) != b""
+    assert given_to_driver[0] == strip_checksum(good) != b""
     for damaged in (b"", good[:-1], good[:-1] + bytes([good[-1] ^ 1])):
         path.write_bytes(damaged)
         given_to_driver.clear()
         use(tmp_path, add)
         assert not any(given_to_driver)
-        assert unseal(path.read_bytes())
+        assert strip_checksum(path.read_bytes())
 
 
 def test_warming_saves_at_once(tmp_path, shaders):
     with vkiln.Device(validate=True, pipeline_cache=tmp_path) as dev:
         dev.warm([shaders.get("add"), (shaders.get("tile"), {0: 16})])
         (path,) = tmp_path.iterdir()
-        assert unseal(path.read_bytes())
+        assert strip_checksum(path.read_bytes())
 
 
 def test_each_driver_has_its_own_file(dev, tmp_path, monkeypatch):
@@ -67,12 +67,12 @@ def test_a_folder_that_cannot_be_written_fails_only_warming(tmp_path, shaders, a
 
 @given(st.binary(min_size=1, max_size=40), st.integers(0), st.integers(1, 255))
 def test_any_changed_byte_is_noticed(data, position, change):
-    stored = bytearray(seal(data))
-    assert unseal(bytes(stored)) == data
+    stored = bytearray(add_checksum(data))
+    assert strip_checksum(bytes(stored)) == data
     stored[position % len(stored)] ^= change
-    assert unseal(bytes(stored)) == b""
+    assert strip_checksum(bytes(stored)) == b""
 
 
 def test_the_first_format_still_opens():
     digest = bytes.fromhex("ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad")
-    assert unseal(b"vkiln pipelines 1\n" + digest + b"abc") == b"abc"
+    assert strip_checksum(b"vkiln pipelines 1\n" + digest + b"abc") == b"abc"

@@ -91,7 +91,7 @@ def test_every_truncation_is_refused(shaders, name):
 
 
 def test_truncated_opencl_reflection_is_refused_or_harmless(shaders):
-    """clspv's notes follow the code, so a cut between two of them leaves a module that looks whole."""
+    """clspv's reflection follows the code, so a cut between two instructions leaves a valid module."""
     spirv = shaders.get("opencl").spirv
     whole, words, cuts, position = reflect(spirv), array("I", spirv), [], 5
     while position < len(words):
@@ -102,7 +102,7 @@ def test_truncated_opencl_reflection_is_refused_or_harmless(shaders):
             assert list(map(written, reflect(spirv[: 4 * cut]).entry_points)) == list(
                 map(written, whole.entry_points)
             )
-            assert cut >= cuts[-4]  # only the notes about the module as a whole may be missed
+            assert cut >= cuts[-4]  # only instructions about the whole module may go unnoticed
 
 
 @given(data=st.data(), name=st.sampled_from(["values", "tile", "resources", "opencl_buffered"]))

@@ -12,7 +12,7 @@ from vkiln.runtime.driver.commands import Dispatch
 from vkiln.runtime.driver.errors import ClosedError, DeviceLostError, OutOfMemoryError, WaitTimeoutError
 from vkiln.runtime.errors import ArgumentError
 
-# Defines `long`, a graph of about half a minute in pieces that no watchdog objects to.
+# Defines `long`, a graph of about half a minute in dispatches too short to trip a GPU watchdog.
 LONG_WORK = """
         dev = vkiln.Device()
         call = dev.kernel(shaders.get("slow")).bind(state=dev.zeros(1, np.uint32), groups=1)
