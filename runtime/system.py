@@ -141,6 +141,13 @@ def replace_file(source: Path, target: Path) -> None:
     source.replace(target)
 
 
+def remove_file(path: Path) -> None:
+    """Delete a file that a Library may have open, so that its name can be used again at once."""
+    if sys.platform == "win32":  # where a deleted file may keep its name until it is closed
+        path = path.replace(path.with_name(f".vkiln-{os.urandom(8).hex()}.old"))
+    path.unlink()
+
+
 # Whether opening a shared library by its bare file name finds a copy that was already loaded by full path.
 FINDS_LOADED_LIBRARIES = sys.platform != "darwin"
 

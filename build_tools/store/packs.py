@@ -10,6 +10,7 @@ from vkiln.build_tools.store.cache import Module
 from vkiln.runtime.files import write_atomically
 from vkiln.runtime.library import Library
 from vkiln.runtime.library_format import INDEX_NAME, PACK_NAME, Index, KernelRecord, encode_index, pack_name
+from vkiln.runtime.system import remove_file
 
 PACK_BYTES = 32 << 20
 LOCK_NAME = ".vkiln.lock"
@@ -66,7 +67,7 @@ def write_library(folder: Path, kernels: dict[str, BuiltKernel]) -> None:
             pack.clear()
     write_atomically(folder / INDEX_NAME, encode_index(index))
     for path in leftovers(folder, index):
-        path.unlink()
+        remove_file(path)
 
 
 def leftovers(folder: Path, index: Index | None = None) -> list[Path]:

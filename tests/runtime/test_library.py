@@ -119,3 +119,12 @@ def test_reading_loads_nothing_heavy():
     script = f"import sys, vkiln; vkiln.Library({str(SAMPLE)!r}).get('scale'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"vulkan", "numpy", "SCons", "vkiln.build_tools"} & set(loaded)
+
+
+def test_only_the_modules_used_last_are_kept(monkeypatch):
+    monkeypatch.setattr(library_module, "_CACHED_MODULES", 1)
+    library = vkiln.Library(SAMPLE)
+    first = library.get("scale").spirv
+    assert library.get("scale").spirv is first
+    assert library.get("scale", FACTOR=3).spirv != first
+    assert library.get("scale").spirv is not first

@@ -20,7 +20,8 @@ def test_an_open_library_neither_blocks_nor_sees_changes_to_its_packs(tmp_path, 
     folder = shutil.copytree(SAMPLE, tmp_path / "größe")
     library, [pack] = vkiln.Library(folder), folder.glob("*.pack")
     if change == "delete":
-        pack.unlink()
+        system.remove_file(pack)
+        assert not pack.exists()
     else:
         write_atomically(pack, data := pack.read_bytes() if change == "rewrite" else b"other")
         assert pack.read_bytes() == data
