@@ -1,1 +1,1 @@
-"""The built-in kernels: a folder per family, with its sources, host class and reference."""
+"""The built-in kernels: a folder per operator, with its sources, host class and reference."""

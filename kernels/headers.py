@@ -13,9 +13,10 @@ def _defines(header: str) -> dict[str, int]:
 
 
 DEFINES = _defines("types.h") | _defines("stages.h")
-_TYPE_IDS = DEFINES | {"id_s64": 0x0B}  # only the MLP's classes are s64; its id is formed as the others are
+# types.h has no s64, but the MLP takes class labels of that type. The id follows the same scheme.
+_TYPE_IDS = DEFINES | {"id_s64": 0x0B}
 
 
 def type_id(array: Array) -> int:
-    """The number by which shaders know the type of an array that has already been checked."""
+    """The shaders' id for the array's type, which must be one that they support."""
     return _TYPE_IDS[f"id_{dtype_name(array.dtype)}"]

@@ -1,4 +1,4 @@
-"""What the host classes share: finding the built kernels, and launching any amount of work."""
+"""What the host classes share: finding the built kernels, and sizing dispatches."""
 
 from os import PathLike
 
@@ -7,7 +7,7 @@ from vkiln.runtime.library import Library
 
 LibrarySource = Library | str | PathLike[str] | None
 
-GROUPS_PER_AXIS = 65_535  # the least that Vulkan allows a device
+GROUPS_PER_AXIS = 65_535  # every Vulkan device allows at least this many
 
 
 def open_library(library: LibrarySource) -> Library:
@@ -26,6 +26,9 @@ def spread(groups: int) -> tuple[int, int]:
 
 
 def divisor(d: int) -> tuple[int, int, int, int]:
-    """`d` in the form that the prelude's `quotient` and `modulo` take (Granlund and Montgomery's method)."""
+    """(d, multiplier, shift, 0), with which the prelude's `quotient` and `modulo` divide by multiplying.
+
+    The method is Granlund and Montgomery's.
+    """
     shift = (d - 1).bit_length()
     return d, (2**32 * (2**shift - d)) // d + 1, shift, 0

@@ -1,4 +1,4 @@
-"""What the host classes that map one array to another share."""
+"""Base classes for operators that map one array to another."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -13,8 +13,8 @@ from vkiln.runtime.errors import ArgumentError
 from vkiln.runtime.work import Work
 
 
-class Producer(ABC):
-    """Knows the shape and type of its output for any input."""
+class BaseOperation(ABC):
+    """Allocates and checks an operator's output. A subclass supplies its shape and type."""
 
     def __init__(self, dev: Device, library: LibrarySource) -> None:
         self.device = dev
@@ -27,7 +27,8 @@ class Producer(ABC):
         return self.device.empty(shape, dtype)
 
     @abstractmethod
-    def _output_of(self, x: Array) -> tuple[Shape, np.dtype[Any]]: ...
+    def _output_of(self, x: Array) -> tuple[Shape, np.dtype[Any]]:
+        """Check `x`, and return the shape and type of its result."""
 
     def _checked_output(self, x: Array, out: Array | None, in_place: bool = False) -> Array:
         shape, dtype = self._output_of(check_array(x, "x"))
@@ -42,18 +43,19 @@ class Producer(ABC):
         return out
 
 
-class Operation(Producer):
-    """Takes nothing but its input."""
+class Operation(BaseOperation):
+    """An operator whose only argument is its input: it has no post-ops."""
 
     def __call__(self, x: Array, out: Array | None = None) -> Array:
-        """Run, wait, and return the output."""
+        """Run on `x` and wait. Return `out`, or a new array if none is given."""
         out = self.empty_output(x) if out is None else out
         self.device.run(self.bind(x, out))
         return out
 
     def bind(self, x: Array, out: Array | None = None) -> Work:
-        """The work that writes `out`, for `dev.run`, a stream or a graph."""
+        """Return the work that writes the result to `out`, for `dev.run`, a stream or a graph."""
         return self._bind(x, self._checked_output(x, out))
 
     @abstractmethod
-    def _bind(self, x: Array, out: Array) -> Work: ...
+    def _bind(self, x: Array, out: Array) -> Work:
+        """As `bind`, with `x` and `out` already checked."""

@@ -1,4 +1,4 @@
-"""The checks that built-in kernels make on their 4-D arguments."""
+"""Checks on the built-in operators' arguments. In each, `what` names the argument in the error."""
 
 from collections.abc import Sequence
 from math import prod
@@ -10,26 +10,19 @@ from numpy.typing import DTypeLike
 
 from vkiln.runtime.array import Array
 from vkiln.runtime.dtypes import DTYPES
-from vkiln.runtime.errors import ArgumentError, UnsupportedError, suggest
+from vkiln.runtime.errors import ArgumentError, UnsupportedError
 
 Shape = tuple[int, ...]
 Sizes = int | Sequence[int]
 
 LAYOUTS = ("nchw", "nhwc")
 ELEMENT_TYPES = ("f32", "f16", "bf16", "s8", "u8", "s32")
-MAX_ELEMENTS = 2**31 - 2**20  # indices are 32 bits, and the last tile overhangs
+MAX_ELEMENTS = 2**31 - 2**20  # indices are 32 bits, and the last tile may run past the end
 MAX_STEP = 2**16  # for strides, dilations and padding, so that coordinates stay within 32 bits
 
 
-def one_of(value: object, choices: tuple[str, ...], what: str) -> str:
-    """`value` as one of `choices`, in any letter case."""
-    if (folded := str(value).lower()) not in choices:
-        raise ArgumentError(f"Unknown {what} {value!r}.{suggest(folded, choices)}")
-    return folded
-
-
 def sizes(value: object, what: str, least: int, count: int = 2) -> list[int]:
-    """`count` whole numbers, from as many or from one."""
+    """`value` as `count` integers of at least `least`. A single integer is repeated."""
     values: list[Any] = list(value) if isinstance(value, tuple | list | np.ndarray) else [value]
     if len(values) not in (1, count) or not all(isinstance(v, Integral) for v in values):
         forms = "a whole number, or (height, width)" + ", or (top, bottom, left, right)" * (what == "padding")
@@ -45,7 +38,7 @@ def reorder(shape: Shape, source: str, target: str) -> Shape:
 
 
 def element_type(dtype: DTypeLike | None, what: str, allowed: tuple[str, ...] = ELEMENT_TYPES) -> str:
-    """The short name of `dtype`, which may be one already."""
+    """The short name, such as "f16", of a NumPy type or short name, which must be among `allowed`."""
     try:
         found: np.dtype[Any] = (
             DTYPES[dtype] if isinstance(dtype, str) and dtype in allowed else np.dtype(dtype)
@@ -79,5 +72,5 @@ def check_size(shape: Shape, what: str) -> None:
 
 
 def same_elements(a: Array, b: Array) -> bool:
-    """Whether each element of `a` lies exactly where that of `b` does."""
+    """Whether `a` and `b` cover the same bytes with elements of the same size."""
     return a.region.span == b.region.span and a.dtype.itemsize == b.dtype.itemsize

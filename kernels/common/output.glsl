@@ -1,11 +1,12 @@
-// The output of a built-in kernel that reads DTYPE: four results at a time, through the chain, into any type.
+// The epilogue of the built-in kernels: applies the post-ops to a quad (four results), converts it to the
+// output's type and stores it. DTYPE is the input's type; the output's is chosen at run time.
 #ifndef OUTPUT_GLSL
 #define OUTPUT_GLSL
 
 #include <vkiln/postops.glsl>
 
 layout(constant_id = 900) const uint OUT_TYPE = id_f32;
-layout(constant_id = 901) const bool ALIGNED = false; // every quad is four neighbours from a multiple of 4
+layout(constant_id = 901) const bool ALIGNED = false; // quads are contiguous, from multiples of 4
 const uint OUT_SIZE = 1u << (OUT_TYPE & 3u);
 
 layout(binding = 1) buffer Y { uint y[]; };
@@ -13,16 +14,16 @@ layout(binding = 1) buffer Y2 { uvec2 y_pairs[]; };
 layout(binding = 1) buffer Y4 { uvec4 y_quads[]; };
 layout(binding = 1) buffer YNarrow { BITS(DTYPE) y_narrow[]; };
 
-// The flat indices of `count` results that lie `step` apart. The spare lanes repeat the last.
-uvec4 quad_indices(uint first, uint step, uint count) {
+// The flat indices of `count` results that lie `stride` apart. Unused components repeat the last.
+uvec4 quad_indices(uint first, uint stride, uint count) {
     const uvec4 LANES = uvec4(0, 1, 2, 3);
-    return first + (ALIGNED ? LANES : min(LANES, count - 1) * step);
+    return first + (ALIGNED ? LANES : min(LANES, count - 1) * stride);
 }
 
 uvec4 encode_results(vec4 v, uvec4 at) {
     v = post_ops(v, at);
     if (OUT_TYPE == id_f16) {
-        // In pairs, as store_quad will join them again.
+        // Converted in pairs, which store_quad packs into the same words again.
         EACH (i, 4) v[i] = round_to_f16(v[i]);
         return uvec2(f16_pair(v.xy), f16_pair(v.zw)).xxyy >> uvec4(0, 16, 0, 16) & 0xFFFFu;
     }
@@ -31,7 +32,7 @@ uvec4 encode_results(vec4 v, uvec4 at) {
     return bits;
 }
 
-// Integers that need no arithmetic skip f32, which holds only 24 of their bits.
+// With no post-ops, s32 results are stored as they are: a trip through f32 would keep only 24 bits.
 uvec4 encode_results(ivec4 v, uvec4 at) {
     return STAGES == 0 && OUT_TYPE == id_s32 ? uvec4(v) : encode_results(vec4(v), at);
 }
@@ -40,7 +41,7 @@ void store_one(uint at, uint bits) {
     if (OUT_SIZE == 4) y[at] = bits;
     else if (OUT_SIZE == SIZE_OF(DTYPE)) y_narrow[at] = BITS(DTYPE)(bits);
     else {
-        // Atomics spare the device a storage feature that the input does not need.
+        // Writes part of a word with atomics, so that a narrow output needs no 8- or 16-bit storage feature.
         uint word = at / (4 / OUT_SIZE), shift = at * OUT_SIZE % 4 * 8;
         atomicAnd(y[word], ~((OUT_SIZE == 2 ? 0xFFFFu : 0xFFu) << shift));
         atomicOr(y[word], bits << shift);

@@ -1,17 +1,18 @@
-// The output of a built-in kernel that reads DTYPE: four results at a time, through the chain, into any type.
+// The epilogue of the built-in kernels: applies the post-ops to a quad (four results), converts it to the
+// output's type and stores it. DTYPE is the input's type; the output's is chosen at run time.
 #ifndef OUTPUT_H
 #define OUTPUT_H
 
 #include <vkiln/postops.h>
 
-// y and y_narrow are the same memory. `aligned` says that every quad is four neighbours from a multiple of 4.
+// y and y_narrow are the same memory. `aligned` says that quads are contiguous, from multiples of 4.
 #define OUTPUT_PARAMETERS \
     global uint *y, global BITS(DTYPE) *y_narrow, uint out_type, uint aligned, POST_OPS_PARAMETERS
 #define OUTPUT_ARGUMENTS y, y_narrow, out_type, aligned, POST_OPS_ARGUMENTS
 
-// The flat indices of `count` results that lie `step` apart. The spare lanes repeat the last.
-uint4 quad_indices(uint first, uint step, uint count) {
-    return first + min((uint4)(0, 1, 2, 3), count - 1) * step;
+// The flat indices of `count` results that lie `stride` apart. Unused components repeat the last.
+uint4 quad_indices(uint first, uint stride, uint count) {
+    return first + min((uint4)(0, 1, 2, 3), count - 1) * stride;
 }
 
 __attribute__((overloadable)) uint4 encode_results(float4 v, uint4 at, OUTPUT_PARAMETERS) {
@@ -24,7 +25,7 @@ __attribute__((overloadable)) uint4 encode_results(float4 v, uint4 at, OUTPUT_PA
     return bits;
 }
 
-// Integers that need no arithmetic skip f32, which holds only 24 of their bits.
+// With no post-ops, s32 results are stored as they are: a trip through f32 would keep only 24 bits.
 __attribute__((overloadable)) uint4 encode_results(int4 v, uint4 at, OUTPUT_PARAMETERS) {
     if (STAGES == 0 && out_type == id_s32) return as_uint4(v);
     return encode_results(convert_float4(v), at, OUTPUT_ARGUMENTS);
@@ -34,7 +35,7 @@ void store_one(uint at, uint bits, uint size, global uint *y, global BITS(DTYPE)
     if (size == 4) y[at] = bits;
     else if (SIZE_OF(DTYPE) < 4 && size == SIZE_OF(DTYPE)) y_narrow[at] = bits;
     else {
-        // Atomics spare the device a storage feature that the input does not need.
+        // Writes part of a word with atomics, so that a narrow output needs no 8- or 16-bit storage feature.
         uint word = at * size / 4, shift = at * size % 4 * 8;
         atomic_and(y + word, ~((size == 2 ? 0xFFFFu : 0xFFu) << shift));
         atomic_or(y + word, bits << shift);

@@ -1,6 +1,9 @@
-"""Predicts a tile's time on a GPU from what one workgroup has to do.
+"""The model behind the tile rule: predicts a kernel's time, in clock cycles, from what one workgroup does.
 
-Times are in clock cycles. The methods' coefficients are least-squares fits to sweeps of tiles on an H200.
+This file holds the hardware's side of the model. The coefficients that count a tile's cycles and registers
+are in the `cost` and `_registers` methods of direct.py and matrix.py. They were fitted by least squares to
+sweeps of tiles on an H200. Neither those sweeps nor the fitting script was kept, so the fit cannot be
+repeated exactly. docs/convolution-design.md says how to check the rule on a device.
 """
 
 from dataclasses import dataclass
@@ -9,18 +12,20 @@ from math import sqrt
 from vkiln.kernels.launch import ceil_div
 from vkiln.runtime.device import Device
 
-# One compute unit of an H200, which is like those of other recent GPUs. Vulkan tells none of these.
+# One compute unit (SM) of an H200. Vulkan reports none of these, so they are assumed for every device.
 SCHEDULERS = 4
 WARP = 32
-MOST_REGISTERS = 255
+MAX_REGISTERS = 255
 _REGISTERS = 65_536
 _SHARED_BYTES = 100 * 1024  # of which each workgroup takes one KiB more than it asks for
 _WARPS = 64
-_USUAL_UNITS = 32
+_DEFAULT_COMPUTE_UNITS = 32  # for a device that does not report its own
 
 
 @dataclass(frozen=True)
 class Workgroup:
+    """The resources and cycles that one workgroup needs."""
+
     threads: int
     registers: float  # of each invocation
     shared_bytes: int
@@ -35,12 +40,16 @@ class Workgroup:
     @property
     def resident(self) -> int:
         """How many of these fit a compute unit at once."""
-        registers = ceil_div(int(min(self.registers, MOST_REGISTERS)), 8) * 8
+        registers = ceil_div(int(min(self.registers, MAX_REGISTERS)), 8) * 8
         warps = min(_WARPS, _REGISTERS // SCHEDULERS // WARP // registers * SCHEDULERS)
         return max(1, min(warps // self.warps, _SHARED_BYTES // (self.shared_bytes + 1024)))
 
-    def together(self, count: int) -> float:
-        """Resident workgroups hide each other's waits, but queue for the same schedulers."""
+    def time_of(self, count: int) -> float:
+        """The time of `count` workgroups that are resident together.
+
+        One alone takes its work plus its waits. Many hide each other's waits and are limited by the
+        schedulers, so take `count * busy`. The square root blends those two limits.
+        """
         if not count:
             return 0.0
         work = self.work * (1 + self.stalls / (count * self.warps))
@@ -50,5 +59,7 @@ class Workgroup:
 
 def predict(dev: Device, workgroups: int, each: Workgroup) -> float:
     """The time of the compute unit that gets the most workgroups."""
-    full_rounds, rest = divmod(ceil_div(workgroups, dev.info.compute_units or _USUAL_UNITS), each.resident)
-    return full_rounds * each.together(each.resident) + each.together(rest)
+    full_rounds, rest = divmod(
+        ceil_div(workgroups, dev.info.compute_units or _DEFAULT_COMPUTE_UNITS), each.resident
+    )
+    return full_rounds * each.time_of(each.resident) + each.time_of(rest)

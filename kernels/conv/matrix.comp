@@ -1,7 +1,10 @@
 #version 460
-// Convolution on cooperative matrices: positions are rows, filters are columns, and channels are summed over.
-// A subgroup owns ROWS x COLUMNS fragments of sums. With SLICES above 1, that many share those, and split
-// the channels. The next step's operands load into registers while this step multiplies.
+// Convolution as an implicit matrix product on cooperative matrices: positions are rows, filters are columns,
+// and channels are the summed axis. A fragment is one cooperative matrix, of the device's M x N x K.
+//
+// A workgroup owns TILE_POSITIONS x TILE_FILTERS outputs, and a subgroup ROWS x COLUMNS fragments of them.
+// With SLICES above 1 (split-K), that many subgroups own the same outputs and each sums a part of the
+// channels. The next step's operands load into registers while this step multiplies.
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_basic : require
@@ -9,7 +12,7 @@
 #extension GL_EXT_shader_explicit_arithmetic_types_int16 : require
 #extension GL_EXT_bfloat16 : require
 #define ENABLE_F16_ROUNDING
-#include "problem.glsl"
+#include "geometry.glsl"
 
 layout(local_size_x_id = 0) in;
 layout(constant_id = 0) const uint THREADS = 1;
@@ -19,12 +22,12 @@ layout(constant_id = 22) const uint ACROSS_PIXELS = 1;
 layout(constant_id = 23) const uint ACROSS_FILTERS = 1;
 layout(constant_id = 24) const uint DEPTH = 1; // fragments of channels in a step
 layout(constant_id = 25) const uint SLICES = 1;
-layout(constant_id = 26) const bool FOLDED = false; // when channels are few, the filter's rows pose as more
-layout(constant_id = 27) const uint LANES = 32;
+layout(constant_id = 26) const bool FOLDED = false; // the filter's rows count as further channels
+layout(constant_id = 27) const uint LANES = 32; // the subgroup size
 layout(constant_id = 28) const uint M = 16;
 layout(constant_id = 29) const uint N = 16;
 layout(constant_id = 30) const uint K = 16;
-layout(constant_id = 31) const uint AT_ONCE = 1; // quads that an invocation finishes together
+layout(constant_id = 31) const uint AT_ONCE = 1; // quads per invocation in one epilogue pass
 const uint SUBGROUPS = THREADS / LANES;
 const uint TILE_POSITIONS = ACROSS_PIXELS * ROWS * M, TILE_FILTERS = ACROSS_FILTERS * COLUMNS * N;
 const uint ROW_QUADS = COLUMNS * N / 4, ROW_SIZE = ROW_QUADS | 1, SUMS_SIZE = SUBGROUPS * M * ROW_SIZE;
@@ -39,13 +42,14 @@ const uint ROW_QUADS = COLUMNS * N / 4, ROW_SIZE = ROW_QUADS | 1, SUMS_SIZE = SU
 uint own_pixel, own_filter, own_slice;
 Sums sums[ROWS * COLUMNS];
 
+// Multiplies the staged strip by the staged weights, into `sums`.
 void multiply() {
-    EACH (turn, DEPTH / SLICES)
+    EACH (n, DEPTH / SLICES)
         EACH (tap, TAPS) {
-            uint deep = turn * SLICES + own_slice;
+            uint k_fragment = n * SLICES + own_slice;
             uint first_filter =
-                TAPS_START + (deep * TILE_FILTERS + own_filter) * FILTER_SIZE + tap * K_PIECES;
-            uint first_pixel = (first_slot(tap) + own_pixel) * SLOT_SIZE + deep * K_PIECES;
+                TAPS_START + (k_fragment * TILE_FILTERS + own_filter) * FILTER_SIZE + tap * K_PIECES;
+            uint first_pixel = (first_slot(tap) + own_pixel) * SLOT_SIZE + k_fragment * K_PIECES;
             Filters filters[COLUMNS];
             EACH (j, COLUMNS)
                 coopMatLoad(filters[j], staged, first_filter + j * N * FILTER_SIZE, FILTER_SIZE,
@@ -60,8 +64,9 @@ void multiply() {
         }
 }
 
-// Which invocation holds which sum is the device's secret, so they pass through shared memory.
-void spill_row(uint row) {
+// Vulkan does not say which invocation holds which element of a fragment, and the epilogue needs to know. So
+// the sums pass through shared memory, one row of fragments at a time.
+void stage_sums(uint row) {
     EACH (i, ROWS)
         if (i == row)
             EACH (j, COLUMNS)
@@ -69,28 +74,31 @@ void spill_row(uint row) {
                              ROW_SIZE, gl_CooperativeMatrixLayoutRowMajor);
 }
 
+// Adds up the slices' sums for one row of fragments, applies the epilogue and stores the results.
 void finish_row(uint row) {
-    const uint SHARERS = SLICES * LANES, QUADS = M * ROW_QUADS, FASTEST = NHWC ? ROW_QUADS : M;
+    const uint TEAM = SLICES * LANES; // invocations that share this row
+    const uint QUADS = M * ROW_QUADS, FASTEST = NHWC ? ROW_QUADS : M;
     uint own = own_slice * LANES + gl_SubgroupInvocationID;
-    [[dont_unroll]] for (uint first = own; first < QUADS; first += AT_ONCE * SHARERS) {
+    [[dont_unroll]] for (uint first = own; first < QUADS; first += AT_ONCE * TEAM) {
         Result results[AT_ONCE];
-        EACH (turn, AT_ONCE) {
-            // Where it can, an invocation keeps to one quad or one pixel, and works out its part once.
-            uint i = first + turn * SHARERS, fast = SHARERS % FASTEST == 0 ? own % FASTEST : i % FASTEST;
-            uint slow = SHARERS % FASTEST == 0 ? first / FASTEST + turn * SHARERS / FASTEST : i / FASTEST;
+        EACH (n, AT_ONCE) {
+            // If FASTEST divides TEAM, `fast` is the same in every pass, so what depends on it is hoisted.
+            uint i = first + n * TEAM, fast = TEAM % FASTEST == 0 ? own % FASTEST : i % FASTEST;
+            uint slow = TEAM % FASTEST == 0 ? first / FASTEST + n * TEAM / FASTEST : i / FASTEST;
             uint pixel = NHWC ? slow : fast, quad = NHWC ? fast : slow;
-            uint spilled = ((gl_SubgroupID - own_slice) * M + pixel) * ROW_SIZE + quad;
-            SUM4 total = as_sums(staged[spilled], SUM4(0));
-            EACH (slice, SLICES - 1) total += as_sums(staged[spilled + (slice + 1) * M * ROW_SIZE], total);
+            uint at = ((gl_SubgroupID - own_slice) * M + pixel) * ROW_SIZE + quad;
+            SUM4 total = as_sums(staged[at], SUM4(0));
+            EACH (slice, SLICES - 1) total += as_sums(staged[at + (slice + 1) * M * ROW_SIZE], total);
             uint position = tile.number * per_tile + own_pixel + row * M + pixel;
-            results[turn] = finish(total, TAPS > 1 ? pixel_at(position) : position, tile.group,
-                                   (tile.first_filter + own_filter) / 4 + quad);
+            results[n] = finish(total, TAPS > 1 ? pixel_at(position) : position, tile.group,
+                                (tile.first_filter + own_filter) / 4 + quad);
         }
-        EACH (turn, AT_ONCE) store(results[turn]);
+        EACH (n, AT_ONCE) store(results[n]);
     }
 }
 
-void meet_sharers() {
+// Synchronises the subgroups that own the same outputs.
+void slice_barrier() {
     if (SLICES > 1) barrier();
     else subgroupBarrier();
 }
@@ -100,9 +108,8 @@ void main() {
     own_slice = gl_SubgroupID % SLICES;
     own_filter = gl_SubgroupID / SLICES % ACROSS_FILTERS * COLUMNS * N;
     own_pixel = gl_SubgroupID / SLICES / ACROSS_FILTERS * ROWS * M;
-    EACH (turn, STRIP_TURNS)
-        corners[turn] =
-            corner_of_column(tile.number * per_tile, tile.group, column_at(turn), has_piece(turn));
+    EACH (n, STRIP_LOADS)
+        origins[n] = column_origin(tile.number * per_tile, tile.group, column_at(n), has_piece(n));
     EACH (i, ROWS * COLUMNS) sums[i] = Sums(0);
 
     fetch(0);
@@ -116,9 +123,9 @@ void main() {
 
     barrier();
     [[dont_unroll]] for (uint row = 0; row < ROWS; row++) {
-        spill_row(row);
-        meet_sharers();
+        stage_sums(row);
+        slice_barrier();
         finish_row(row);
-        meet_sharers();
+        slice_barrier();
     }
 }

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vkiln.kernels.conv.algorithm import Launch, StripAlgorithm, pad_axis
 from vkiln.kernels.conv.cost import Workgroup, predict
-from vkiln.kernels.conv.method import Launch, StripMethod, pad_axis
-from vkiln.kernels.conv.problem import Extent, Problem
+from vkiln.kernels.conv.geometry import ConvGeometry, Extent
 from vkiln.kernels.conv.tile import Tile, divisors
 from vkiln.kernels.launch import ceil_div
 from vkiln.runtime.device import Device
@@ -17,36 +17,39 @@ from vkiln.runtime.dtypes import dtype_name
 from vkiln.runtime.errors import UnsupportedError
 
 _PIECE_BYTES = 16
-_MOST_FILTERS = 256  # in a tile
-_MOST_REGISTERS = 280  # wanted; up to here the driver squeezes them into 255 without spilling
+_MAX_TILE_FILTERS = 256  # in a tile
+# NVIDIA 580 fits a tile whose estimate is up to this into its 255 registers, and spills beyond it.
+_MAX_REGISTER_ESTIMATE = 280
 
 
-class Matrix(StripMethod):
+class Matrix(StripAlgorithm):
+    """Convolution on the largest cooperative matrices that the device has for the type."""
+
     impl, kernel = "matrix", "conv_matrix"
-    typical = Tile(2, 4, 4, 1, 1)
+    typical_tile = Tile(2, 4, 4, 1, 1)
 
-    def __init__(self, dev: Device, problem: Problem, dtype: np.dtype[Any]) -> None:
-        super().__init__(dev, problem, dtype)
+    def __init__(self, dev: Device, geometry: ConvGeometry, dtype: np.dtype[Any]) -> None:
+        super().__init__(dev, geometry, dtype)
         operand, sums = dtype_name(dtype), dtype_name(self.sum_type)
-        shapes = [
-            s for s in dev.info.matrix_shapes if (s.a, s.b, s.c, s.result) == (operand, operand, sums, sums)
-        ]
-        if not shapes:
+        if not (shapes := dev.info.matrix_shapes_for(operand, sums)):
             raise UnsupportedError(
                 f"{dev.info.name} has no cooperative matrices of {operand} with {sums} sums."
             )
-        self.m, self.n, self.k = max((shape.m, shape.n, shape.k) for shape in shapes)
+        self.m, self.n, self.k = max(shapes)
         self.lanes = dev.info.subgroup_size
         self.piece = min(self.k, _PIECE_BYTES // dtype.itemsize)
         self.k_pieces = self.k // self.piece
-        # Channels that fill under half a fragment are joined by those under the filter's other rows.
-        self.fold = problem.y.taps if 2 * problem.channels < self.k else 1
-        self.fragments = ceil_div(self.fold * problem.channels, self.k)
-        self.whole_pieces = problem.layout == "nhwc" and self.fold == 1 and problem.channels % self.piece == 0
+        # If the channels fill under half a fragment, the filter's rows are folded into the channel axis.
+        self.fold = geometry.y.taps if 2 * geometry.channels < self.k else 1
+        self.fragments = ceil_div(self.fold * geometry.channels, self.k)
+        self.whole_pieces = (
+            geometry.layout == "nhwc" and self.fold == 1 and geometry.channels % self.piece == 0
+        )
 
     @classmethod
-    def suits(cls, problem: Problem, named: bool) -> bool:
-        return named or problem.groups == 1 or problem.filters >= 4  # a narrower group leaves fragments empty
+    def suits(cls, geometry: ConvGeometry, requested: bool) -> bool:
+        # A group of fewer filters would leave most of each fragment empty.
+        return requested or geometry.groups == 1 or geometry.filters >= 4
 
     def input_offset(self, dtype: np.dtype[Any]) -> int:
         return 128 if dtype == np.uint8 else 0
@@ -58,37 +61,38 @@ class Matrix(StripMethod):
     def workgroups(self, tile: Tile, extent: Extent) -> int:
         positions, filters = self.tile_size(tile)
         return self._workgroups(
-            ceil_div(extent.out_rows * self.problem.pitch(extent, self.taps), positions), filters
+            ceil_div(extent.out_rows * self.geometry.pitch(extent, self.taps), positions), filters
         )
 
     def _staged_pieces(self, tile: Tile, taps: int) -> tuple[int, int]:
-        """The slots of the strip, and the pieces of the taps."""
+        """The slots of the strip, and the pieces of the weights."""
         positions, filters = self.tile_size(tile)
-        return self.problem.slots(positions, taps), tile.depth * filters * (taps * self.k_pieces | 1)
+        return self.geometry.slots(positions, taps), tile.depth * filters * (taps * self.k_pieces | 1)
 
     def shared_bytes(self, tile: Tile, taps: int) -> int:
         slots, tap_pieces = self._staged_pieces(tile, taps)
         staged = slots * (tile.depth * self.k_pieces | 1) + tap_pieces
         return _PIECE_BYTES * max(staged, tile.workers * self.m * (tile.columns * self.n // 4 | 1))
 
-    def _turns(self, tile: Tile) -> tuple[int, int]:
-        """How many pieces of the strip, and of the taps, an invocation fetches in a step."""
+    def _loads(self, tile: Tile) -> tuple[int, int]:
+        """How many pieces of the strip, and of the weights, an invocation fetches in a step."""
         slots, tap_pieces = self._staged_pieces(tile, self.taps)
         threads, pieces = tile.workers * self.lanes, tile.depth * self.k_pieces
         strip = ceil_div(slots, threads) * pieces if self.fold > 1 else ceil_div(slots * pieces, threads)
         return strip, ceil_div(tap_pieces, threads)
 
     def _steps(self, tile: Tile) -> int:
-        strips = self.problem.y.taps // self.fold * (self.problem.x.taps // self.taps)
+        strips = self.geometry.y.taps // self.fold * (self.geometry.x.taps // self.taps)
         return self.fragments // tile.depth * strips
 
     def _registers(self, tile: Tile) -> float:
-        strip, taps = self._turns(tile)
+        """An estimate of one invocation's registers."""
+        strip, taps = self._loads(tile)
         fragments = 8 * tile.rows * tile.columns + 6 * tile.columns
-        wanted = fragments + strip * (7 if self.whole_pieces else 3 + self.piece) + 5 * taps + 40
+        estimate = fragments + strip * (7 if self.whole_pieces else 3 + self.piece) + 5 * taps + 40
         if self._steps(tile) == 1:  # nothing is fetched ahead
-            return max(0.6 * wanted, fragments + 40)
-        return wanted
+            return max(0.6 * estimate, fragments + 40)
+        return estimate
 
     def pack(self, weights: NDArray[Any]) -> NDArray[Any]:
         groups, filters, channels, rows, width = weights.shape
@@ -99,26 +103,47 @@ class Matrix(StripMethod):
         split = pad_axis(summed, 3, self.k).reshape(groups, filters, -1, self.taps, self.fragments, self.k)
         pieces = split.transpose(0, 2, 4, 1, 3, 5).reshape(-1, self.taps * self.k_pieces, self.piece)
         packed = np.zeros(
-            (len(pieces) + _MOST_FILTERS, pieces.shape[1] | 1, _PIECE_BYTES // pieces.itemsize), pieces.dtype
+            (len(pieces) + _MAX_TILE_FILTERS, pieces.shape[1] | 1, _PIECE_BYTES // pieces.itemsize),
+            pieces.dtype,
         )
         packed[: len(pieces), : pieces.shape[1], : self.piece] = pieces
         return packed.view(np.uint32)
 
     def candidates(self) -> Iterator[Tile]:
-        most_filters = min(_MOST_FILTERS, max(self.n, 2 * self.problem.filters - 1))
-        crews = [(1, 1, 1), (2, 1, 1), (4, 1, 1), (8, 1, 1), (2, 2, 1), (1, 4, 1), (4, 2, 1), (2, 4, 1)]
-        crews += [(2, 1, 2), (1, 2, 2), (1, 1, 4), (4, 1, 2), (2, 2, 2), (2, 1, 4), (1, 2, 4), (1, 1, 8)]
+        max_filters = min(_MAX_TILE_FILTERS, max(self.n, 2 * self.geometry.filters - 1))
+        # Subgroups along the positions, along the filters, and splitting the channels.
+        arrangements = [
+            (1, 1, 1),
+            (2, 1, 1),
+            (4, 1, 1),
+            (8, 1, 1),
+            (2, 2, 1),
+            (1, 4, 1),
+            (4, 2, 1),
+            (2, 4, 1),
+        ]
+        arrangements += [
+            (2, 1, 2),
+            (1, 2, 2),
+            (1, 1, 4),
+            (4, 1, 2),
+            (2, 2, 2),
+            (2, 1, 4),
+            (1, 2, 4),
+            (1, 1, 8),
+        ]
         for rows, columns, (pixels, filters, slices), depth in product(
-            [1, 2, 3, 4, 5, 6, 7], [1, 2, 3, 4, 6], crews, divisors(self.fragments, 16)
+            [1, 2, 3, 4, 5, 6, 7], [1, 2, 3, 4, 6], arrangements, divisors(self.fragments, 16)
         ):
-            if depth % slices or columns * filters * self.n > most_filters:
+            if depth % slices or columns * filters * self.n > max_filters:
                 continue
             tile = Tile(rows, columns, pixels, filters, depth, slices)
-            if self._registers(tile) <= _MOST_REGISTERS and self.fits(tile, tile.workers * self.lanes):
+            if self._registers(tile) <= _MAX_REGISTER_ESTIMATE and self.fits(tile, tile.workers * self.lanes):
                 yield tile
 
     def cost(self, tile: Tile, extent: Extent) -> float:
-        (strip, taps), steps, sums = self._turns(tile), self._steps(tile), tile.rows * tile.columns
+        (strip, taps), steps, sums = self._loads(tile), self._steps(tile), tile.rows * tile.columns
+        # The numbers from here on are fitted cycle counts: see cost.py.
         multiplying = self.taps * tile.depth // tile.slices * (14 * sums + 6.5 * (tile.rows + tile.columns))
         staging = 30 * taps + strip * (50 + 14 / min(tile.depth, 4) if self.whole_pieces else 13 * self.piece)
         each = Workgroup(
@@ -143,5 +168,5 @@ class Matrix(StripMethod):
             "K": self.k,
             "AT_ONCE": max(count for count in (1, 2, 3, 4) if count == 1 or quads_each % count == 0),
         }
-        sizes = self._sizes(extent, self.problem.pitch(extent, self.taps), self.tile_size(tile)[0])
+        sizes = self._sizes(extent, self.geometry.pitch(extent, self.taps), self.tile_size(tile)[0])
         return Launch(self.workgroups(tile, extent), self._constants(float_bias) | constants, sizes)

@@ -1,50 +1,55 @@
-// The work of a tiled convolution. See docs/convolution-design.md.
+// The tiles and strips of direct.comp and matrix.comp. See docs/convolution-design.md.
 //
-// A workgroup owns TILE_FILTERS filters of the pixels at up to TILE_POSITIONS neighbouring positions. Each
-// step stages one strip: the input that those positions see through one filter row, for some channels. TAPS
-// taps of that row then read the same strip, each shifted by a few slots.
-layout(constant_id = 11) const uint TAPS = 1; // divides the filter's width
+// A workgroup owns a tile: TILE_FILTERS filters at up to TILE_POSITIONS neighbouring positions. Each step of
+// its main loop copies a strip to shared memory: the input that those positions read through one filter row,
+// for some of the channels. A slot holds one input pixel of the strip. TAPS taps of the filter row then read
+// the same strip, each from its own first slot.
+layout(constant_id = 11) const uint TAPS = 1; // taps that share a strip; divides the filter's width
 
-const uint RUNS_OF_TAPS = FILTER_WIDTH / TAPS;
+// A filter row that is too wide for one strip is split into chunks of TAPS taps.
+const uint TAP_CHUNKS = FILTER_WIDTH / TAPS;
 
-// With a stride, the columns are dealt into phases, so that neighbouring positions read neighbouring slots.
+// The strip is stored de-interleaved: phase p holds the input columns p, p + STRIDE_X, and so on.
+// Neighbouring positions then read neighbouring slots at any stride, which avoids bank conflicts.
 const uint REACH = (TAPS - 1) * DILATION_X;
 const uint PHASES = STRIDE_X > REACH ? REACH + 1 : STRIDE_X;
 const uint PHASE_SLOTS = TILE_POSITIONS + REACH / STRIDE_X, SLOTS = PHASES * PHASE_SLOTS;
 
 uint first_slot(uint tap) { return tap * DILATION_X % STRIDE_X * PHASE_SLOTS + tap * DILATION_X / STRIDE_X; }
 
-// Slots are filled in the order of their columns, which is the order of memory.
+// The slot of the strip's `column`th input pixel. Loads go in column order, so that they coalesce.
 uint slot_of(uint column) { return column % PHASES * PHASE_SLOTS + column / PHASES; }
 
 struct Tile {
     uint number, group, first_filter; // tiles are numbered along the positions
 };
 
-// Filters vary fastest, so that workgroups which run together share their input in the cache.
+// The filter tile varies fastest, so workgroups that run together find their input in the cache.
 Tile own_tile() {
     const uint FILTER_TILES = (FILTERS + TILE_FILTERS - 1) / TILE_FILTERS;
     uint index = workgroup_index(), rest = index / FILTER_TILES;
     return Tile(rest / GROUPS, rest % GROUPS, index % FILTER_TILES * TILE_FILTERS);
 }
 
-// Where a slot is filled from in the first step. If no later one moves sideways, only the row needs checks.
-Corner corner_of_column(uint first_position, uint group, uint column, bool wanted) {
-    Corner corner = moved(corner_of(first_position + column / PHASES, group), 0, column % PHASES);
-    if (!wanted || (RUNS_OF_TAPS == 1 && corner.x >= width)) corner.y = NOWHERE;
-    if (RUNS_OF_TAPS == 1) corner.x = 0;
-    return corner;
+// The input pixel that a column of the strip holds in the first step. With a single chunk of taps, later
+// steps only move down, so x is checked here once and then set to a value that always passes.
+InputPixel column_origin(uint first_position, uint group, uint column, bool wanted) {
+    InputPixel origin = shifted(window_origin(first_position + column / PHASES, group), 0, column % PHASES);
+    if (!wanted || (TAP_CHUNKS == 1 && origin.x >= width)) origin.y = OUT_OF_RANGE;
+    if (TAP_CHUNKS == 1) origin.x = 0;
+    return origin;
 }
 
-// A step's strips are numbered by filter row, and within it by run of taps.
-Corner in_strip(Corner corner, uint strip) {
-    return moved(corner, strip / RUNS_OF_TAPS * DILATION_Y, strip % RUNS_OF_TAPS * TAPS * DILATION_X);
+// The same column's pixel in another strip. Strips are numbered by filter row, then by chunk of taps.
+InputPixel in_strip(InputPixel origin, uint strip) {
+    return shifted(origin, strip / TAP_CHUNKS * DILATION_Y, strip % TAP_CHUNKS * TAPS * DILATION_X);
 }
 
-// The invocations take the items to be staged in turns.
-#define TURNS(count) (((count) + THREADS - 1) / THREADS)
-uint item_at(uint turn) { return turn * THREADS + gl_LocalInvocationIndex; }
-bool has_item(uint turn, uint count) { return (turn + 1) * THREADS <= count || item_at(turn) < count; }
+// A workgroup copies `count` items together. An invocation's nth item is n * THREADS + its own index.
+#define PER_THREAD(count) (((count) + THREADS - 1) / THREADS)
+uint item_at(uint n) { return n * THREADS + gl_LocalInvocationIndex; }
+bool has_item(uint n, uint count) { return (n + 1) * THREADS <= count || item_at(n) < count; }
 
-// For fetching, which must not branch: the driver would wait for the loads where the branches join.
-uint item_or_last(uint turn, uint count) { return has_item(turn, count) ? item_at(turn) : count - 1; }
+// Workaround for NVIDIA 580: loads past the end repeat the last item instead of being skipped. After a
+// branch, that driver waits for the loads where the paths join, so they no longer overlap the arithmetic.
+uint item_or_last(uint n, uint count) { return has_item(n, count) ? item_at(n) : count - 1; }

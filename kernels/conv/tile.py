@@ -1,4 +1,4 @@
-"""How a workgroup's share of a convolution is cut up."""
+"""The shape of the block of outputs that one workgroup computes."""
 
 import re
 from typing import NamedTuple
@@ -7,14 +7,17 @@ from vkiln.runtime.errors import ArgumentError
 
 
 class Tile(NamedTuple):
-    """A worker is an invocation in the direct kernels and a subgroup in the matrix kernel."""
+    """A tile's shape. A worker is an invocation in the direct kernels, and a subgroup in the matrix kernel.
 
-    rows: int  # positions, or fragments of them, that a worker owns
+    Where a field has two units, the first is the direct kernels' and the second the matrix kernel's.
+    """
+
+    rows: int  # pixels, or fragments of positions, that a worker owns
     columns: int  # quads, or fragments, of filters that a worker owns
     across_pixels: int  # workers side by side along the positions
     across_filters: int  # and along the filters
-    depth: int  # fours, or fragments, of channels in one step
-    slices: int = 1  # workers that share the same sums and split the channels
+    depth: int  # quads, or fragments, of channels in one step
+    slices: int = 1  # split-K: workers that own the same outputs, and each sum a part of the channels
 
     @classmethod
     def parse(cls, text: str) -> "Tile":
@@ -39,5 +42,6 @@ class Tile(NamedTuple):
         return dict(zip(names, self, strict=False))
 
 
-def divisors(n: int, most: int) -> list[int]:
-    return [d for d in range(1, min(n, most) + 1) if n % d == 0]
+def divisors(n: int, limit: int) -> list[int]:
+    """The divisors of `n` up to `limit`."""
+    return [d for d in range(1, min(n, limit) + 1) if n % d == 0]

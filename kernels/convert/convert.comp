@@ -1,13 +1,14 @@
 #version 460
-// Transposes a stack of matrices, into any type. NCHW to NHWC is channels × pixels, and a change of type alone
-// is one row. A workgroup owns a tile, and turns it in shared memory so that it reads and writes neighbours.
+// Transposes a stack of matrices and converts their type. NCHW to NHWC transposes (channels, pixels); a
+// change of type alone is a matrix of one row. A workgroup owns one tile, and transposes it in shared memory
+// so that both its loads and its stores coalesce.
 #include "output.glsl"
 
 const uint THREADS = 256;
 layout(local_size_x = THREADS) in;
 layout(constant_id = 0) const uint TILE_ROWS = 32;
 layout(constant_id = 1) const uint TILE_COLUMNS = 64;
-layout(constant_id = 2) const bool WIDE_LOADS = false; // as ALIGNED, for x
+layout(constant_id = 2) const bool WIDE_LOADS = false; // quads of x are contiguous, from multiples of 4
 const uint TILE = TILE_ROWS * TILE_COLUMNS, QUADS = (TILE + 4 * THREADS - 1) / (4 * THREADS);
 const uint PITCH = TILE_COLUMNS | 1u; // odd, so that a column is spread over the banks
 
@@ -30,7 +31,7 @@ bool exists(uvec2 place) {
     return all(lessThan(place, min(uvec2(TILE_ROWS, TILE_COLUMNS), uvec2(rows, columns) - corner)));
 }
 
-// A missing place loads element 0, so that no load sits behind a branch.
+// A place outside the matrix loads element 0, so that no load needs a branch.
 VALUE4(DTYPE) load_quad(uint first) {
     uvec4 at;
     EACH (i, 4) at[i] = exists(in_reading_order(first + i)) ? x_index(in_reading_order(first + i)) : 0;

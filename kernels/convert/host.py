@@ -8,17 +8,27 @@ from numpy.typing import DTypeLike
 from vkiln.kernels.headers import type_id
 from vkiln.kernels.launch import LibrarySource, ceil_div, spread
 from vkiln.kernels.operation import Operation
-from vkiln.kernels.tensors import LAYOUTS, Shape, check_tensor, element_type, one_of, reorder
+from vkiln.kernels.tensors import LAYOUTS, Shape, check_tensor, element_type, reorder
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
 from vkiln.runtime.dtypes import DTYPES
+from vkiln.runtime.parsing import one_of
 from vkiln.runtime.work import Work
 
-_TILE = 2048  # elements: two quads an invocation, in under the 16 KiB of shared memory that every device has
+_TILE = 2048  # elements: two quads per invocation, within the 16 KiB of shared memory that every device has
 
 
 class Convert(Operation):
-    """Changes a tensor's type, its layout or both, in one pass. A change of type alone takes any shape."""
+    """Changes a tensor's type, its layout or both, in one pass. See docs/small-kernels.md.
+
+    Args:
+        dev: The device that runs the kernel.
+        out_dtype: f32, f16, bf16, s8, u8 or s32. The default is the input's type.
+        layout: "nchw" or "nhwc": the order of the input's axes.
+        out_layout: The order of the output's axes. The default is `layout`, and the input may then have any
+            rank.
+        library: A Library or its path, in place of the built-in kernels.
+    """
 
     def __init__(
         self,
@@ -43,7 +53,8 @@ class Convert(Operation):
     def _bind(self, x: Array, out: Array) -> Work:
         matrices, rows, columns = self._as_matrices(x)
         tile_rows, tile_columns = _tile(rows, columns)
-        # Four elements are neighbours in memory if they share a line, or if the tile holds whole lines.
+        # A quad is contiguous if rows (columns, for the output) are a multiple of 4 long, or fit in the tile
+        # whole.
         whole_quads = rows * columns % 4 == 0
         constants = {
             "TILE_ROWS": tile_rows,
@@ -68,7 +79,7 @@ class Convert(Operation):
 
 
 def _tile(rows: int, columns: int) -> tuple[int, int]:
-    """A side is a multiple of 4, or else the matrix's whole side."""
+    """A tile of up to _TILE elements. Each side is a multiple of 4, or the matrix's whole side."""
     if rows < 32:
         return rows, _TILE // rows // 4 * 4
     if 0 < columns < 64:

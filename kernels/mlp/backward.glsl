@@ -1,5 +1,8 @@
-// The loss and the way back. Deltas pass through shared memory, where all of a workgroup's samples meet:
-// each subgroup owns some fragments of a layer's gradient, and adds them to the workgroup's own total.
+// The loss and the backward pass of fused.comp. A layer's deltas are the gradient of the loss with respect to
+// its pre-activations.
+//
+// A weight gradient sums over all of a workgroup's samples, so deltas and inputs pass through shared memory.
+// Each subgroup owns some fragments of a layer's gradient, and adds them to its workgroup's partial gradient.
 #include "mlp_losses.h"
 
 layout(constant_id = 30) const uint LOSS = MSE;
@@ -11,29 +14,30 @@ layout(binding = 6) buffer Gradients { vec4 gradients[]; };
 layout(binding = 7) writeonly buffer Losses { float losses[]; };
 
 shared Softmax softmaxes[LEARN && LOSS == CROSS_ENTROPY ? TILE_SAMPLES : 1];
-shared float of_subgroups[SUBGROUPS];
+shared float subgroup_maxima[SUBGROUPS];
 
-Sums deltas[ROWS][ACROSS];
-float own_loss = 0;
+Accumulator deltas[ROWS][ACROSS];
+float own_loss = 0; // this invocation's part of the loss
 
 float target_at(uint row, uint column) {
     uint word = target[target_word(TARGET_TYPE, sample_at(row), column, OUTPUTS)];
     return target_in(word, TARGET_TYPE, sample_at(row), column, OUTPUTS);
 }
 
+// Computes the softmax statistics of each of the subgroup's samples.
 void find_softmaxes(uint kind) {
     for (uint row = gl_SubgroupInvocationID; row < OWN_SAMPLES; row += LANES) {
         Softmax softmax = empty_softmax();
         for (uint column = 0; column < OUTPUTS; column++) {
             float z = float_of(staged[own_row(row) + column / 4][column % 4]);
-            softmax = with_output(softmax, activate(kind, z), target_at(row, column));
+            softmax = softmax_add(softmax, activate(kind, z), target_at(row, column));
         }
         softmaxes[gl_SubgroupID * OWN_SAMPLES + row] = softmax;
     }
     subgroupBarrier();
 }
 
-// Turns the staged outputs into the last layer's deltas.
+// Turns the staged pre-activations into the last layer's deltas, and adds to `own_loss`.
 void apply_loss(uint kind) {
     const uint QUADS = LAST_ACROSS * SIDE_QUADS, ITEMS = OWN_SAMPLES * QUADS;
     if (LOSS == CROSS_ENTROPY) find_softmaxes(kind);
@@ -43,99 +47,104 @@ void apply_loss(uint kind) {
         Softmax softmax = LOSS == CROSS_ENTROPY ? softmaxes[gl_SubgroupID * OWN_SAMPLES + row] : Softmax(0);
         vec4 z = float_of(staged[own_row(row) + quad]), delta;
         EACH (e, 4) {
-            float result = activate(kind, z[e]), wanted = target_at(row, min(4 * quad + e, OUTPUTS - 1));
-            bool counts = first_sample + row < batch && 4 * quad + e < OUTPUTS;
-            total += counts ? loss_term(LOSS, result, wanted, softmax) : 0;
-            delta[e] = counts ? loss_slope(LOSS, result, wanted, softmax) * slope(kind, z[e]) : 0;
+            float result = activate(kind, z[e]), expected = target_at(row, min(4 * quad + e, OUTPUTS - 1));
+            bool exists = first_sample + row < batch && 4 * quad + e < OUTPUTS;
+            total += exists ? loss_term(LOSS, result, expected, softmax) : 0;
+            delta[e] =
+                exists ? loss_gradient(LOSS, result, expected, softmax) * derivative_of(kind, z[e]) : 0;
         }
         staged[own_row(row) + quad] = bits_of(delta);
     }
     own_loss += total;
     subgroupBarrier();
-    EACH (i, ROWS) EACH_RESULT (j, LAST_ACROSS)
-        coopMatLoad(deltas[i][j], staged, own_row(i * SIDE) + j * SIDE_QUADS, PITCH, BY_ROWS);
+    EACH (i, ROWS) EACH_OUTPUT (j, LAST_ACROSS)
+        coopMatLoad(deltas[i][j], staged, own_row(i * SIDE) + j * SIDE_QUADS, PITCH, ROW_MAJOR);
 }
 
-// The power of two that is the unit of this layer's f16 deltas. It puts the workgroup's largest at the top of
-// f16's range, so that none overflows, and small ones do not underflow however small they all are.
-float agree_on_unit(uint layer) {
+// Loss scaling, for each layer and workgroup. Deltas are divided by this power of two before they become f16.
+// It brings the largest to [2^14, 2^15), so none overflows, and they do not underflow when all are small.
+float choose_delta_scale(uint layer) {
     float largest = 0;
-    EACH (i, ROWS) EACH_RESULT (j, fragments_out(layer)) EACH_ELEMENT (e, deltas[i][j])
+    EACH (i, ROWS) EACH_OUTPUT (j, fragments_out(layer)) EACH_ELEMENT (e, deltas[i][j])
         largest = max(largest, abs(deltas[i][j][e]));
     largest = subgroupMax(largest);
-    if (subgroupElect()) of_subgroups[gl_SubgroupID] = largest;
+    if (subgroupElect()) subgroup_maxima[gl_SubgroupID] = largest;
     barrier();
-    EACH (other, SUBGROUPS) largest = max(largest, of_subgroups[other]);
+    EACH (other, SUBGROUPS) largest = max(largest, subgroup_maxima[other]);
     return float_of(max(bits_of(largest) >> 23 & 0xFF, 15) - 14 << 23);
 }
 
-void stage_for_gradient(uint layer, float unit) {
-    float per_unit = float_of((254 << 23) - bits_of(unit));
-    EACH (i, ROWS) EACH_RESULT (j, fragments_out(layer))
-        coopMatStore(Halves(deltas[i][j] * per_unit), staged,
-                     own_row(i * SIDE) + ROW_PIECES + j * SIDE_PIECES, PITCH, BY_ROWS);
+// Writes the layer's inputs and its scaled deltas to shared memory, in f16.
+void stage_for_gradient(uint layer, float scale) {
+    float inverse_scale = float_of((254 << 23) - bits_of(scale));
+    EACH (i, ROWS) EACH_OUTPUT (j, fragments_out(layer))
+        coopMatStore(HalfAccumulator(deltas[i][j] * inverse_scale), staged,
+                     own_row(i * SIDE) + ROW_PIECES + j * SIDE_PIECES, PITCH, ROW_MAJOR);
     if (layer == 0) stage_inputs();
-    else EACH (i, ROWS) EACH_RESULT (k, fragments_in(layer)) {
-        Halves inputs = remembered[layer - 1][i][k];
-        if (!output_suffices(layer - 1)) inputs = activated(kind_of(layer - 1), Sums(inputs));
-        coopMatStore(inputs, staged, own_row(i * SIDE) + k * SIDE_PIECES, PITCH, BY_ROWS);
+    else EACH (i, ROWS) EACH_OUTPUT (k, fragments_in(layer)) {
+        HalfAccumulator inputs = saved[layer - 1][i][k];
+        if (!saves_output(layer - 1)) inputs = activated(activation_of(layer - 1), Accumulator(inputs));
+        coopMatStore(inputs, staged, own_row(i * SIDE) + k * SIDE_PIECES, PITCH, ROW_MAJOR);
     }
     barrier();
 }
 
-// Fragments `from` to `from + SPAN` of a column of the gradient. The first span has the biases too.
-void add_gradient(uint layer, uint from, uint to, float unit, bool first) {
-    Sums totals[SPAN + 1], sums[SPAN + 1];
-    uint places[SPAN + 1];
+// Adds transpose(inputs) * deltas to SPAN fragments of the gradient, starting at `from` in column `to`. The
+// span that starts at 0 also computes the bias gradient, in entry SPAN, as the product with a matrix of ones.
+void add_gradient(uint layer, uint from, uint to, float scale, bool first) {
+    Accumulator totals[SPAN + 1], sums[SPAN + 1];
+    uint offsets[SPAN + 1];
     bool exists[SPAN + 1];
     EACH (k, SPAN + 1) {
         exists[k] = k == SPAN ? from == 0 : fragments_in(layer) % SPAN == 0 || from + k < fragments_in(layer);
         uint fragment = fragment_at(layer, k == SPAN ? BIASES : from + k, to);
-        places[k] = (workgroup_index() * fragment_at(LAYERS, 0, 0) + fragment) * FRAGMENT_QUADS;
-        totals[k] = sums[k] = Sums(0);
-        if (exists[k] && !first) coopMatLoad(totals[k], gradients, places[k], SIDE_QUADS, BY_ROWS);
+        offsets[k] = (workgroup_index() * fragment_at(LAYERS, 0, 0) + fragment) * FRAGMENT_QUADS;
+        totals[k] = sums[k] = Accumulator(0);
+        if (exists[k] && !first) coopMatLoad(totals[k], gradients, offsets[k], SIDE_QUADS, ROW_MAJOR);
     }
     LOOP (i, SUBGROUPS * ROWS, UNROLL) {
-        Right right;
-        coopMatLoad(right, staged, i * SIDE * PITCH + ROW_PIECES + to * SIDE_PIECES, PITCH, BY_ROWS);
+        MatrixB right;
+        coopMatLoad(right, staged, i * SIDE * PITCH + ROW_PIECES + to * SIDE_PIECES, PITCH, ROW_MAJOR);
         EACH (k, SPAN + 1) if (k == SPAN || exists[k]) {
-            Left inputs = Left(1);
-            if (k < SPAN) coopMatLoad(inputs, staged, i * SIDE * PITCH + (from + k) * SIDE_PIECES, PITCH, BY_COLUMNS);
+            MatrixA inputs = MatrixA(1);
+            if (k < SPAN)
+                coopMatLoad(inputs, staged, i * SIDE * PITCH + (from + k) * SIDE_PIECES, PITCH, COLUMN_MAJOR);
             sums[k] = coopMatMulAdd(inputs, right, sums[k]);
         }
     }
     EACH (k, SPAN + 1) if (exists[k])
-        coopMatStore(totals[k] + sums[k] * unit, gradients, places[k], SIDE_QUADS, BY_ROWS);
+        coopMatStore(totals[k] + sums[k] * scale, gradients, offsets[k], SIDE_QUADS, ROW_MAJOR);
 }
 
-// Replaces the deltas with those of the layer before.
-void pass_back(uint layer, float unit) {
+// Replaces this layer's deltas with the previous layer's.
+void propagate_deltas(uint layer, float scale) {
     load_operands(fragments_out(layer), ROW_PIECES);
-    EACH_RESULT (k, fragments_in(layer)) {
-        Sums sums[ROWS];
-        EACH (i, ROWS) sums[i] = Sums(0);
-        EACH_OPERAND (j, fragments_out(layer)) {
-            Right right = weights_at(fragment_at(layer, k, j), true);
+    EACH_OUTPUT (k, fragments_in(layer)) {
+        Accumulator sums[ROWS];
+        EACH (i, ROWS) sums[i] = Accumulator(0);
+        EACH_INPUT (j, fragments_out(layer)) {
+            MatrixB right = weights_at(fragment_at(layer, k, j), true);
             EACH (i, ROWS) sums[i] = coopMatMulAdd(operands[i][j], right, sums[i]);
         }
         EACH (i, ROWS) {
-            Sums z = Sums(remembered[layer - 1][i][k]);
-            EACH_ELEMENT (e, z) sums[i][e] *= unit * slope(kind_of(layer - 1), z[e]);
+            Accumulator z = Accumulator(saved[layer - 1][i][k]);
+            EACH_ELEMENT (e, z) sums[i][e] *= scale * derivative_of(activation_of(layer - 1), z[e]);
             deltas[i][k] = sums[i];
         }
     }
 }
 
-// `first` says that this is the workgroup's first tile, so its totals hold nothing yet.
-void learn(bool first) {
-    apply_loss(kind_of(LAYERS - 1));
+// `first` says that this is the workgroup's first tile, so its partial gradient is uninitialised.
+void backward(bool first) {
+    apply_loss(activation_of(LAYERS - 1));
     EACH_LAYER (back) {
-        uint layer = LAYERS - 1 - back, columns = fragments_out(layer), spans = (fragments_in(layer) + SPAN - 1) / SPAN;
-        float unit = agree_on_unit(layer);
-        stage_for_gradient(layer, unit);
+        uint layer = LAYERS - 1 - back, columns = fragments_out(layer);
+        uint spans = (fragments_in(layer) + SPAN - 1) / SPAN;
+        float scale = choose_delta_scale(layer);
+        stage_for_gradient(layer, scale);
         [[dont_unroll]] for (uint job = gl_SubgroupID; job < spans * columns; job += SUBGROUPS)
-            add_gradient(layer, job / columns * SPAN, job % columns, unit, first);
-        if (layer > 0) pass_back(layer, unit);
+            add_gradient(layer, job / columns * SPAN, job % columns, scale, first);
+        if (layer > 0) propagate_deltas(layer, scale);
     }
     barrier();
 }

@@ -1,4 +1,4 @@
-"""Checks on what the caller gives a network, and the way of its arrays to the kernels."""
+"""Checks the arrays that a caller gives a network, and makes them bindable."""
 
 from numbers import Real
 from typing import Any
@@ -18,7 +18,7 @@ FLOATS = ("f32", "f16")
 
 
 class Batch:
-    """The arrays of one call. A view that the device cannot bind, such as losses[3:4], is copied."""
+    """The arrays of one call. NumPy arrays are uploaded, and views at an unbindable offset are copied."""
 
     def __init__(self, dev: Device, x: Values, inputs: int, dtype: np.dtype[Any]) -> None:
         self.device = dev
@@ -31,6 +31,7 @@ class Batch:
         self.x = self._input(x, "x", dtype, FLOATS)
 
     def target(self, target: Values, what: str, outputs: int, takes_classes: bool = False) -> Array:
+        """Check targets or output gradients. With `takes_classes`, one integer per sample is accepted too."""
         target = _as_array(target, what)
         if takes_classes and target.shape == (self.size,) and target.dtype.kind in "iu":
             if isinstance(target, np.ndarray) and (wrong := target[(target < 0) | (target >= outputs)]).size:
@@ -48,6 +49,7 @@ class Batch:
         )
 
     def output(self, out: Array, what: str, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        """Check `out`, and return the array that the kernel should write."""
         if (own_array(self.device, out, what).shape, out.dtype) != (shape, dtype):
             raise ArgumentError(
                 f"{what} must be {dtype} of shape {shape}, not {out.dtype} of shape {out.shape}."
@@ -57,11 +59,12 @@ class Batch:
             raise ArgumentError(f"{what} overlaps x, so results would overwrite it before it is read.")
         if self._can_bind(out):
             return out
-        stand_in = self.device.empty(shape, dtype)
-        self._after.append(self.device.bind_copy(stand_in, out))
-        return stand_in
+        aligned_copy = self.device.empty(shape, dtype)
+        self._after.append(self.device.bind_copy(aligned_copy, out))
+        return aligned_copy
 
-    def around(self, work: Work) -> Work:
+    def with_copies(self, work: Work) -> Work:
+        """`work`, with the copies of unbindable inputs before it and of unbindable outputs after it."""
         return Steps([*self._before, work, *self._after])
 
     def _input(
@@ -69,26 +72,26 @@ class Batch:
     ) -> Array:
         check_size(values.shape, what)
         if not isinstance(values, Array):
-            return self.device.array(narrowed(values, what, dtype))
+            return self.device.array(checked_cast(values, what, dtype))
         element_type(own_array(self.device, values, what).dtype, what, allowed)
         if self._can_bind(values):
             return values
-        stand_in = self.device.empty(values.shape, values.dtype)
-        self._before.append(self.device.bind_copy(values, stand_in))
-        return stand_in
+        aligned_copy = self.device.empty(values.shape, values.dtype)
+        self._before.append(self.device.bind_copy(values, aligned_copy))
+        return aligned_copy
 
     def _can_bind(self, array: Array) -> bool:
         return array.region.offset % max(16, self.device.info.limits.min_storage_buffer_offset_alignment) == 0
 
 
-def rate(value: object, what: str) -> float:
+def checked_rate(value: object, what: str) -> float:
     if not isinstance(value, Real) or not abs(float(value)) <= float(np.finfo(np.float32).max):
         raise ArgumentError(f"{what} must be a finite number, not {value!r}.")
     return float(value)
 
 
-def narrowed(values: Values, what: str, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """`values` in `dtype`, unless that would turn a finite one into infinity."""
+def checked_cast(values: Values, what: str, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """`values` in `dtype`, or an error if a finite value would overflow."""
     try:
         with np.errstate(over="raise"):
             return np.asarray(_as_array(values, what)).astype(dtype, copy=False)

@@ -7,40 +7,43 @@ import numpy as np
 
 from vkiln.kernels.headers import type_id
 from vkiln.kernels.launch import ceil_div, spread
-from vkiln.kernels.mlp.method import Lesson, Method
-from vkiln.kernels.mlp.network import Kernels, Matrices, Network
+from vkiln.kernels.mlp.backend import Backend, TrainingStep
+from vkiln.kernels.mlp.network import KernelFinder, Matrices, Network
 from vkiln.kernels.tensors import check_size
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
 from vkiln.runtime.errors import UnsupportedError
 from vkiln.runtime.work import Steps, Work
 
-MOST_WIDTH = 128
-_MOST_GRADIENT_BYTES = 128 << 20  # the least that Vulkan lets one binding have
+MAX_WIDTH = 128
+_MAX_GRADIENT_BYTES = 128 << 20  # every Vulkan device can bind this much
 
 
-class Fused(Method):
-    def __init__(self, dev: Device, network: Network, kernels: Kernels, khr_only: bool) -> None:
+class Fused(Backend):
+    """impl="matrix": the whole network in one cooperative-matrix kernel, and a second for the update."""
+
+    def __init__(self, dev: Device, network: Network, kernels: KernelFinder, khr_only: bool) -> None:
         super().__init__(dev, network, kernels)
-        if max(network.sizes) > MOST_WIDTH:
+        if max(network.sizes) > MAX_WIDTH:
             raise UnsupportedError(
-                f"matrix takes widths up to {MOST_WIDTH}, not {max(network.sizes)}. Use glsl or opencl."
+                f"matrix takes widths up to {MAX_WIDTH}, not {max(network.sizes)}. Use glsl or opencl."
             )
         self.side, self.lanes = _fragment_side(dev), dev.info.subgroup_size
         self.across = ceil_div(max(network.sizes), self.side)
         self.width, self.layers = self.across * self.side, len(network.shapes)
         self.fragments = self.layers * (self.across + 1) * self.across
 
-        # Straight code spills registers past this size, and a software device takes minutes to compile it.
-        most_across = 1 if dev.info.is_software else 4
-        self.straight = self.layers <= 8 and self.across <= most_across
-        self.resident = 2 * (dev.info.compute_units or (2 if dev.info.is_software else 64))  # workgroups
+        # Fully unrolled code spills registers past this size, and a software device takes minutes to compile
+        # it.
+        max_across = 1 if dev.info.is_software else 4
+        self.unrolled = self.layers <= 8 and self.across <= max_across
+        self.resident_groups = 2 * (dev.info.compute_units or (2 if dev.info.is_software else 64))
 
-        own = {"activation": network.own_activation, "loss": network.own_loss}
+        own = {"activation": network.custom_activation, "loss": network.custom_loss}
         built_for_nv = 1 in kernels.axes("mlp_matrix").get("NV", [])
         on_nv = built_for_nv and not khr_only and "cooperativeMatrixConversions" in dev.info.features
-        # At the widest, too few subgroups fit on a compute unit to hide the wait for inputs.
-        self.prefetches = on_nv and self.straight and self.across == most_across
+        # At the largest unrolled width, too few subgroups fit a compute unit to hide the inputs' latency.
+        self.prefetches = on_nv and self.unrolled and self.across == max_across
         self._fused = kernels.get("mlp_matrix", NV=1 if on_nv else None, **own)
         if lacking := dev.missing(self._fused):
             raise UnsupportedError(f"matrix needs {', '.join(lacking)}, which {dev.info.name} lacks.")
@@ -65,20 +68,22 @@ class Fused(Method):
     def write(self, weights: Matrices, biases: Matrices) -> None:
         padded = np.zeros((self.layers, self.width + self.side, self.width), np.float32)
         for layer, weight, bias in zip(padded, weights, biases, strict=True):
-            # Spare units copy the last real one, as an activation may have no value at 0. Nothing reads them.
+            # Padding units copy the last real unit, because a user's activation may give NaN at 0. The next
+            # layer's weights from them are 0.
             units = np.minimum(np.arange(self.width), len(bias) - 1)
             layer[: weight.shape[1]], layer[self.width :] = weight[units].T, bias[units]
         self._parameters.write(
             padded.reshape(self.layers, -1, self.side, self.across, self.side).swapaxes(2, 3)
         )
-        nothing = self.scratch("nothing", 4)
-        self.device.run(self._descend(nothing, nothing, nothing, 0, Lesson(0, 0, 0, 0)))
+        placeholder = self.scratch("placeholder", 4)
+        # An update with no gradients only rebuilds the f16 copy of the weights.
+        self.device.run(self._bind_update(placeholder, placeholder, placeholder, 0, TrainingStep(0, 0, 0, 0)))
 
     def predict(self, x: Array, out: Array) -> Work:
         return self._predict(x, out, kept_rows=0)
 
-    def keep(self, x: Array) -> tuple[Work, list[Array]]:
-        # One array holds them all, each from an offset at which any device can bind it.
+    def predict_all_layers(self, x: Array) -> tuple[Work, list[Array]]:
+        # One array holds every layer's output, each at an offset that any device can bind.
         batch, widths = len(x), self.network.sizes[1:]
         rows = 128 * ceil_div(batch, 128)
         check_size((rows, sum(widths)), "Every layer's output")
@@ -89,32 +94,35 @@ class Fused(Method):
         ]
         return self._predict(x, kept, rows), outputs
 
-    def learn(self, x: Array, target: Array, lesson: Lesson, loss: Array) -> Work:
+    def train(self, x: Array, target: Array, step: TrainingStep, loss: Array) -> Work:
         subgroups = self._subgroups(1, 2 * self.width, most=8)
         tiles = ceil_div(len(x), subgroups * self.side)
-        groups = max(1, min(tiles, self.resident, _MOST_GRADIENT_BYTES // self._parameters.nbytes))
+        groups = max(1, min(tiles, self.resident_groups, _MAX_GRADIENT_BYTES // self._parameters.nbytes))
         gradients = self.scratch("gradients", groups, self._parameters.size)
         losses = self.scratch("losses", groups * subgroups)
         constants = {
             "LEARN": True,
-            "LOSS": lesson.loss_code,
+            "LOSS": step.loss_code,
             "TARGET_TYPE": type_id(target),
             "SPAN": 4 if self.across >= 4 else 1,
         }
         arrays = {"target": target.words(), "gradients": gradients, "losses": losses}
-        through = self._bind(x, 1, subgroups, (groups, 1), constants, arrays, lesson.loss_code)
-        return Steps([through, self._descend(gradients, losses, loss, groups, lesson)])
+        forward_and_backward = self._bind(x, 1, subgroups, (groups, 1), constants, arrays, step.loss_code)
+        return Steps([forward_and_backward, self._bind_update(gradients, losses, loss, groups, step)])
 
     def _predict(self, x: Array, y: Array, kept_rows: int) -> Work:
         rows = 1 if self.device.info.is_software else 2
         subgroups = self._subgroups(rows, self.width, most=4)
         tiles = ceil_div(len(x), subgroups * rows * self.side)
         constants = {"KEEP": kept_rows > 0, "PREFETCH": self.prefetches and not kept_rows}
-        groups = spread(min(tiles, self.resident) if constants["PREFETCH"] else tiles)
+        groups = spread(min(tiles, self.resident_groups) if constants["PREFETCH"] else tiles)
         return self._bind(x, rows, subgroups, groups, constants, {"y": y, "kept_rows": kept_rows})
 
     def _subgroups(self, rows: int, halves: int, most: int) -> int:
-        """The most, by powers of two, whose samples fit in shared memory when each takes `halves` of f16."""
+        """Subgroups per workgroup: the largest power of two, up to `most`, that fits in shared memory.
+
+        Each subgroup has `rows` fragments of samples, and each sample takes `halves` f16 values.
+        """
         each = rows * self.side * (2 * halves + 32) + 4
         fitting = min(most, self.device.info.limits.max_compute_shared_memory_size // each)
         return 1 << max(fitting, 1).bit_length() - 1
@@ -138,18 +146,18 @@ class Fused(Method):
             "HIDDEN": max(sizes[1:-1], default=1),
             "OUTPUTS": sizes[-1],
             "KINDS_USED": sum(1 << code for code in set(codes)),
-            "CODES": sum(code << 4 * i for i, code in enumerate(codes)) if self.straight else 0,
-            "STRAIGHT": self.straight,
-            "UNROLL": self.straight or not self.device.info.is_software,
+            "CODES": sum(code << 4 * i for i, code in enumerate(codes)) if self.unrolled else 0,
+            "STRAIGHT": self.unrolled,
+            "UNROLL": self.unrolled or not self.device.info.is_software,
             "X_TYPE": type_id(x),
         }
         kernel = self.device.kernel(self._fused, self._layout | shape | constants)
-        nothing = self.scratch("nothing", 4)
+        placeholder = self.scratch("placeholder", 4)
         unused = {
-            "y": nothing.view(np.float16),
-            "target": nothing.words(),
-            "gradients": nothing,
-            "losses": nothing,
+            "y": placeholder.view(np.float16),
+            "target": placeholder.words(),
+            "gradients": placeholder,
+            "losses": placeholder,
             "kept_rows": 0,
         }
         return kernel.bind(
@@ -161,7 +169,9 @@ class Fused(Method):
             groups=groups,
         )
 
-    def _descend(self, gradients: Array, losses: Array, loss: Array, parts: int, lesson: Lesson) -> Work:
+    def _bind_update(
+        self, gradients: Array, losses: Array, loss: Array, parts: int, step: TrainingStep
+    ) -> Work:
         return self._update.bind(
             layers=self._table(self.network.activation_codes()),
             parameters=self._parameters,
@@ -172,9 +182,9 @@ class Fused(Method):
             fragments=self.fragments,
             parts=parts,
             loss_parts=losses.size,
-            lr=lesson.lr,
-            lr_bias=lesson.lr_bias,
-            share=lesson.share,
+            lr=step.lr,
+            lr_bias=step.lr_bias,
+            share=step.mean_factor,
             groups=spread(self.fragments + 1),
         )
 
@@ -188,12 +198,7 @@ class Fused(Method):
 
 
 def _fragment_side(dev: Device) -> int:
-    sides = [
-        shape.m
-        for shape in dev.info.matrix_shapes
-        if (shape.a, shape.b, shape.c, shape.result) == ("f16", "f16", "f32", "f32")
-        and shape.m == shape.n == shape.k in (8, 16)
-    ]
+    sides = [m for m, n, k in dev.info.matrix_shapes_for("f16", "f32") if m == n == k in (8, 16)]
     if not sides:
         raise UnsupportedError(f"{dev.info.name} has no square cooperative matrices of f16 with f32 sums.")
     return max(sides)

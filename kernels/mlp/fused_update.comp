@@ -1,6 +1,7 @@
 #version 460
-// The step after fused.comp. A workgroup owns one fragment: it adds up the parts of its gradient in a fixed
-// order, moves the f32 parameters, and renews their f16 copy. One further workgroup adds up the loss.
+// The optimiser step that follows fused.comp. A workgroup owns one fragment of parameters. It sums the
+// partial gradients in a fixed order, updates the f32 master copy, and rewrites the f16 copy. One further
+// workgroup sums the loss.
 #include "fragments.glsl"
 
 layout(binding = 1) buffer Parameters { vec4 parameters[]; };
@@ -9,8 +10,8 @@ layout(binding = 3) readonly buffer Gradients { vec4 gradients[]; };
 layout(binding = 4) readonly buffer Losses { float losses[]; };
 layout(binding = 5) writeonly buffer Loss { float loss; };
 layout(push_constant) uniform Step {
-    uint fragments, parts, loss_parts;
-    float lr, lr_bias, share;
+    uint fragments, parts, loss_parts; // how many fragments, partial gradients and partial losses
+    float lr, lr_bias, share;          // `share` turns a sum over the batch into a mean
 };
 
 const uint SLICES = THREADS / FRAGMENT_QUADS;
@@ -28,7 +29,8 @@ void add_up_loss() {
     loss = totals[0].x * share;
 }
 
-// Only the first slice gets the whole.
+// Sums one quad of the partial gradients. SLICES invocations split the work, and only the first of them
+// returns the full sum.
 vec4 gradient_at(uint at) {
     vec4 total = vec4(0);
     for (uint part = gl_LocalInvocationIndex / FRAGMENT_QUADS; part < parts; part += 4 * SLICES)
@@ -41,12 +43,12 @@ vec4 gradient_at(uint at) {
     return total;
 }
 
-void store_copy(Right right, uint at) {
+void store_copy(MatrixB right, uint at) {
     if (BY_LANE) {
         uvec4 piece;
         EACH (i, 4) piece[i] = packFloat2x16(f16vec2(right[2 * i], right[2 * i + 1]));
         weights[at + gl_SubgroupInvocationID] = piece;
-    } else coopMatStore(right, weights, at, SIDE_PIECES, BY_COLUMNS);
+    } else coopMatStore(right, weights, at, SIDE_PIECES, COLUMN_MAJOR);
 }
 
 void main() {
@@ -57,9 +59,9 @@ void main() {
     uint from = fragment / ACROSS % (ACROSS + 1), to = fragment % ACROSS;
     uint quad = gl_LocalInvocationIndex % FRAGMENT_QUADS, at = fragment * FRAGMENT_QUADS + quad;
 
-    // Padding never moves: units that pad a layer must stay cut off from the next.
-    bool moves = to * SIDE < layer.outputs && (from == BIASES || from * SIDE < layer.inputs);
-    vec4 value = parameters[at], gradient = moves ? gradient_at(at) * share : vec4(0);
+    // Weights from padding units are never updated. They must stay 0, or padding would reach the next layer.
+    bool in_layer = to * SIDE < layer.outputs && (from == BIASES || from * SIDE < layer.inputs);
+    vec4 value = parameters[at], gradient = in_layer ? gradient_at(at) * share : vec4(0);
     if (gl_LocalInvocationIndex < FRAGMENT_QUADS) {
         if (from == BIASES) value -= lr_bias * gradient;
         else if (from * SIDE + quad / SIDE_QUADS < layer.inputs) value -= lr * gradient;
@@ -69,9 +71,9 @@ void main() {
     }
     barrier();
     if (gl_SubgroupID > 0 || from == BIASES) return;
-    Right right;
-    coopMatLoad(right, halves, 0, SIDE_QUADS, BY_ROWS);
-    store_copy(right, copy_at(fragment, false));
-    coopMatLoad(right, halves, 0, SIDE_QUADS, BY_COLUMNS);
-    store_copy(right, copy_at(fragment, true));
+    MatrixB right;
+    coopMatLoad(right, halves, 0, SIDE_QUADS, ROW_MAJOR);
+    store_copy(right, f16_copy_at(fragment, false));
+    coopMatLoad(right, halves, 0, SIDE_QUADS, COLUMN_MAJOR);
+    store_copy(right, f16_copy_at(fragment, true));
 }

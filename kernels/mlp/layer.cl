@@ -1,14 +1,14 @@
-// The three matrix products of one layer, as in layer.comp.
+// layer.comp in OpenCL C. A work-group owns TILE x TILE elements of the result, and a work-item 4 x 4.
 #include <vkiln/prelude.h>
 
 typedef struct Tile Tile;
-typedef struct Place Place;
+typedef struct Element Element;
 
 #include "mlp_activations.h"
 #include "tiles.h"
 
-void stage(local float *tile, global const float *matrix, Place place) {
-    tile[place.k * 4 * PITCH + place.across] = place.inside ? matrix[place.index] : 0.0f;
+void stage(local float *tile, global const float *matrix, Element element) {
+    tile[element.k * 4 * PITCH + element.across] = element.inside ? matrix[element.index] : 0.0f;
 }
 
 __attribute__((reqd_work_group_size(THREADS, 1, 1)))
@@ -21,10 +21,11 @@ kernel void layer(global const float *a, global const float *b, global float *re
 
     float sums[4][4] = {{0.0f}}, row_sums[4] = {0.0f};
     for (uint from = tile.from; from < tile.end; from += STEP) {
-        EACH (turn, TILE * STEP / THREADS) {
-            uint item = turn * THREADS + get_local_id(0);
-            stage(a_tile, a, place_of(item, product != GRADIENT, tile.row, rows, from, tile.end, depth));
-            stage(b_tile, b, place_of(item, product <= FORWARD, tile.column, columns, from, tile.end, depth));
+        EACH (n, TILE * STEP / THREADS) {
+            uint item = n * THREADS + get_local_id(0);
+            stage(a_tile, a, element_of(item, product != GRADIENT, tile.row, rows, from, tile.end, depth));
+            stage(b_tile, b,
+                  element_of(item, product <= FORWARD, tile.column, columns, from, tile.end, depth));
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         EACH (k, STEP) EACH (i, 4) {
@@ -37,7 +38,8 @@ kernel void layer(global const float *a, global const float *b, global float *re
 
     uint start = tile.slice * rows * (columns + 1);
     EACH (i, 4) EACH (j, 4) {
-        uint row = tile.row + 4 * down + i, column = tile.column + 4 * along + j, at = start + row * columns + column;
+        uint row = tile.row + 4 * down + i, column = tile.column + 4 * along + j;
+        uint at = start + row * columns + column;
         if (row >= rows || column >= columns) continue;
         if (product == GRADIENT) {
             result[at] = sums[i][j];
@@ -47,7 +49,7 @@ kernel void layer(global const float *a, global const float *b, global float *re
         } else {
             float z = sums[i][j] + b[columns * depth + column];
             result[at] = activate(kind, z);
-            if (product == FORWARD) slopes[at] = slope(kind, z);
+            if (product == FORWARD) slopes[at] = derivative_of(kind, z);
         }
     }
 }

@@ -1,6 +1,7 @@
 #version 460
-// The three matrix products of one layer, in f32. A workgroup owns a tile of the result and an invocation
-// 4 x 4 of that. Layers have their weights, (outputs, inputs), and then their biases in one array.
+// One layer's matrix products in f32: forward, backward or weight gradient, as `product` selects (see
+// tiles.h). A workgroup owns TILE x TILE elements of the result, and an invocation 4 x 4 of those. A layer's
+// parameters are one array: the weights, (outputs, inputs), then the biases.
 #include <vkiln/prelude.glsl>
 #include "mlp_activations.h"
 #include "tiles.h"
@@ -14,12 +15,13 @@ layout(push_constant) uniform Sizes { uint rows, columns, depth, slice_depth, pr
 
 shared vec4 a_tile[STEP][PITCH], b_tile[STEP][PITCH];
 
+// Copies STEP elements of the summed axis of both operands to shared memory.
 void stage(Tile tile, uint from) {
-    EACH (turn, TILE * STEP / THREADS) {
-        uint item = turn * THREADS + gl_LocalInvocationIndex;
-        Place p = place_of(item, product != GRADIENT, tile.row, rows, from, tile.end, depth);
+    EACH (n, TILE * STEP / THREADS) {
+        uint item = n * THREADS + gl_LocalInvocationIndex;
+        Element p = element_of(item, product != GRADIENT, tile.row, rows, from, tile.end, depth);
         a_tile[p.k][p.across / 4][p.across % 4] = p.inside ? a[p.index] : 0;
-        p = place_of(item, product <= FORWARD, tile.column, columns, from, tile.end, depth);
+        p = element_of(item, product <= FORWARD, tile.column, columns, from, tile.end, depth);
         b_tile[p.k][p.across / 4][p.across % 4] = p.inside ? b[p.index] : 0;
     }
 }
@@ -31,7 +33,7 @@ void finish(uint start, uint row, uint column, float sum) {
     else {
         float z = sum + b[columns * depth + column];
         result[at] = activate(kind, z);
-        if (product == FORWARD) slopes[at] = slope(kind, z);
+        if (product == FORWARD) slopes[at] = derivative_of(kind, z);
     }
 }
 
@@ -57,6 +59,7 @@ void main() {
     EACH (i, 4) {
         uint row = tile.row + 4 * down + i;
         EACH (j, 4) if (row < rows && column + j < columns) finish(start, row, column + j, sums[i][j]);
-        if (product == GRADIENT && row < rows && column == 0) result[start + rows * columns + row] = row_sums[i];
+        if (product == GRADIENT && row < rows && column == 0)
+            result[start + rows * columns + row] = row_sums[i];
     }
 }

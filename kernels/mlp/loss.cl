@@ -1,4 +1,4 @@
-// Turns the last layer's slopes into its deltas, and adds up the loss, as in loss.comp.
+// loss.comp in OpenCL C. A work-group owns blocks of `block` samples, and one entry of `losses`.
 #include <vkiln/prelude.h>
 #include "mlp_losses.h"
 
@@ -9,8 +9,8 @@ float target_at(global const uint *target, uint type, uint row, uint column, uin
 }
 
 __attribute__((reqd_work_group_size(THREADS, 1, 1)))
-kernel void apply_loss(global const float *y, global const uint *target, global float *deltas, global float *losses,
-                       uint batch, uint outputs, uint block, uint kind, uint type) {
+kernel void apply_loss(global const float *y, global const uint *target, global float *deltas,
+                       global float *losses, uint batch, uint outputs, uint block, uint kind, uint type) {
     local Softmax softmaxes[THREADS];
     local float totals[THREADS];
     uint item = get_local_id(0);
@@ -19,14 +19,15 @@ kernel void apply_loss(global const float *y, global const uint *target, global 
         uint rows = min(block, batch - first), own = first + item;
         Softmax softmax = empty_softmax();
         for (uint column = 0; column < (kind == CROSS_ENTROPY && item < rows ? outputs : 0); column++)
-            softmax = with_output(softmax, y[own * outputs + column], target_at(target, type, own, column, outputs));
+            softmax = softmax_add(softmax, y[own * outputs + column],
+                                  target_at(target, type, own, column, outputs));
         softmaxes[item] = softmax;
         barrier(CLK_LOCAL_MEM_FENCE);
         for (uint i = item; i < rows * outputs; i += THREADS) {
             uint row = i / outputs, at = first * outputs + i;
-            float wanted = target_at(target, type, first + row, i % outputs, outputs);
-            totals[item] += loss_term(kind, y[at], wanted, softmaxes[row]);
-            deltas[at] *= loss_slope(kind, y[at], wanted, softmaxes[row]);
+            float expected = target_at(target, type, first + row, i % outputs, outputs);
+            totals[item] += loss_term(kind, y[at], expected, softmaxes[row]);
+            deltas[at] *= loss_gradient(kind, y[at], expected, softmaxes[row]);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }

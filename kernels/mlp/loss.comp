@@ -1,5 +1,7 @@
 #version 460
-// Turns the last layer's slopes into its deltas. A workgroup takes blocks of samples, and adds up their loss.
+// Applies the loss. `deltas` arrives holding the last activation's derivatives, and is multiplied by the
+// loss's gradient. A workgroup owns every gl_NumWorkGroups.x-th block of `block` samples, and writes the sum
+// of their loss to its entry of `losses`.
 #include <vkiln/prelude.glsl>
 #include "mlp_losses.h"
 
@@ -26,14 +28,15 @@ void main() {
         Softmax softmax = empty_softmax();
         if (kind == CROSS_ENTROPY && item < rows)
             for (uint column = 0; column < outputs; column++)
-                softmax = with_output(softmax, y[(first + item) * outputs + column], target_at(first + item, column));
+                softmax = softmax_add(softmax, y[(first + item) * outputs + column],
+                                      target_at(first + item, column));
         softmaxes[item] = softmax;
         barrier();
         for (uint i = item; i < rows * outputs; i += THREADS) {
             uint row = i / outputs, at = first * outputs + i;
-            float wanted = target_at(first + row, i % outputs);
-            total += loss_term(kind, y[at], wanted, softmaxes[row]);
-            deltas[at] *= loss_slope(kind, y[at], wanted, softmaxes[row]);
+            float expected = target_at(first + row, i % outputs);
+            total += loss_term(kind, y[at], expected, softmaxes[row]);
+            deltas[at] *= loss_gradient(kind, y[at], expected, softmaxes[row]);
         }
         barrier();
     }

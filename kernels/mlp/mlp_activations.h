@@ -1,4 +1,4 @@
-// The activations and their slopes, for both languages. ACTIVATION_FILE names the user's own.
+// The activations and their derivatives, for both languages. ACTIVATION_FILE names the user's own.
 #include <vkiln/functions.h>
 
 // In the order of ACTIVATIONS in network.py.
@@ -11,7 +11,7 @@
 #define SWISH 6
 #define OWN_ACTIVATION 7
 
-#define LEAK 0.01f
+#define LEAKY_RELU_SLOPE 0.01f
 
 #ifdef ACTIVATION_FILE
 #include ACTIVATION_FILE
@@ -28,7 +28,7 @@ float activation_derivative(float z) { return 1.0f; }
 
 float activate(uint kind, float z) {
     if (IS(RELU)) return z < 0.0f ? 0.0f : z;
-    if (IS(LEAKY_RELU)) return z < 0.0f ? LEAK * z : z;
+    if (IS(LEAKY_RELU)) return z < 0.0f ? LEAKY_RELU_SLOPE * z : z;
     if (IS(SIGMOID)) return logistic(z);
     if (IS(TANH)) return hyperbolic_tangent(z);
     if (IS(GELU)) return z * normal_cdf(z);
@@ -37,19 +37,19 @@ float activate(uint kind, float z) {
     return z;
 }
 
-// Written so that nothing cancels where the function levels off.
-float logistic_slope(float z) {
+// Not s * (1 - s), which loses all its digits where the sigmoid s is close to 1.
+float logistic_derivative(float z) {
     float t = NATIVE(exp)(-magnitude(z));
     return t / ((1.0f + t) * (1.0f + t));
 }
 
-float slope(uint kind, float z) {
+float derivative_of(uint kind, float z) {
     if (IS(RELU)) return z > 0.0f ? 1.0f : 0.0f;
-    if (IS(LEAKY_RELU)) return z > 0.0f ? 1.0f : LEAK;
-    if (IS(SIGMOID)) return logistic_slope(z);
-    if (IS(TANH)) return 4.0f * logistic_slope(2.0f * z);
+    if (IS(LEAKY_RELU)) return z > 0.0f ? 1.0f : LEAKY_RELU_SLOPE;
+    if (IS(SIGMOID)) return logistic_derivative(z);
+    if (IS(TANH)) return 4.0f * logistic_derivative(2.0f * z);
     if (IS(GELU)) return normal_cdf(z) + z * 0.39894228f * NATIVE(exp)(-0.5f * z * z);
-    if (IS(SWISH)) return logistic(z) + z * logistic_slope(z);
+    if (IS(SWISH)) return logistic(z) + z * logistic_derivative(z);
     if (IS(OWN_ACTIVATION)) return activation_derivative(z);
     return 1.0f;
 }

@@ -1,12 +1,12 @@
-// One output's share of each loss and its slope, for both languages. LOSS_FILE names the user's own.
+// Each loss and its gradient for one output, in both languages. LOSS_FILE names the user's own.
 #include <vkiln/functions.h>
 
 // In the order of LOSSES in network.py.
 #define MSE 0
-#define BCE 1 // of logits: the host leaves a last sigmoid out
+#define BCE 1 // takes logits: the host replaces a final sigmoid with identity
 #define CROSS_ENTROPY 2
 #define OWN_LOSS 3
-#define GIVEN 4 // the target is the slope itself
+#define GIVEN_GRADIENT 4 // the target already is the loss's gradient
 
 #ifdef LOSS_FILE
 #include LOSS_FILE
@@ -15,7 +15,8 @@ float loss(float y, float target) { return 0.0f; }
 float loss_derivative(float y, float target) { return 0.0f; }
 #endif
 
-// A target is a float for each output, or an integer for each sample that names its class.
+// A target is a float for each output, or an integer class for each sample. `target_word` gives the 32-bit
+// word to load, and `target_in` decodes it, a class as one-hot.
 uint target_word(uint type, uint row, uint column, uint outputs) {
     if (type >= id_s8) return row * (size_of(type) / 4u);
     return (row * outputs + column) / (4u / size_of(type));
@@ -26,7 +27,8 @@ float target_in(uint word, uint type, uint row, uint column, uint outputs) {
     return type == id_f16 ? f16_value(word >> (row * outputs + column) % 2u * 16u) : float_of(word);
 }
 
-// What softmax needs of a sample: its largest output (x), the sum of e^(output - x) (y), and of its targets (z).
+// A sample's running softmax statistics: x is the largest output, y the sum of e^(output - x), and z the sum
+// of the targets.
 #define Softmax VALUE4(f32)
 
 Softmax empty_softmax() {
@@ -35,7 +37,7 @@ Softmax empty_softmax() {
     return row;
 }
 
-Softmax with_output(Softmax row, float y, float target) {
+Softmax softmax_add(Softmax row, float y, float target) {
     float largest = greatest(row.x, y);
     row.y = row.y * NATIVE(exp)(row.x - largest) + NATIVE(exp)(y - largest);
     row.x = largest;
@@ -50,7 +52,7 @@ float loss_term(uint kind, float y, float target, Softmax row) {
     return kind == OWN_LOSS ? loss(y, target) : 0.0f;
 }
 
-float loss_slope(uint kind, float y, float target, Softmax row) {
+float loss_gradient(uint kind, float y, float target, Softmax row) {
     if (kind == MSE) return 2.0f * (y - target);
     if (kind == BCE) return (1.0f - target) * logistic(y) - target * logistic(-y);
     if (kind == CROSS_ENTROPY) return row.z * NATIVE(exp)(y - row.x) / row.y - target;

@@ -21,9 +21,9 @@ Matrices = list[NDArray[np.float32]]
 # In the order of mlp_activations.h and mlp_losses.h, where the user's own comes next.
 ACTIVATIONS = ("identity", "relu", "leaky_relu", "sigmoid", "tanh", "gelu", "swish")
 LOSSES = ("mse", "bce", "cross_entropy")
-GIVEN = len(LOSSES) + 1  # in place of a loss: the target is dLoss/dOutput
+GIVEN_GRADIENT = len(LOSSES) + 1  # a loss code: the target already is dLoss/dOutput
 
-_OTHER_NAMES = {
+_ALIASES = {
     "linear": "identity",
     "logistic": "sigmoid",
     "silu": "swish",
@@ -32,34 +32,34 @@ _OTHER_NAMES = {
 }
 
 
-class Kernels:
-    """The caller's library. The built-in one stands in for the kernels that it lacks."""
+class KernelFinder:
+    """Finds kernels in the caller's library, and then in the built-in one."""
 
     def __init__(self, library: LibrarySource) -> None:
         self.library = open_library(library)
 
-    def holding(self, name: str) -> Library:
+    def library_with(self, name: str) -> Library:
         return self.library if name in self.library else self._built_in
 
     @cached_property
     def _built_in(self) -> Library:
         return open_library(None)
 
-    def own_names(self, axis: str) -> list[str]:
+    def custom_names(self, axis: str) -> list[str]:
         """The user's activations or losses: the values of that axis in any of the MLP's kernels."""
         kernels = [name for name in self.library.kernels if name.startswith("mlp_")]
         return sorted({str(value) for name in kernels for value in self.library.axes(name).get(axis, [])})
 
     def axes(self, name: str) -> dict[str, Any]:
-        return self.holding(name).axes(name)
+        return self.library_with(name).axes(name)
 
     def get(self, name: str, **axes: object) -> Shader:
-        """An axis given as None may have any value, or not exist."""
+        """One variant of a kernel. An axis given as None is left at its default, and need not exist."""
         wanted = {axis: value for axis, value in axes.items() if value is not None}
         for axis, value in wanted.items():
             if value not in self.axes(name).get(axis, []):
                 raise UnsupportedError(f"{self.library.path} has no kernel {name} with {axis} = {value}.")
-        return self.holding(name).get(name, **wanted)
+        return self.library_with(name).get(name, **wanted)
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ class Network:
     loss: str
 
     @classmethod
-    def checked(cls, sizes: object, activations: object, loss: object, kernels: Kernels) -> Self:
+    def checked(cls, sizes: object, activations: object, loss: object, kernels: KernelFinder) -> Self:
+        """Check MLP's arguments, and resolve defaults and aliases."""
         widths = tuple(sizes) if isinstance(sizes, Iterable) else ()
         if len(widths) < 2 or not all(isinstance(width, Integral) and int(width) > 0 for width in widths):
             raise ArgumentError(
@@ -84,7 +85,7 @@ class Network:
             raise ArgumentError(
                 f"activations must be a list with a name for each layer, not {activations!r}."
             )
-        known = [*ACTIVATIONS, *kernels.own_names("activation")]
+        known = [*ACTIVATIONS, *kernels.custom_names("activation")]
         names = tuple(_known(name, known, "activation") for name in activations)
         if len(names) != layers:
             raise ArgumentError(
@@ -92,7 +93,7 @@ class Network:
             )
         if len(own := sorted(set(names) - set(ACTIVATIONS))) > 1:
             raise ArgumentError(f"A network takes one activation of your own, not {' and '.join(own)}.")
-        loss = _known(loss, [*LOSSES, *kernels.own_names("loss")], "loss")
+        loss = _known(loss, [*LOSSES, *kernels.custom_names("loss")], "loss")
         if loss == "bce" and names[-1] not in ("sigmoid", "identity"):
             raise ArgumentError(
                 f"bce needs a last activation of sigmoid, or identity for logits, not {names[-1]}."
@@ -105,11 +106,11 @@ class Network:
         return [(outputs, inputs) for inputs, outputs in pairwise(self.sizes)]
 
     @property
-    def own_activation(self) -> str | None:
+    def custom_activation(self) -> str | None:
         return next((name for name in self.activations if name not in ACTIVATIONS), None)
 
     @property
-    def own_loss(self) -> str | None:
+    def custom_loss(self) -> str | None:
         return None if self.loss in LOSSES else self.loss
 
     @property
@@ -117,22 +118,26 @@ class Network:
         return _code(self.loss, LOSSES)
 
     def activation_codes(self, loss_code: int | None = None) -> list[int]:
-        """bce works on logits, where it keeps its slope even when a sigmoid has rounded to 0 or 1."""
+        """Each layer's activation, as the shaders number them.
+
+        Training with bce drops a final sigmoid and works on the logits. The gradient then survives where the
+        sigmoid would round to 0 or 1.
+        """
         names = [*self.activations[:-1], "identity"] if loss_code == LOSSES.index("bce") else self.activations
         return [_code(name, ACTIVATIONS) for name in names]
 
-    def share(self, batch: int) -> float:
-        """What turns a sum of the loss's terms into PyTorch's mean."""
+    def mean_factor(self, batch: int) -> float:
+        """The factor that turns the sum of the loss's terms into PyTorch's mean."""
         return 1 / (batch if self.loss == "cross_entropy" else batch * self.sizes[-1])
 
     def initial(self, seed: int) -> tuple[Matrices, Matrices]:
-        """Uniform weights that keep the variance from layer to layer (He's rule), and zero biases."""
+        """Uniform weights that keep the variance from layer to layer (He initialisation), and zero biases."""
         if not isinstance(seed, Integral) or seed < 0:
             raise ArgumentError(f"seed must be a whole number from 0, not {seed!r}.")
         rng, weights = np.random.default_rng(seed), []
         for shape, name in zip(self.shapes, self.activations, strict=True):
-            halves = name in ("relu", "leaky_relu", "gelu", "swish")
-            limit = ((6 if halves else 3) / shape[1]) ** 0.5
+            rectifies = name in ("relu", "leaky_relu", "gelu", "swish")
+            limit = ((6 if rectifies else 3) / shape[1]) ** 0.5
             weights.append(rng.uniform(-limit, limit, shape).astype(np.float32))
         return weights, [np.zeros(outputs, np.float32) for outputs in self.sizes[1:]]
 
@@ -147,6 +152,6 @@ def _known(name: object, choices: list[str], what: str) -> str:
             raise ArgumentError(f"Your {what} {name!r} has the name of a built-in one. Give it another.")
         return name
     folded = re.sub("[ -]", "_", str(name).lower())
-    if (found := _OTHER_NAMES.get(folded, folded)) not in choices:
+    if (found := _ALIASES.get(folded, folded)) not in choices:
         raise ArgumentError(f"Unknown {what} {name!r}.{suggest(folded, choices)}")
     return found

@@ -39,7 +39,7 @@ class Gradients(NamedTuple):
 
 @dataclass
 class Reference:
-    """`stored` rounds what a kernel keeps in a narrow type: the weights and each layer's input."""
+    """A network. Weights and each layer's input are rounded to `stored`, to imitate an f16 kernel."""
 
     weights: Sequence[NDArray[Any]]
     biases: Sequence[NDArray[Any]]
@@ -51,7 +51,7 @@ class Reference:
         return self._forward(x)[1][1:]
 
     def follow(self, x: ArrayLike, delta: ArrayLike) -> Gradients:
-        """The gradients, given that by the output."""
+        """The parameters' gradients, given `delta`, the loss's gradient with respect to the output."""
         return self._backward(*self._forward(x), np.asarray(delta, np.float64))
 
     def train(self, x: ArrayLike, target: ArrayLike) -> tuple[float, Gradients]:
@@ -68,7 +68,7 @@ class Reference:
         return float(loss), self._backward(sums, values, delta)
 
     def _forward(self, x: ArrayLike) -> tuple[list[Reals], list[Reals]]:
-        """Each layer's sums, and the input followed by each layer's output."""
+        """Each layer's pre-activations, and the input followed by each layer's output."""
         sums, values = [], [np.asarray(x, np.float64)]
         for weight, bias, function in zip(self.weights, self.biases, self._functions(), strict=True):
             sums.append(self._rounded(values[-1]) @ self._rounded(weight).T + bias)

@@ -1,25 +1,30 @@
-// Moves a subgroup's samples between memory and its rows of shared memory, 16 bytes a lane where they allow.
+// Copies a subgroup's samples between memory and its rows of shared memory. Where the widths allow, each
+// invocation moves a piece of 16 bytes at a time.
 
 layout(binding = 3) readonly buffer X { uint x[]; };
 layout(binding = 3) readonly buffer XPieces { uvec4 x_pieces[]; };
 layout(binding = 4) writeonly buffer Y { float16_t y[]; };
 layout(binding = 4) writeonly buffer YPieces { uvec4 y_pieces[]; };
 
-// A row holds a sample's activations, and in training its deltas after them. An odd pitch avoids bank conflicts.
+// A row holds a sample's activations, and in training its deltas after them. An odd pitch avoids bank
+// conflicts.
 const uint ROW_PIECES = WIDTH / 8, PITCH = (LEARN ? 2 * ROW_PIECES : ROW_PIECES) | 1;
 shared uvec4 staged[TILE_SAMPLES * PITCH];
 
 uint first_sample;
 
+// Where the subgroup's `row`th sample starts in `staged`.
 uint own_row(uint row) { return (gl_SubgroupID * OWN_SAMPLES + row) * PITCH; }
 
-// Deals `count` items out to the lanes, one to each in a `turn`.
+// Shares `count` items among the subgroup's invocations. In the body, `i` is the invocation's `n`th item. The
+// innermost loop runs once, and only serves to declare `i`.
 #define EACH_ITEM(i, count)                                                                                  \
-    LOOP(turn, (count + LANES - 1) / LANES, UNROLL)                                                          \
-        [[unroll]] for (uint once = 0, i = turn * LANES + gl_SubgroupInvocationID; once < 1; once++)         \
+    LOOP(n, (count + LANES - 1) / LANES, UNROLL)                                                             \
+        [[unroll]] for (uint once = 0, i = n * LANES + gl_SubgroupInvocationID; once < 1; once++)            \
             if (count % LANES == 0 || i < count)
 
-// Rows past the batch repeat its last sample, which no activation can turn into a new NaN.
+// Rows past the end of the batch repeat its last sample. Zeros would not do: a user's activation may give NaN
+// at 0, which would reach the gradient.
 uint sample_at(uint row) { return min(first_sample + row, batch - 1); }
 
 const uint INPUT_PIECES = FIRST_ACROSS * SIDE_PIECES, INPUT_ITEMS = OWN_SAMPLES * INPUT_PIECES;
@@ -39,15 +44,15 @@ uvec4 input_piece(uint item, uint ahead) {
     return piece;
 }
 
-void fetch_inputs(uint ahead) { EACH_ITEM (i, INPUT_ITEMS) fetched[turn] = input_piece(i, ahead); }
+void fetch_inputs(uint ahead) { EACH_ITEM (i, INPUT_ITEMS) fetched[n] = input_piece(i, ahead); }
 
 void stage_inputs() {
     if (PREFETCH) subgroupBarrier();
     EACH_ITEM (i, INPUT_ITEMS)
-        staged[own_row(i / INPUT_PIECES) + i % INPUT_PIECES] = PREFETCH ? fetched[turn] : input_piece(i, 0);
+        staged[own_row(i / INPUT_PIECES) + i % INPUT_PIECES] = PREFETCH ? fetched[n] : input_piece(i, 0);
 }
 
-// The staged rows go to the array of `width` columns that begins at y[start].
+// Stores the staged rows to the array of `width` columns that begins at y[start].
 void store_outputs(uint start, uint width) {
     const uint PIECES = KEEP ? ROW_PIECES : (OUTPUTS + 7) / 8, ITEMS = OWN_SAMPLES * PIECES;
     EACH_ITEM (i, ITEMS) {

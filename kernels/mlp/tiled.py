@@ -8,32 +8,36 @@ import numpy as np
 from vkiln.kernels.convert.host import Convert
 from vkiln.kernels.headers import type_id
 from vkiln.kernels.launch import ceil_div, spread
-from vkiln.kernels.mlp.method import Lesson, Method
-from vkiln.kernels.mlp.network import Kernels, Matrices, Network
+from vkiln.kernels.mlp.backend import Backend, TrainingStep
+from vkiln.kernels.mlp.network import KernelFinder, Matrices, Network
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
 from vkiln.runtime.work import Steps, Work
 
 # These mirror the shaders.
 _TILE, _LOSS_THREADS, _TOTAL_THREADS = 64, 128, 64
-_MOST_PARTS = 256  # enough workgroups to fill a GPU, and few enough for one invocation to add up
+_MAX_PARTS = 256  # enough workgroups to fill a GPU, and few enough for one invocation to add up
 
 
 class Product(IntEnum):
+    """What a dispatch of the layer kernel computes. tiles.h defines each."""
+
     PREDICT = 0
     FORWARD = 1
     BACKWARD = 2
     GRADIENT = 3
 
 
-class Tiled(Method):
+class Tiled(Backend):
+    """impl="glsl" or "opencl": tiled matrix products in f32, with activations in device memory."""
+
     def __init__(
-        self, dev: Device, network: Network, kernels: Kernels, language: str, dtype: np.dtype[Any]
+        self, dev: Device, network: Network, kernels: KernelFinder, language: str, dtype: np.dtype[Any]
     ) -> None:
         super().__init__(dev, network, kernels)
         self.dtype = dtype
-        self._layer = kernels.get(f"mlp_layer_{language}", activation=network.own_activation)
-        self._loss = kernels.get(f"mlp_loss_{language}", loss=network.own_loss)
+        self._layer = kernels.get(f"mlp_layer_{language}", activation=network.custom_activation)
+        self._loss = kernels.get(f"mlp_loss_{language}", loss=network.custom_loss)
         self._total = kernels.get(f"mlp_total_{language}")
         self._parameters = [dev.empty(outputs * (inputs + 1)) for outputs, inputs in network.shapes]
 
@@ -50,38 +54,38 @@ class Tiled(Method):
         outputs = [self.scratch(("output", i % 2), len(x), width) for i, width in enumerate(widths[:-1])]
         return self._predict(x, [*outputs, out])
 
-    def keep(self, x: Array) -> tuple[Work, list[Array]]:
+    def predict_all_layers(self, x: Array) -> tuple[Work, list[Array]]:
         outputs = [self.device.empty((len(x), width), self.dtype) for width in self.network.sizes[1:]]
         return self._predict(x, outputs), outputs
 
-    def learn(self, x: Array, target: Array, lesson: Lesson, loss: Array) -> Work:
+    def train(self, x: Array, target: Array, step: TrainingStep, loss: Array) -> Work:
         batch, widths = len(x), self.network.sizes[1:]
-        steps, x = self._widened(x)
+        steps, x = self._as_f32(x)
         values = [x, *(self.scratch(("output", i), batch, width) for i, width in enumerate(widths))]
         deltas = [self.scratch(("delta", i), batch, width) for i, width in enumerate(widths)]
-        for i, kind in enumerate(self.network.activation_codes(lesson.loss_code)):
+        for i, kind in enumerate(self.network.activation_codes(step.loss_code)):
             steps.append(self._forward(i, kind, values[i], values[i + 1], deltas[i]))
-        steps += self._apply_loss(values[-1], target, deltas[-1], lesson, loss)
+        steps += self._apply_loss(values[-1], target, deltas[-1], step, loss)
         for i, (outputs, inputs) in reversed(list(enumerate(self.network.shapes))):
             if i > 0:
                 sizes = batch, inputs, outputs
                 steps.append(
                     self._product(Product.BACKWARD, deltas[i], self._parameters[i], deltas[i - 1], sizes)
                 )
-            steps += self._descend(i, values[i], deltas[i], lesson)
+            steps += self._bind_update(i, values[i], deltas[i], step)
         return Steps(steps)
 
     def _convert(self, x: Array, out: Array) -> Work:
-        return Convert(self.device, out.dtype, library=self.kernels.holding("convert")).bind(x, out)
+        return Convert(self.device, out.dtype, library=self.kernels.library_with("convert")).bind(x, out)
 
-    def _widened(self, x: Array) -> tuple[list[Work], Array]:
+    def _as_f32(self, x: Array) -> tuple[list[Work], Array]:
         if x.dtype == np.float32:
             return [], x
         wide = self.scratch("x", *x.shape)
         return [self._convert(x, wide)], wide
 
     def _predict(self, x: Array, outputs: list[Array]) -> Work:
-        steps, x = self._widened(x)
+        steps, x = self._as_f32(x)
         for i, (kind, out) in enumerate(zip(self.network.activation_codes(), outputs, strict=True)):
             wide = out if out.dtype == np.float32 else self.scratch(("output", i % 2), *out.shape)
             steps.append(self._forward(i, kind, x, wide))
@@ -95,10 +99,12 @@ class Tiled(Method):
         sizes = len(x), *self.network.shapes[layer]
         return self._product(product, x, self._parameters[layer], y, sizes, kind=kind, slopes=slopes)
 
-    def _apply_loss(self, y: Array, target: Array, deltas: Array, lesson: Lesson, loss: Array) -> list[Work]:
+    def _apply_loss(
+        self, y: Array, target: Array, deltas: Array, step: TrainingStep, loss: Array
+    ) -> list[Work]:
         batch, outputs = y.shape
         block = min(_LOSS_THREADS, ceil_div(16 * _LOSS_THREADS, outputs))
-        losses = self.scratch("losses", min(_MOST_PARTS, ceil_div(batch, block)), 1)
+        losses = self.scratch("losses", min(_MAX_PARTS, ceil_div(batch, block)), 1)
         sizes = {"batch": batch, "outputs": outputs, "block": block, "type": type_id(target)}
         call = self.device.kernel(self._loss).bind(
             sizes,
@@ -106,25 +112,28 @@ class Tiled(Method):
             target=target.words(),
             deltas=deltas,
             losses=losses,
-            kind=lesson.loss_code,
+            kind=step.loss_code,
             groups=len(losses),
         )
-        return [call, self._add_up(losses, loss, add=0, biases=1, factor=lesson.share, bias_factor=0)]
+        return [call, self._bind_total(losses, loss, add=0, biases=1, factor=step.mean_factor, bias_factor=0)]
 
-    def _descend(self, layer: int, x: Array, deltas: Array, lesson: Lesson) -> list[Work]:
-        """A gradient has few tiles and a long sum, so each slice of the samples gets its own workgroups."""
+    def _bind_update(self, layer: int, x: Array, deltas: Array, step: TrainingStep) -> list[Work]:
+        """Compute one layer's gradient, and apply it.
+
+        The gradient has few tiles and sums over the whole batch, so the batch is split into slices (split-K).
+        """
         sizes = outputs, inputs, batch = *self.network.shapes[layer], len(x)
-        most_slices = ceil_div(_MOST_PARTS, _tiles(outputs, inputs))
+        most_slices = ceil_div(_MAX_PARTS, _tiles(outputs, inputs))
         slice_depth = _TILE * ceil_div(batch, _TILE * most_slices)
         parameters = self._parameters[layer]
         parts = self.scratch("gradients", ceil_div(batch, slice_depth), parameters.size)
-        factors = {"factor": -lesson.lr * lesson.share, "bias_factor": -lesson.lr_bias * lesson.share}
+        factors = {"factor": -step.lr * step.mean_factor, "bias_factor": -step.lr_bias * step.mean_factor}
         return [
             self._product(Product.GRADIENT, deltas, x, parts, sizes, slice_depth),
-            self._add_up(parts, parameters, add=1, biases=outputs * inputs, **factors),
+            self._bind_total(parts, parameters, add=1, biases=outputs * inputs, **factors),
         ]
 
-    def _add_up(self, parts: Array, result: Array, **scalars: float) -> Work:
+    def _bind_total(self, parts: Array, result: Array, **scalars: float) -> Work:
         count, size = parts.shape
         groups = spread(ceil_div(size, _TOTAL_THREADS))
         kernel = self.device.kernel(self._total)

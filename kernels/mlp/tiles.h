@@ -1,17 +1,18 @@
 // How layer.comp and layer.cl cut a product of (rows, depth) by (depth, columns) into tiles.
 
 // In the order of Product in tiled.py.
-#define PREDICT 0  // result = f(a b' + biases)
-#define FORWARD 1  // the same, and slopes = f'(a b' + biases)
-#define BACKWARD 2 // result *= a b, which turns a layer's slopes into its deltas
-#define GRADIENT 3 // result = a' b and then the sums of a's columns, once for each slice of the samples
+#define PREDICT 0  // result = f(a * transpose(b) + biases)
+#define FORWARD 1  // the same, and slopes = the derivative of f there
+#define BACKWARD 2 // result *= a * b, which turns a layer's derivatives into its deltas
+#define GRADIENT 3 // result = transpose(a) * b, then a's column sums; once for each slice of the batch
 
 #define TILE 64
-#define STEP 16
+#define STEP 16 // elements of the summed axis that are staged at once
 #define QUADS (TILE / 4)
-#define PITCH (QUADS + 1)
+#define PITCH (QUADS + 1) // padded against bank conflicts
 #define THREADS 256
 
+// A workgroup's first row and column, and its slice [from, end) of the summed axis.
 struct Tile {
     uint row, column, slice, from, end;
 };
@@ -28,18 +29,19 @@ Tile tile_of(uint group, uint rows, uint columns, uint depth, uint slice_depth) 
 }
 
 // An element of one operand: where it lies in memory, and where in the staged tile.
-struct Place {
+struct Element {
     uint index, across, k;
     bool inside;
 };
 
-// Neighbouring items are neighbours in memory, whether that is along the depth or across it.
-Place place_of(uint item, bool along_depth, uint first, uint size, uint from, uint end, uint depth) {
-    Place place;
-    place.across = along_depth ? item / STEP : item % TILE;
-    place.k = along_depth ? item % STEP : item / TILE;
-    uint across = first + place.across, k = from + place.k;
-    place.index = along_depth ? across * depth + k : k * size + across;
-    place.inside = across < size && k < end;
-    return place;
+// The element that staging item `item` copies. `along_depth` says that the summed axis is the operand's
+// contiguous one. Either way, neighbouring items read neighbouring addresses.
+Element element_of(uint item, bool along_depth, uint first, uint size, uint from, uint end, uint depth) {
+    Element element;
+    element.across = along_depth ? item / STEP : item % TILE;
+    element.k = along_depth ? item % STEP : item / TILE;
+    uint across = first + element.across, k = from + element.k;
+    element.index = along_depth ? across * depth + k : k * size + across;
+    element.inside = across < size && k < end;
+    return element;
 }

@@ -1,6 +1,7 @@
 #version 460
-// Adds up `count` parts in a fixed order, and scales them: those from `biases` on by a factor of their own.
-// The result is added to a layer's parameters, or stored as the loss.
+// Sums `count` partial gradients or losses in a fixed order. An invocation owns one element of the result. It
+// scales the sum by `factor`, or by `bias_factor` from element `biases` on. With `add` the sum is added to
+// the result, which updates a layer's parameters; otherwise it is stored, as the loss is.
 #include <vkiln/prelude.glsl>
 
 layout(local_size_x = 64) in;

@@ -26,13 +26,13 @@ class WeightsError(Error):
 class Saved(NamedTuple):
     weights: Matrices
     biases: Matrices
-    network: Network | None  # a file from elsewhere does not say
+    network: Network | None  # None for a file that vkiln did not write
 
 
 def save(path: Path, network: Network, weights: Matrices, biases: Matrices) -> None:
     tensors = {f"layers.{i}.weight": weight for i, weight in enumerate(weights)}
     tensors |= {f"layers.{i}.bias": bias for i, bias in enumerate(biases)}
-    about = {"version": VERSION, **asdict(network), "sha256": _checksum(network, weights, biases)}
+    metadata = {"version": VERSION, **asdict(network), "sha256": _checksum(network, weights, biases)}
     try:
         if path.exists() and path.stat().st_size:
             with path.open("rb") as file:
@@ -40,7 +40,7 @@ def save(path: Path, network: Network, weights: Matrices, biases: Matrices) -> N
                     raise WeightsError(
                         f"{path} exists, and vkiln did not save it. Remove it, or use another name."
                     )
-        write_atomically(path, safetensors.numpy.save(tensors, {KEY: json.dumps(about)}))
+        write_atomically(path, safetensors.numpy.save(tensors, {KEY: json.dumps(metadata)}))
     except OSError as error:
         raise WeightsError(f"Cannot write {path}: {error.strerror}.") from None
 
@@ -52,17 +52,17 @@ def load(path: Path) -> Saved:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             text = (file.metadata() or {}).get(KEY)
-            about = None if text is None else json.loads(text)
-            if about is not None and about["version"] != VERSION:
+            metadata = None if text is None else json.loads(text)
+            if metadata is not None and metadata["version"] != VERSION:
                 raise WeightsError(
-                    f"{path} has version {about['version']!r} of the weights format, "
+                    f"{path} has version {metadata['version']!r} of the weights format, "
                     f"but this vkiln reads version {VERSION}. Upgrade vkiln."
                 )
             weights, biases = _layers(path, {name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
-        if about is None:
+        if metadata is None:
             return Saved(weights, biases, None)
-        network = Network(tuple(about["sizes"]), tuple(about["activations"]), about["loss"])
-        if about["sha256"] != _checksum(network, weights, biases):
+        network = Network(tuple(metadata["sizes"]), tuple(metadata["activations"]), metadata["loss"])
+        if metadata["sha256"] != _checksum(network, weights, biases):
             raise WeightsError(f"{path} is damaged: its checksum does not match.")
         return Saved(weights, biases, network)
     except OSError as error:

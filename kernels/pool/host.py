@@ -7,10 +7,11 @@ import numpy as np
 
 from vkiln.kernels.launch import LibrarySource, ceil_div, divisor, spread
 from vkiln.kernels.operation import Operation
-from vkiln.kernels.tensors import LAYOUTS, Shape, Sizes, check_tensor, element_type, one_of, reorder, sizes
+from vkiln.kernels.tensors import LAYOUTS, Shape, Sizes, check_tensor, element_type, reorder, sizes
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
 from vkiln.runtime.errors import ArgumentError
+from vkiln.runtime.parsing import one_of
 from vkiln.runtime.work import Work
 
 _TYPES = ("f32", "f16", "bf16", "s8", "u8")
@@ -18,7 +19,19 @@ _PACK_BYTES = 16
 
 
 class Pool2d(Operation):
-    """`op` is "max" or "avg". The other arguments mean what they mean in PyTorch."""
+    """2-D max or average pooling, as in PyTorch. See docs/small-kernels.md.
+
+    Args:
+        dev: The device that runs the kernel.
+        op: "max" or "avg".
+        kernel_size: The window: a number, or (height, width).
+        stride: A number, or (height, width). The default is `kernel_size`.
+        padding: A number, or (height, width), of at most half the window.
+        ceil_mode: Whether to round the output's size up, keeping a last window that is only partly filled.
+        count_include_pad: Whether an average's divisor counts the padding in its window.
+        layout: "nchw" or "nhwc": the order of the axes of the input and the output.
+        library: A Library or its path, in place of the built-in kernels.
+    """
 
     def __init__(
         self,
@@ -42,6 +55,7 @@ class Pool2d(Operation):
             raise ArgumentError(f"padding {padding!r} is more than half of kernel_size {kernel_size!r}.")
 
     def output_shape(self, x_shape: Shape) -> Shape:
+        """The shape of the result for an input of `x_shape`. Both are in the order `layout`."""
         n, c, *image = reorder(x_shape, self.layout, "nchw")
         if min(*image, *(out := list(self._output_sizes(image)))) < 1:
             raise ArgumentError(

@@ -1,6 +1,6 @@
 #version 460
-// Max or average pooling in NHWC; NCHW is the same with one channel. An invocation owns one pack of an output
-// pixel: 16 bytes of channels if they are WIDE enough, or else one channel.
+// Max or average pooling in NHWC. The host passes NCHW as N * C images of one channel. An invocation owns one
+// pack of an output pixel: 16 bytes of channels if WIDE, and otherwise one channel.
 #include <vkiln/prelude.glsl>
 
 const uint THREADS = 128;
@@ -22,15 +22,20 @@ layout(push_constant) uniform Sizes {
 };
 
 float results[LANES];
-bool saw_nan[LANES]; // kept apart, as a driver may turn any comparison into a max that drops NaN
 
-// A tap on the padding reads the nearest pixel, which is in the window too and so cannot change a maximum.
-void take(uint image, ivec2 tap, uint pack) {
+// NaN is tracked apart from the maximum. This module does not ask for NaN preservation, so any driver may
+// compile a compare-and-select to a max instruction, which drops NaN.
+bool saw_nan[LANES];
+
+// Adds one tap to the results. A tap on the padding reads the nearest pixel instead. That pixel is in the
+// window too, so it cannot change a maximum; an average leaves it out.
+void accumulate(uint image, ivec2 tap, uint pack) {
     ivec2 pixel = clamp(tap, ivec2(0), size - 1);
     uint at = ((image * size.x + pixel.x) * size.y + pixel.y) * packs.x + pack;
     uvec4 words = WIDE ? x_packs[at] : uvec4(0);
     EACH (i, LANES) {
-        float v = WIDE ? decode(words[i / PER_WORD] >> i % PER_WORD * BITS, TYPE_ID(DTYPE)) : LOAD(DTYPE, x[at]);
+        float v = WIDE ? decode(words[i / PER_WORD] >> i % PER_WORD * BITS, TYPE_ID(DTYPE))
+                       : LOAD(DTYPE, x[at]);
         results[i] = AVERAGE == 1 ? results[i] + (pixel == tap ? v : 0.0) : max(results[i], v);
         saw_nan[i] = saw_nan[i] || is_nan(v);
     }
@@ -55,7 +60,7 @@ void main() {
         saw_nan[i] = false;
     }
     for (int r = 0; r < KH; r++)
-        for (int s = 0; s < KW; s++) take(image, corner + ivec2(r, s), modulo(at, packs));
+        for (int s = 0; s < KW; s++) accumulate(image, corner + ivec2(r, s), modulo(at, packs));
 
     if (AVERAGE == 1) {
         ivec2 window = min(corner + ivec2(KH, KW), size + counted) - max(corner, -counted);

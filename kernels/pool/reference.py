@@ -21,7 +21,7 @@ def pool2d(
 
     def windows(values: NDArray[Any], on_padding: float, beyond: float) -> NDArray[Any]:
         padded = np.pad(values.astype(np.float64), sides, constant_values=on_padding)
-        # With ceil_mode a last window may overhang the padding, if it starts before the padding does.
+        # With ceil_mode a last window may run past the padding, if it starts before the trailing padding.
         spare = [
             (0, min(s - 1, k - 1 - p) * ceil_mode) for k, s, p in zip(size, stride, padding, strict=True)
         ]

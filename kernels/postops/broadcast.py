@@ -1,4 +1,4 @@
-"""How a flat index into the output becomes one into an operand."""
+"""Broadcasting: maps a flat index in the output to one in an operand."""
 
 from math import prod
 from typing import NamedTuple
@@ -9,18 +9,22 @@ from vkiln.runtime.errors import ArgumentError
 
 
 class Run(NamedTuple):
-    """Neighbouring axes along which an operand varies. It adds `index // step % length * operand_step`."""
+    """Adjacent output axes along which an operand varies, merged into one axis.
 
-    step: int
+    An operand's index is the sum over its runs of `output_index // stride % length * operand_stride`.
+    """
+
+    stride: int
     length: int
-    operand_step: int
+    operand_stride: int
 
 
 def find_runs(stage: Stage, operand: Shape, out: Shape, layout: str) -> list[Run]:
     """The runs of an operand, innermost first."""
     order = stage.layout or layout
     if order != layout and not _fits(stage, operand, reorder(out, layout, order), order):
-        # Where both orders mean the same memory, as for one value per channel, a tag changes nothing.
+        # Ignore the stage's layout tag where both orders describe the same memory, as they do for one value
+        # per channel.
         varying = [axis for axis, size in zip(layout, operand, strict=True) if size > 1]
         if varying == sorted(varying, key=order.index):
             order = layout
@@ -59,4 +63,8 @@ def _fits(stage: Stage, operand: Shape, full: Shape, order: str) -> bool:
 
 
 def _continues(inner: Run, outer: Run) -> bool:
-    return (outer.step, outer.operand_step) == (inner.step * inner.length, inner.operand_step * inner.length)
+    """Whether two runs are contiguous in both the output and the operand, and so can merge."""
+    return (outer.stride, outer.operand_stride) == (
+        inner.stride * inner.length,
+        inner.operand_stride * inner.length,
+    )

@@ -10,10 +10,11 @@ from vkiln.kernels.headers import DEFINES, type_id
 from vkiln.kernels.launch import divisor
 from vkiln.kernels.postops.broadcast import Run, find_runs
 from vkiln.kernels.postops.notation import MAX_STAGES, Stage, parse_chain
-from vkiln.kernels.tensors import LAYOUTS, check_tensor, element_type, one_of, same_elements
+from vkiln.kernels.tensors import LAYOUTS, check_tensor, element_type, same_elements
 from vkiln.runtime.array import Array
 from vkiln.runtime.errors import ArgumentError, UnsupportedError
 from vkiln.runtime.library import Library, Shader
+from vkiln.runtime.parsing import one_of
 from vkiln.runtime.specialisation import module_of
 
 _FIRST_CONSTANT_ID = 1000
@@ -29,7 +30,12 @@ class Fusion:
 
 
 class Chain:
-    """Post-ops in oneDNN's notation, for an output whose axes are in the order `layout`."""
+    """A chain of post-ops to fuse into a kernel of your own. See docs/post-ops.md.
+
+    Args:
+        text: Up to 32 stages in oneDNN's notation, such as "add+relu". It may be empty.
+        layout: "nchw" or "nhwc": the order of the axes of the output and the operands.
+    """
 
     def __init__(self, text: str, layout: str = "nchw") -> None:
         self.stages = parse_chain(text)
@@ -43,10 +49,13 @@ class Chain:
 
     @property
     def reads_output(self) -> bool:
+        """Whether a `sum` stage reads what the output held before."""
         return any(stage.operation == "sum" for stage in self.stages)
 
     def variant(self, library: Library, name: str, /, **axes: object) -> Shader:
-        """The variant of a kernel with the fewest STAGES that hold this chain."""
+        """Return the variant of the kernel `name` that has `axes`, and the fewest STAGES that hold this
+        chain.
+        """
         for length in sorted(int(value) for value in library.axes(name).get("STAGES", [])):
             if length >= len(self):
                 try:
@@ -58,14 +67,14 @@ class Chain:
     def fuse(
         self, shader: Shader, out: Array, operands: Sequence[Array] = (), *, aligned: bool = False
     ) -> Fusion:
-        """Check the operands against `out`, and put the stages' parameters on its device.
+        """Return the constants and arguments that make `shader` apply this chain when it writes `out`.
 
-        `aligned` allows wide loads. It promises that the kernel passes `post_ops` only
-        indices i, i+1, i+2, i+3 with i a multiple of 4.
+        `operands` has one device array for each binary or prelu stage, in order. `aligned` allows wide loads.
+        It promises that the kernel only passes `post_ops` the indices i to i + 3, with i a multiple of 4.
         """
         check_tensor(out, "out", self.layout)
-        sources = self._sources(out, operands)
-        length = self._room_in(shader, out)
+        sources = self._stage_inputs(out, operands)
+        length = self._built_length(shader, out)
         if not length:
             return Fusion({}, {})
         entries = np.zeros((length, DEFINES["STAGE_ENTRIES"], 4), np.uint32)
@@ -76,13 +85,13 @@ class Chain:
                 code |= _operand_code(source, runs, out, aligned)
                 for i, run in enumerate(runs if out.size else []):
                     entry[2 * i + 1 : 2 * i + 3] = (
-                        (*divisor(run.step)[:3], run.operand_step),
+                        (*divisor(run.stride)[:3], run.operand_stride),
                         divisor(run.length),
                     )
             entry[0] = *np.array([stage.a, stage.b, stage.scale], np.float32).view(np.uint32), code
 
         parameters = out.device.array(entries)
-        # Every binding needs a buffer, also those that no stage reads.
+        # Every binding needs a buffer, even one that no stage reads.
         buffers = [parameters if source is None else source.words() for source in sources]
         buffers += [parameters] * (length - len(self))
         if module_of(shader).language == "opencl":
@@ -91,7 +100,8 @@ class Chain:
         codes: dict[int | str, Any] = dict(enumerate(entries[:, 0, 3].tolist(), _FIRST_CONSTANT_ID))
         return Fusion(codes, {"stage_parameters": parameters, "operands": buffers})
 
-    def _room_in(self, shader: Shader, out: Array) -> int:
+    def _built_length(self, shader: Shader, out: Array) -> int:
+        """The shader's STAGES, checked against this chain and the device's limit on bindings."""
         length = int(shader.variant.get("STAGES", 0))
         if not len(self) <= length <= MAX_STAGES:
             raise ArgumentError(
@@ -105,15 +115,15 @@ class Chain:
             )
         return length
 
-    def _sources(self, out: Array, operands: Sequence[Array]) -> list[Array | None]:
+    def _stage_inputs(self, out: Array, operands: Sequence[Array]) -> list[Array | None]:
         """What each stage reads: an operand, the old output or nothing."""
         if not isinstance(operands, Sequence):
             raise ArgumentError(f"operands must be a list of device arrays, not {type(operands).__name__}.")
-        takers = [stage.text for stage in self.stages if stage.takes_operand]
-        if len(operands) != len(takers):
-            named = f" (for {', '.join(takers)})" if takers else ""
+        with_operand = [stage.text for stage in self.stages if stage.takes_operand]
+        if len(operands) != len(with_operand):
+            named = f" (for {', '.join(with_operand)})" if with_operand else ""
             raise ArgumentError(
-                f"The chain {str(self)!r} takes {len(takers)} operands{named}, not {len(operands)}."
+                f"The chain {str(self)!r} takes {len(with_operand)} operands{named}, not {len(operands)}."
             )
         given = iter(operands)
         sources: list[Array | None] = []
@@ -136,10 +146,11 @@ class Chain:
 
 
 def _operand_code(operand: Array, runs: list[Run], out: Array, aligned: bool) -> int:
+    """The bytes of a stage's code that describe its operand (see stages.h)."""
     whole = runs == [Run(1, out.size, 1)]
-    if not runs or (aligned and runs[0].step % 4 == 0):
+    if not runs or (aligned and runs[0].stride % 4 == 0):
         access = "SAME"
-    elif aligned and runs[0].step == runs[0].operand_step == 1 and runs[0].length % 4 == 0:
+    elif aligned and runs[0].stride == runs[0].operand_stride == 1 and runs[0].length % 4 == 0:
         access = "WIDE"
     else:
         access = "GATHER"

@@ -1,4 +1,4 @@
-"""The host side of output.glsl and output.h: what the built-in kernels that end in a chain share."""
+"""The host side of output.glsl and output.h: the base class of operators that end in a chain of post-ops."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from vkiln.kernels.headers import type_id
 from vkiln.kernels.launch import LibrarySource
-from vkiln.kernels.operation import Producer
+from vkiln.kernels.operation import BaseOperation
 from vkiln.kernels.postops.chain import Chain, Fusion
 from vkiln.kernels.tensors import Shape, check_tensor, element_type
 from vkiln.runtime.array import Array
@@ -20,8 +20,8 @@ from vkiln.runtime.specialisation import module_of
 from vkiln.runtime.work import Work
 
 
-class FusedOperation(Producer):
-    """Maps a tensor to a tensor, and applies a chain of post-ops on the way out."""
+class FusedOperation(BaseOperation):
+    """Maps a tensor to a tensor, and applies a chain of post-ops before it stores each result."""
 
     in_place = False  # whether `out` may be `x`
 
@@ -40,7 +40,10 @@ class FusedOperation(Producer):
         self._variants: dict[object, Shader] = {}
 
     def __call__(self, x: Array, operands: Sequence[Array] | None = None, out: Array | None = None) -> Array:
-        """Run, wait, and return the output."""
+        """Run on `x` and wait. Return `out`, or a new array if none is given.
+
+        `operands` has one device array for each binary or prelu stage, in order.
+        """
         if out is None:
             if self.chain.reads_output:
                 raise ArgumentError("A sum stage adds to the old output, so it needs out=.")
@@ -49,16 +52,18 @@ class FusedOperation(Producer):
         return out
 
     def bind(self, x: Array, operands: Sequence[Array] | None = None, out: Array | None = None) -> Work:
-        """The call that writes `out`, for `dev.run`, a stream or a graph."""
+        """Return the work that writes the result to `out`, for `dev.run`, a stream or a graph."""
         return self._bind(
             x, () if operands is None else operands, self._checked_output(x, out, self.in_place)
         )
 
     @abstractmethod
-    def output_shape(self, x_shape: Shape) -> Shape: ...
+    def output_shape(self, x_shape: Shape) -> Shape:
+        """The shape of the result for an input of `x_shape`."""
 
     @abstractmethod
-    def _bind(self, x: Array, operands: Sequence[Array], out: Array) -> Work: ...
+    def _bind(self, x: Array, operands: Sequence[Array], out: Array) -> Work:
+        """As `bind`, with `x` and `out` already checked."""
 
     def _output_of(self, x: Array) -> tuple[Shape, np.dtype[np.generic]]:
         shape = self.output_shape(check_tensor(x, "x", self.layout).shape)
@@ -66,7 +71,10 @@ class FusedOperation(Producer):
         return shape, x.dtype if self.out_dtype is None else self.out_dtype
 
     def _variant(self, kernel: str, axes: dict[str, str], otherwise: dict[str, str] | None = None) -> Shader:
-        """The shader that holds the chain, read from the library once."""
+        """The variant that holds the chain, with `axes` or, if that was not built, with `otherwise`.
+
+        The answer is kept, because the search makes failed lookups, which the library does not cache.
+        """
         if (key := (kernel, *axes.values())) not in self._variants:
             try:
                 self._variants[key] = self.chain.variant(self.library, kernel, **axes)

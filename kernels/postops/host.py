@@ -1,4 +1,4 @@
-"""A chain of post-ops on its own."""
+"""PostOps: runs a chain of post-ops as a kernel of its own."""
 
 from collections.abc import Sequence
 
@@ -6,17 +6,28 @@ from numpy.typing import DTypeLike
 
 from vkiln.kernels.launch import LibrarySource, ceil_div, spread
 from vkiln.kernels.postops.fused import FusedOperation
-from vkiln.kernels.tensors import Shape, element_type, one_of
+from vkiln.kernels.tensors import Shape, element_type
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
+from vkiln.runtime.parsing import one_of
 from vkiln.runtime.work import Work
 
 _BYTES_IN_FLIGHT = 32  # of the input, per invocation: enough to hide the memory's latency
-_LONGEST_REPEATED = 8  # a longer chain has enough loads of its own, and its copies are slow to compile
+# A longer chain gets one quad per invocation: it has enough loads already, and is slow to compile unrolled.
+_MAX_UNROLLED_STAGES = 8
 
 
 class PostOps(FusedOperation):
-    """Applies `chain` to each element of a tensor, in one pass. `out` may be `x`."""
+    """Applies a chain of post-ops to a 4-D tensor, in one pass. `out` may be `x`. See docs/post-ops.md.
+
+    Args:
+        dev: The device that runs the kernel.
+        chain: Up to 32 stages in oneDNN's notation, such as "add+relu".
+        layout: "nchw" or "nhwc": the order of the axes of the input, the output and the operands.
+        out_dtype: f32, f16, bf16, s8, u8 or s32. The default is the input's type.
+        impl: "glsl" or "opencl". The default is "glsl" if the library holds it.
+        library: A Library or its path, in place of the built-in kernels.
+    """
 
     in_place = True
 
@@ -34,13 +45,14 @@ class PostOps(FusedOperation):
         self.impl = fastest if impl is None else one_of(impl, ("glsl", "opencl"), "impl")
 
     def output_shape(self, x_shape: Shape) -> Shape:
+        """The shape of the result, which is the input's."""
         return x_shape
 
     def _bind(self, x: Array, operands: Sequence[Array], out: Array) -> Work:
         shader = self._variant(f"postops_{self.impl}", {"dtype": element_type(x.dtype, "x")})
         fusion = self._fuse(shader, x, operands, out, aligned=x.size % 4 == 0)
         quads = 1
-        if self.impl == "glsl" and len(self.chain) <= _LONGEST_REPEATED:
+        if self.impl == "glsl" and len(self.chain) <= _MAX_UNROLLED_STAGES:
             quads = fusion.constants["QUADS"] = min(4, _BYTES_IN_FLIGHT // (4 * x.dtype.itemsize))
         kernel = self.device.kernel(shader, constants=fusion.constants)
         groups = ceil_div(x.size, 4 * quads * kernel.local_size[0])

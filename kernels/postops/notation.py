@@ -4,8 +4,9 @@ import math
 import re
 from dataclasses import dataclass
 
-from vkiln.kernels.tensors import ELEMENT_TYPES, one_of
+from vkiln.kernels.tensors import ELEMENT_TYPES
 from vkiln.runtime.errors import ArgumentError, suggest
+from vkiln.runtime.parsing import one_of
 
 MAX_STAGES = 32
 _LARGEST_F32 = 3.4028235e38
@@ -15,7 +16,8 @@ _PLAIN = (
     *("relu", "gelu_erf", "gelu_tanh", "mish", "abs", "exp", "log"),
     *("sqrt", "square", "tanh", "logistic", "round"),
 )
-# oneDNN takes their missing parameters as 0, which nobody means. These are the usual ones.
+# These stages are refused without parameters, where oneDNN would silently take 0. The error suggests the
+# values given here.
 _NEED_PARAMETERS = {
     "elu": "1",
     "linear": "1:0",
@@ -50,7 +52,7 @@ _TAGS = {
 
 @dataclass(frozen=True)
 class Stage:
-    """One post-op. What the text leaves open about the operand is None."""
+    """One post-op. The operand's `dtype`, `axes` and `layout` are None where the text does not give them."""
 
     text: str
     operation: str
@@ -67,11 +69,12 @@ class Stage:
 
 
 def parse_chain(text: str) -> tuple[Stage, ...]:
+    """Split a chain into stages, or raise an ArgumentError that names the bad one."""
     if not isinstance(text, str):
         raise ArgumentError(f"Post-ops are text such as 'mul+relu', not {type(text).__name__}.")
     if not text.strip():
         return ()
-    # A plus that starts a number or its exponent joins no stages.
+    # Split at each +, except the sign of a number or of its exponent.
     parts = re.split(r"(?<!:)(?<![\d.][eE])\+", text, maxsplit=MAX_STAGES)
     if len(parts) > MAX_STAGES:
         raise ArgumentError(f"A chain has at most {MAX_STAGES} stages, and this one has more.")

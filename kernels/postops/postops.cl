@@ -1,4 +1,4 @@
-// The chain on its own. A work-item owns four neighbouring elements.
+// Applies a chain of post-ops to a tensor. A work-item owns four neighbouring elements.
 #include "output.h"
 
 #define THREADS 256

@@ -1,5 +1,6 @@
 #version 460
-// The chain on its own. A workgroup owns a run of THREADS * QUADS quads, which its invocations take in turns.
+// Applies a chain of post-ops to a tensor. A workgroup owns THREADS * QUADS contiguous quads (four elements
+// each), and an invocation QUADS of those, THREADS apart.
 #include "output.glsl"
 
 const uint THREADS = 256;
@@ -20,7 +21,7 @@ VALUE4(DTYPE) load_quad(uvec4 at) {
 void main() {
     uvec4 at[QUADS], bits[QUADS];
     uint count[QUADS];
-    // No load sits behind a branch or a store, so all of them are in flight together.
+    // No load waits for a branch or a store, so all of them are in flight together.
     EACH (q, QUADS) {
         uint first = 4 * ((workgroup_index() * QUADS + q) * THREADS + gl_LocalInvocationIndex);
         count[q] = first < size ? size - first : 0;

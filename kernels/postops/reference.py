@@ -63,7 +63,7 @@ TAGS = dict.fromkeys(["abx", "abcd", "nchw"], "nchw") | dict.fromkeys(["axb", "a
 
 @dataclass(frozen=True)
 class Stage:
-    """`sum` keeps its zero point in `b`. What the chain leaves open about an operand is None."""
+    """One post-op. `sum` keeps its zero point in `b`. What the text does not say about an operand is None."""
 
     name: str
     a: float = 0.0
@@ -75,7 +75,7 @@ class Stage:
 
 
 def parse(chain: str) -> list[Stage]:
-    """Read a chain. Explaining a bad one is the host's job: this raises a bare ValueError."""
+    """Read a chain. A bad one raises a plain ValueError; notation.py is the parser that explains mistakes."""
     texts = re.split(r"(?<!:)(?<![\d.]e)\+", chain.lower()) if chain.strip() else []
     return [_stage(*(field.strip() for field in text.split(":"))) for text in texts]
 

@@ -15,7 +15,7 @@ void main() {
   [[unroll]] for (uint i = 0; i < SUMS; i++) values[i] = start[i][gl_LocalInvocationID.x];
   float shift = values[0];
 
-  for (uint turn = 0; turn < turns; turn++)
+  for (uint repeat = 0; repeat < turns; repeat++)
     [[unroll]] for (uint i = 0; i < SUMS * STEPS; i++) values[i % SUMS] = fma(values[i % SUMS], scale, shift);
 
   float total = 0;

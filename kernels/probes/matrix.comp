@@ -30,8 +30,9 @@ void main() {
   }
   [[unroll]] for (uint i = 0; i < SIDE * SIDE; i++) sums[i] = Sums(0);
 
-  for (uint turn = 0; turn < turns; turn++)
-    [[unroll]] for (uint i = 0; i < SIDE * SIDE; i++) sums[i] = coopMatMulAdd(a[i / SIDE], b[i % SIDE], sums[i]);
+  for (uint repeat = 0; repeat < turns; repeat++)
+    [[unroll]] for (uint i = 0; i < SIDE * SIDE; i++)
+      sums[i] = coopMatMulAdd(a[i / SIDE], b[i % SIDE], sums[i]);
 
   [[unroll]] for (uint i = 1; i < SIDE * SIDE; i++) sums[0] += sums[i];
   uint subgroup = gl_WorkGroupID.x * gl_NumSubgroups + gl_SubgroupID;

@@ -1,4 +1,4 @@
-"""What the spin kernel must give."""
+"""The spin kernel's result in NumPy."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,7 +7,7 @@ Words = NDArray[np.uint32]
 
 
 def xorshift(words: Words, steps: int) -> Words:
-    """A step is a linear map of the 32 bits, so millions of them take a few squarings of its matrix."""
+    """`steps` xorshift steps. A step is linear over GF(2), so its matrix is squared repeatedly."""
     columns = np.uint32(1) << np.arange(32, dtype=np.uint32)
     columns ^= columns << 13
     columns ^= columns >> 17

@@ -1,5 +1,5 @@
 #version 460
-// A kernel of any length. Each invocation takes one word through `steps` xorshift steps, which
+// Runs for a chosen time. Each invocation takes one word through `steps` xorshift steps, which
 // depend on each other and have no closed form that a compiler knows.
 
 layout(local_size_x = 64) in;

@@ -10,21 +10,30 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from vkiln.kernels.launch import LibrarySource, ceil_div, spread
 from vkiln.kernels.operation import Operation
-from vkiln.kernels.tensors import Shape, element_type, one_of
+from vkiln.kernels.tensors import Shape, element_type
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
 from vkiln.runtime.dtypes import DTYPES
 from vkiln.runtime.errors import ArgumentError
+from vkiln.runtime.parsing import one_of
 from vkiln.runtime.work import Steps, Work
 
 _RESULT_TYPES = {"f32": "f32", "f16": "f32", "bf16": "f32", "f64": "f64", "s32": "s32", "s64": "s64"}
 _THREADS = 256
 _LANES = 32  # neighbouring work-items that should read neighbouring elements
-_LEAST_EACH, _MOST_EACH = 8, 32  # elements for one work-item
+_MIN_PER_ITEM, _MAX_PER_ITEM = 8, 32  # elements for one work-item
 
 
 class Reduce(Operation):
-    """`op` is "sum", "min" or "max". `axis` and `keepdims` mean what they mean in NumPy."""
+    """The sum, minimum or maximum along some axes of an array of any rank. See docs/small-kernels.md.
+
+    Args:
+        dev: The device that runs the kernel.
+        op: "sum", "min" or "max".
+        axis: The axis or axes to reduce, as in NumPy. The default is all of them.
+        keepdims: Whether the reduced axes stay in the result, with a size of 1.
+        library: A Library or its path, in place of the built-in kernels.
+    """
 
     def __init__(
         self,
@@ -69,7 +78,9 @@ class Reduce(Operation):
 
 
 def _passes(shape: Shape, axes: tuple[int, ...]) -> Iterator[dict[str, int]]:
-    """Reduce each run of neighbouring axes in turn, until one element is left of it."""
+    """The arguments of each pass. Adjacent reduced axes are merged, and take passes until one element is
+    left.
+    """
     outer, inner = 1, prod(shape)
     for reduced, run in groupby(range(len(shape)), key=axes.__contains__):
         count = prod(shape[axis] for axis in run)
@@ -81,17 +92,20 @@ def _passes(shape: Shape, axes: tuple[int, ...]) -> Iterator[dict[str, int]]:
 
 
 def _pass(outer: int, count: int, inner: int) -> dict[str, int]:
+    """The arguments with which reduce.cl shortens the middle axis of (outer, count, inner)."""
+    # With a short inner axis, loads coalesce only if neighbouring work-items walk the reduced axis.
     along_count = inner < _LANES // 4
     team = min(
-        1 << (ceil_div(count, _LEAST_EACH) - 1).bit_length(), _THREADS if along_count else _THREADS // _LANES
+        1 << (ceil_div(count, _MIN_PER_ITEM) - 1).bit_length(),
+        _THREADS if along_count else _THREADS // _LANES,
     )
-    chunks = ceil_div(count, team * _MOST_EACH)
+    chunks = ceil_div(count, team * _MAX_PER_ITEM)
     return {
         "outputs": outer * chunks * inner,
         "count": count,
         "inner": inner,
         "chunks": chunks,
-        "chunk_size": team * _MOST_EACH,
+        "chunk_size": team * _MAX_PER_ITEM,
         "team": team,
         "spacing": 1 if along_count else _THREADS // team,
     }

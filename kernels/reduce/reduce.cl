@@ -1,5 +1,6 @@
-// One pass of a reduction, from (outer, count, inner) to (outer, chunks, inner). A team of work-items owns each
-// output. They stride through its chunk, then combine in a tree, so the order is the same on every run.
+// One pass of a reduction, from (outer, count, inner) to (outer, chunks, inner). `team` work-items own each
+// output. They stride through its chunk of the reduced axis, then combine their results in a fixed tree, so
+// every run gives the same bits.
 #include <vkiln/prelude.h>
 
 #define THREADS 256
@@ -18,7 +19,7 @@ typedef long Result;
 typedef VALUE(DTYPE) Result;
 #endif
 
-// NaN is passed on.
+// Propagates NaN.
 Result combine(Result a, Result b) {
     if (OP == SUM) return a + b;
 #if !IS_INTEGER(DTYPE)
@@ -27,7 +28,8 @@ Result combine(Result a, Result b) {
     return (OP == MIN ? a < b : a > b) ? a : b;
 }
 
-// A team's members are `spacing` work-items apart: neighbours if the elements that they read are.
+// A team's members are `spacing` work-items apart. The host picks it so that neighbouring work-items read
+// neighbouring elements.
 __attribute__((reqd_work_group_size(THREADS, 1, 1)))
 kernel void reduce(global const STORAGE(DTYPE) *x, global Result *y, uint outputs, uint count, uint inner,
                    uint chunks, uint chunk_size, uint team, uint spacing) {
@@ -42,7 +44,8 @@ kernel void reduce(global const STORAGE(DTYPE) *x, global Result *y, uint output
         uint first = output / inner % chunks * chunk_size, end = min(first + chunk_size, count);
         if (OP != SUM) result = LOAD(DTYPE, x[origin + first * inner]);
 #pragma unroll 4
-        for (uint i = first + member; i < end; i += team) result = combine(result, LOAD(DTYPE, x[origin + i * inner]));
+        for (uint i = first + member; i < end; i += team)
+            result = combine(result, LOAD(DTYPE, x[origin + i * inner]));
     }
 
     for (uint distance = team / 2; distance > 0; distance /= 2) {

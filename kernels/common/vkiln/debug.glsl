@@ -9,7 +9,8 @@
 // GLSL has no variadic macros, hence the second pair of parentheses.
 #define PRINT(arguments) debugPrintfEXT arguments
 
-// The runtime knows a failed assumption by this first word. The condition is a value, so it may hold a %.
+// The runtime recognises a failed assumption by the word ASSUME. The condition is passed as an argument, not
+// as part of the format, so it may contain a %.
 #define ASSUME(condition)                                                                                    \
     do {                                                                                                     \
         if (!(condition)) debugPrintfEXT("ASSUME %v3u %s", gl_GlobalInvocationID, #condition);               \

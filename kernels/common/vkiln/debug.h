@@ -7,7 +7,8 @@
 // The second pair of parentheses keeps it the same as in GLSL.
 #define PRINT(arguments) printf arguments
 
-// The runtime knows a failed assumption by this first word. The condition is a value, so it may hold a %.
+// The runtime recognises a failed assumption by the word ASSUME. The condition is passed as an argument, not
+// as part of the format, so it may contain a %.
 #define ASSUME(condition)                                                                                    \
     do {                                                                                                     \
         if (!(condition))                                                                                    \

@@ -28,7 +28,7 @@ layout(set = POST_OPS_SET, binding = 1) readonly buffer Operand { uint at[]; } o
 layout(set = POST_OPS_SET, binding = 1) readonly buffer Operand2 { uvec2 at[]; } operand_pairs[STAGES];
 layout(set = POST_OPS_SET, binding = 1) readonly buffer Operand4 { uvec4 at[]; } operand_quads[STAGES];
 
-// Which element of a stage's operand goes with this element of the output.
+// Maps a flat index in the output to one in the stage's broadcast operand. stages.h describes the runs.
 uint operand_index(uint stage, uint runs, uint at) {
     if (runs == RUNS_ALL) return at;
     uint index = 0;
@@ -68,8 +68,9 @@ vec4 apply_stage(uint stage, uint code, vec4 v, uvec4 at) {
     return SCALED(code) ? p.z * v : v;
 }
 
-// The chain applied to four results, given their flat indices in the output, all of which must exist.
-// It is no loop: a driver judges one too large to unroll before it has folded the codes.
+// Applies the chain to four results. `at` holds their flat indices in the output, which must all be in range.
+// Workaround for NVIDIA 580: the stages are expanded by a macro, not a loop. The driver decides whether to
+// unroll before it folds the stages' codes, finds the loop too large, and leaves the codes to run time.
 vec4 post_ops(vec4 v, uvec4 at) {
 #define APPLY_STAGE(code, i) if (code != 0) v = apply_stage(min(i, STAGES - 1), code, v, at);
     EACH_STAGE(APPLY_STAGE, STAGE_CODE_)

@@ -12,7 +12,7 @@
 #define POST_OPS_PARAMETERS global const uint4 *stage_parameters EACH_STAGE(DECLARE_OPERAND, operand_)
 #define POST_OPS_ARGUMENTS stage_parameters EACH_STAGE(PASS_OPERAND, operand_)
 
-// Which element of an operand goes with this element of the output.
+// Maps a flat index in the output to one in the broadcast operand. stages.h describes the runs.
 uint operand_index(global const uint4 *run, uint runs, uint at) {
     if (runs == RUNS_ALL) return at;
     uint index = 0;
@@ -28,7 +28,7 @@ uint4 operand_indices(global const uint4 *run, uint code, uint4 at) {
     return index;
 }
 
-// The words `at`. If they hold four neighbours, `wide` is how many different ones they are.
+// Loads the words `at`. If they hold four contiguous elements, `wide` is how many distinct words that is.
 uint4 load_words(global const uint *words, uint4 at, uint wide) {
     if (wide == 4) return vload4(at.x / 4, words);
     if (wide == 2) return vload2(at.x / 2, words).xxyy;
@@ -51,13 +51,14 @@ float4 decode_quad(uint4 bits, uint type_id) {
 }
 
 float4 apply_to_quad(uint operation, float4 v, float4 operand, float a, float b) {
-    // The cheapest operations cost less than choosing them, so they are chosen once for all four lanes.
-#define ALL_LANES(known) case known: EACH (i, 4) v[i] = apply_operation(known, v[i], operand[i], a, b); return v;
+    // For cheap operations the switch costs more than the arithmetic, so it is taken once for the whole quad.
+#define QUAD_CASE(known) \
+    case known: EACH (i, 4) v[i] = apply_operation(known, v[i], operand[i], a, b); return v;
     switch (operation) {
-        ALL_LANES(OP_SUM) ALL_LANES(OP_ADD) ALL_LANES(OP_SUB) ALL_LANES(OP_MUL) ALL_LANES(OP_RELU)
-        ALL_LANES(OP_LEAKY_RELU) ALL_LANES(OP_LINEAR) ALL_LANES(OP_CLIP)
+        QUAD_CASE(OP_SUM) QUAD_CASE(OP_ADD) QUAD_CASE(OP_SUB) QUAD_CASE(OP_MUL) QUAD_CASE(OP_RELU)
+        QUAD_CASE(OP_LEAKY_RELU) QUAD_CASE(OP_LINEAR) QUAD_CASE(OP_CLIP)
     }
-    // Rotating the lanes keeps this loop rolled without indexing them.
+    // The loop stays rolled so that apply_operation is inlined once. Rotation avoids indexing the vectors.
 #pragma nounroll
     for (uint i = 0; i < 4; i++, operand = operand.yzwx)
         v = (float4)(v.yzw, apply_operation(operation, v.x, operand.x, a, b));
@@ -82,7 +83,7 @@ __attribute__((overloadable)) float apply_chain(float v, uint at, POST_OPS_PARAM
     return apply_chain((float4)v, (uint4)at, POST_OPS_ARGUMENTS).x;
 }
 
-// The chain applied to one result or four, given their flat indices in the output, which must all exist.
+// Applies the chain to one result or four. `at` holds their flat indices in the output, all in range.
 #define post_ops(v, at) apply_chain(v, at, POST_OPS_ARGUMENTS)
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef VKILN_PRELUDE_GLSL
 #define VKILN_PRELUDE_GLSL
 
-// An extension asks nothing of the device until a kernel uses it.
+// Enabling an extension adds no capability until a kernel uses it.
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_shader_8bit_storage : require
 #extension GL_EXT_shader_16bit_storage : require
@@ -25,7 +25,7 @@
 
 #include <vkiln/debug.glsl>
 
-// The words in which the headers shared with OpenCL C are written.
+// Spellings that let one header serve both GLSL and OpenCL C.
 #define CAST(type, value) type(value)
 #define bits_of floatBitsToUint
 #define float_of uintBitsToFloat
@@ -66,7 +66,7 @@ spirv_execution_mode(capabilities = [4467], 4462, 16);
 #define storage4_s32 ivec4
 #define storage4_u8 u8vec4
 
-// Macros, as a function that took a narrow type would need arithmetic on it from the device.
+// These are macros because a function with a narrow parameter would need 8- or 16-bit arithmetic features.
 #define load_f16(v) float(v)
 #define load_f32(v) (v)
 #define load_f64(v) (v)
@@ -94,10 +94,12 @@ int store_s32(int v) { return v; }
 
 #define EACH(i, count) [[unroll]] for (uint i = 0; i < (count); i++)
 
-// Which of the workgroups that `spread` laid out this is. The last few may be spare.
+// This workgroup's flat index in the 2-D grid that the host's `spread` chose. The grid may hold a few more
+// workgroups than were asked for, so check bounds.
 uint workgroup_index() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x; }
 
-// n / d for n below 2^31, without dividing. The host's `divisor(d)` is d, a multiplier and a shift.
+// n / d for n below 2^31, by multiplying. `d` is the host's `divisor(d)`: the value, a multiplier and a
+// shift.
 uint quotient(uint n, uvec4 d) {
     uint high, low;
     umulExtended(n, d.y, high, low);

@@ -3,7 +3,7 @@
 #ifndef VKILN_PRELUDE_H
 #define VKILN_PRELUDE_H
 
-// An extension asks nothing of the device until a kernel uses it. Loading f16 needs this one,
+// Enabling an extension adds no capability until a kernel uses it. Loading f16 needs this one,
 // so ENABLE_F16 has nothing to add.
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 
@@ -30,7 +30,7 @@ float add_to_float_bits(volatile global uint *target, float value) {
 
 #include <vkiln/debug.h>
 
-// The words in which the headers shared with GLSL are written.
+// Spellings that let one header serve both GLSL and OpenCL C.
 #define CAST(type, value) ((type)(value))
 #define bits_of as_uint
 #define float_of as_float
@@ -97,10 +97,12 @@ __attribute__((overloadable)) int store_s32(int v) { return v; }
 
 #define EACH(i, count) _Pragma("unroll") for (uint i = 0; i < (count); i++)
 
-// Which of the workgroups that `spread` laid out this is. The last few may be spare.
+// This workgroup's flat index in the 2-D grid that the host's `spread` chose. The grid may hold a few more
+// workgroups than were asked for, so check bounds.
 uint workgroup_index(void) { return get_group_id(1) * get_num_groups(0) + get_group_id(0); }
 
-// n / d for n below 2^31, without dividing. The host's `divisor(d)` is d, a multiplier and a shift.
+// n / d for n below 2^31, by multiplying. `d` is the host's `divisor(d)`: the value, a multiplier and a
+// shift.
 uint quotient(uint n, uint4 d) { return (mul_hi(n, d.y) + n) >> d.z; }
 
 uint modulo(uint n, uint4 d) { return n - quotient(n, d) * d.x; }

@@ -4,7 +4,7 @@
 
 #include <vkiln/functions.h>
 
-// The host reads these numbers from this file. Zero pads a chain to a built length.
+// The host reads these numbers from this file. Code 0 is an unused stage, after a chain's end.
 #define OP_SUM 1
 #define OP_ADD 2
 #define OP_SUB 3
@@ -41,8 +41,8 @@
 #define OP_LOGISTIC 34
 #define OP_ROUND 35
 
-// A stage's code has a byte each for its operation, its operand's type, how four elements of that are
-// read, and how many runs of neighbouring axes it varies along. The top bit says that it has a scale.
+// A stage's code packs four bytes, lowest first: the operation, the operand's type id, the ACCESS_ mode for a
+// quad of the operand, and the number of runs (see below). The top bit is set if the scale is not 1.
 #define OPERATION(code) ((code) & 0xFFu)
 #define OPERAND_TYPE(code) ((code) >> 8 & 0xFFu)
 #define ACCESS(code) ((code) >> 16 & 0xFFu)
@@ -50,13 +50,15 @@
 #define SCALED(code) ((code) >> 31 != 0u)
 
 #define ACCESS_NONE 0
-#define ACCESS_WIDE 1   // four neighbours
+#define ACCESS_WIDE 1   // four contiguous elements, in one load
 #define ACCESS_SAME 2   // one element serves all four
-#define ACCESS_GATHER 3 // each on its own
-#define RUNS_ALL 4      // the operand lies exactly as the output does
+#define ACCESS_GATHER 3 // four separate loads
+#define RUNS_ALL 4      // in place of a count of runs: the operand is indexed as the output is
 
-// A stage's parameters are four words each of (a, b, scale, code), then for each run the divisors of its
-// step in the output and of its length. The step's last word is the run's step in the operand.
+// A run is a set of adjacent output axes along which a broadcast operand varies, merged into one axis. A
+// stage has STAGE_ENTRIES entries of four words: first (a, b, scale, code), then `step` and `size` for each
+// run. `step` is the run's stride in the output and `size` its length, both as divisors. step.w is the run's
+// stride in the operand.
 #define MAX_RUNS 3
 #define STAGE_ENTRIES 7
 

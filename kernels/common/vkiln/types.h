@@ -72,10 +72,11 @@
 #define POSITIVE_INFINITY float_of(0x7F800000u)
 #define NOT_A_NUMBER float_of(0x7FC00000u)
 
-// By its bits, which no compiler's fast arithmetic can fold away.
+// Tests the bits, because a compiler that assumes finite arithmetic folds `v != v` to false.
 bool is_nan(float v) { return (bits_of(v) & 0x7FFFFFFFu) > 0x7F800000u; }
 
-// The nearest value that f16 holds. Vulkan lets a device's own conversion truncate, so it gets only these.
+// Rounds to the nearest f16 value, ties to even. Vulkan lets a device's own conversion truncate, so values
+// are rounded here first, which makes that conversion exact.
 float round_to_f16(float v) {
 #ifdef ENABLE_F16_ROUNDING
     return v;

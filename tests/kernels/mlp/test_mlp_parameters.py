@@ -118,7 +118,7 @@ def test_saving_spares_other_files(net, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("slip", "message"),
+    ("bad_call", "message"),
     [
         (lambda net: net.predict(np.ones((4, 3))), r"\(batch, 2\), not \(4, 3\)"),
         (lambda net: net.predict([[1, 2], [3]]), "x is not an array"),
@@ -136,10 +136,10 @@ def test_saving_spares_other_files(net, tmp_path):
         (lambda net: setattr(net, "biases", [np.ones(3)]), "2 arrays"),
     ],
 )
-def test_a_bad_call_changes_nothing(net, slip, message):
+def test_a_bad_call_changes_nothing(net, bad_call, message):
     before = values(net)
     with pytest.raises(vkiln.Error, match=message):
-        slip(net)
+        bad_call(net)
     assert values(net) == before
 
 

@@ -1,16 +1,17 @@
-"""The shape of a convolution: what its weights fix, and what an input adds."""
+"""The sizes of a convolution: those that its weights and options fix, and those that depend on the input."""
 
 from dataclasses import dataclass
 from numbers import Integral
 
 from vkiln.kernels.launch import ceil_div
-from vkiln.kernels.tensors import MAX_STEP, Shape, Sizes, one_of, sizes
+from vkiln.kernels.tensors import MAX_STEP, Shape, Sizes, sizes
 from vkiln.runtime.errors import ArgumentError
+from vkiln.runtime.parsing import one_of
 
 
 @dataclass(frozen=True)
 class Axis:
-    """How the filter moves along the rows, or along the columns."""
+    """The filter's size (in taps), stride, dilation and padding along one spatial axis."""
 
     taps: int
     stride: int
@@ -46,8 +47,11 @@ class Extent:
 
 
 @dataclass(frozen=True)
-class Problem:
-    """`channels` and `filters` count those of one group."""
+class ConvGeometry:
+    """Everything about a convolution's shape that does not depend on the input.
+
+    `channels` and `filters` count the input and output channels of one group.
+    """
 
     layout: str
     groups: int
@@ -59,7 +63,8 @@ class Problem:
     @classmethod
     def of(
         cls, weights: Shape, stride: Sizes, padding: Sizes | str, dilation: Sizes, groups: int, layout: str
-    ) -> "Problem":
+    ) -> "ConvGeometry":
+        """Check Conv2d's arguments. `weights` is their shape."""
         if len(weights) != 4 or 0 in weights:
             raise ArgumentError(f"weights must have the shape (out, in / groups, kh, kw), not {weights}.")
         filters, channels, *taps = weights
@@ -73,9 +78,11 @@ class Problem:
 
     @property
     def stride_variant(self) -> str:
+        """The value of the manifest's `stride` axis that serves this convolution."""
         return str(self.x.stride) if self.x.stride == self.y.stride <= 2 else "any"
 
     def extent(self, batch: int, channels: int, height: int, width: int) -> Extent:
+        """Check an input's shape, and work out the output's."""
         if channels != self.groups * self.channels:
             raise ArgumentError(
                 f"x has {channels} channels in the layout {self.layout.upper()}, "
@@ -91,7 +98,10 @@ class Problem:
         return extent
 
     def pitch(self, extent: Extent, taps: int) -> int:
-        """Positions from one output row to the next, such that `taps` taps never read the wrong row."""
+        """Positions from one output row to the next: the output's width, plus a gap.
+
+        The gap is wide enough that `taps` taps at the end of a row never read the next row's pixels.
+        """
         x = self.x
         apart = extent.out_width + x.reach(taps) // x.stride
         if taps < x.taps:
@@ -102,10 +112,11 @@ class Problem:
         return min(apart, max(extent.out_width, ceil_div(columns, x.stride)))
 
     def phases(self, taps: int) -> int:
+        """How many phases a strip is de-interleaved into (see strip.glsl)."""
         return min(self.x.stride, self.x.reach(taps) + 1)
 
     def slots(self, positions: int, taps: int) -> int:
-        """The length of the strip that so many positions see through `taps` taps."""
+        """The length of the strip that `positions` positions read through `taps` taps."""
         return self.phases(taps) * (positions + self.x.reach(taps) // self.x.stride)
 
 
@@ -120,6 +131,6 @@ def _padding(padding: object, taps: list[int], strides: list[int], dilations: li
         reaches = [(count - 1) * dilation for count, dilation in zip(taps, dilations, strict=True)]
         return [side for reach in reaches for side in (reach // 2, reach - reach // 2)]
     if isinstance(padding, tuple | list) and len(padding) == 4:
-        return sizes(padding, "padding", least=-MAX_STEP, count=4)  # below zero it crops, as oneDNN's does
+        return sizes(padding, "padding", least=-MAX_STEP, count=4)  # below zero it crops, as in oneDNN
     vertical, horizontal = sizes(padding, "padding", least=0)
     return [vertical, vertical, horizontal, horizontal]

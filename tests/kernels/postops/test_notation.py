@@ -6,10 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import vkiln
-from vkiln.kernels.conv.tile import Tile
-from vkiln.kernels.launch import divisor, spread
-from vkiln.kernels.postops.broadcast import find_runs
-from vkiln.kernels.postops.notation import Stage, parse_chain
+from vkiln.kernels.postops.notation import parse_chain
 
 numbers = st.floats(width=32, allow_nan=False, allow_infinity=False)
 
@@ -67,40 +64,3 @@ def test_any_text_parses_to_itself_or_is_refused(words):
     with suppress(vkiln.Error):
         stages = parse_chain("".join(words))
         assert parse_chain("+".join(stage.text for stage in stages)) == stages
-
-
-@given(st.builds(Tile, *[st.integers(1, 999)] * 6))
-def test_tiles_survive_as_text(tile):
-    assert Tile.parse(str(tile)) == tile
-
-
-@given(
-    sizes=st.tuples(*[st.integers(1, 4)] * 4),
-    mask=st.integers(0, 15),
-    layout=st.sampled_from(["nchw", "nhwc"]),
-    tag=st.sampled_from(["nchw", "nhwc"]),
-)
-def test_runs_index_as_numpy_broadcasts(sizes, mask, layout, tag):
-    size = dict(zip("nchw", sizes, strict=True))
-    axes = "".join(axis for bit, axis in enumerate("nchw") if mask >> bit & 1)
-    out, shape = tuple(size[a] for a in layout), tuple(size[a] if a in axes else 1 for a in tag)
-    operand = np.arange(np.prod(shape)).reshape(shape).transpose([tag.index(axis) for axis in layout])
-    runs = find_runs(Stage("add", "add", axes=axes, layout=tag), shape, out, layout)
-    at = np.arange(np.prod(out))
-    assert len(runs) <= 3
-    found = sum((at // run.step % run.length * run.operand_step for run in runs), 0 * at)
-    np.testing.assert_array_equal(found, np.broadcast_to(operand, out).ravel())
-
-
-@given(st.integers(0, 2**31 - 1), st.integers(1, 2**31 - 1) | st.integers(1, 100))
-def test_divisors_divide(n, d):
-    _, multiplier, shift, _ = divisor(d)
-    assert multiplier < 2**32
-    assert ((n * multiplier >> 32) + n) >> shift == n // d
-
-
-@given(st.integers(0, 2**31))
-def test_spread_covers_the_groups_within_the_limit(groups):
-    x, y = spread(groups)
-    assert max(x, y) <= 65_535
-    assert groups <= x * y < groups + y

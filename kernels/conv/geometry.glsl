@@ -1,6 +1,8 @@
-// What the GLSL convolutions share: the problem, the input, and the way from four sums to the output.
-// A quad is four neighbouring filters at one pixel. STRIDE is 0 in the variant for any stride.
-// Output pixels are numbered through the whole batch. Positions number them too, but `pitch` to a row.
+// What the GLSL convolutions share: the geometry, loads from the input, and the epilogue.
+//
+// A quad is four neighbouring filters (or channels) of one pixel. Output pixels are numbered row by row
+// through the whole batch. Positions number them in the same order, but with `pitch` to a row, so each row is
+// followed by a gap of positions that have no pixel. See docs/convolution-design.md.
 #include "output.glsl"
 
 #define SUM VALUE(DTYPE)
@@ -15,12 +17,13 @@ layout(constant_id = 6) const uint DILATION_Y = 1;
 layout(constant_id = 7) const uint DILATION_X = 1;
 layout(constant_id = 8) const uint ANY_STRIDE_Y = 1;
 layout(constant_id = 9) const uint ANY_STRIDE_X = 1;
-layout(constant_id = 10) const bool FLOAT_BIAS = true; // else it has the sums' type
+layout(constant_id = 10) const bool FLOAT_BIAS = true; // false if the bias has the sums' type
+// The macro STRIDE is 0 in the variant that takes any stride.
 const uint STRIDE_Y = STRIDE > 0 ? STRIDE : ANY_STRIDE_Y, STRIDE_X = STRIDE > 0 ? STRIDE : ANY_STRIDE_X;
 const uint FILTER_QUADS = (FILTERS + 3) / 4;
 
 layout(push_constant) uniform Sizes {
-    uvec4 pitch, out_width, out_height, out_plane; // divisors
+    uvec4 pitch, out_width, out_height, out_plane; // as the prelude's `quotient` takes them; .x is the value
     uint out_rows;                                 // of the whole batch
     uint per_tile;                                 // pixels or positions that a workgroup owns
     uint height, width;
@@ -29,52 +32,58 @@ layout(push_constant) uniform Sizes {
 
 layout(binding = 0) readonly buffer X { STORAGE(DTYPE) x[]; };
 layout(binding = 0) readonly buffer X4 { STORAGE4(DTYPE) x_quads[]; };
-layout(binding = 3) readonly buffer Bias { uvec4 bias[]; }; // two a quad: in the sums' type, and in f32
+// Two entries for each quad: the bias in the sums' type, then the bias in f32.
+layout(binding = 3) readonly buffer Bias { uvec4 bias[]; };
 
-uint pixel_step() { return NHWC ? GROUPS * CHANNELS : 1; }
-uint channel_step() { return NHWC ? 1 : height * width; }
+uint pixel_stride() { return NHWC ? GROUPS * CHANNELS : 1; }
+uint channel_stride() { return NHWC ? 1 : height * width; }
 
-const uint NOWHERE = 1u << 31; // a row that no tap brings inside, and a pixel past the last
+// A row or pixel number that fails every bounds check, even after a tap's offset is added.
+const uint OUT_OF_RANGE = 1u << 31;
 
 uint position_of(uint pixel) { return pixel + quotient(pixel, out_width) * (pitch.x - out_width.x); }
 
+// The output pixel at a position, or OUT_OF_RANGE in the gap after a row.
 uint pixel_at(uint position) {
     uint row = quotient(position, pitch), column = position - row * pitch.x;
-    return column < out_width.x ? row * out_width.x + column : NOWHERE;
+    return column < out_width.x ? row * out_width.x + column : OUT_OF_RANGE;
 }
 
-// The input pixel under a filter's first tap. All three wrap around in the padding.
-struct Corner {
+// An input pixel's index in x, and its coordinates. Negative coordinates, in the padding, wrap around to
+// large unsigned ones, so one comparison checks both ends of an axis.
+struct InputPixel {
     uint index, y, x;
 };
 
-Corner corner_of(uint position, uint group) {
+// The input pixel under the filter's top left tap, for the output at `position`.
+InputPixel window_origin(uint position, uint group) {
     uint row = quotient(position, pitch), image = quotient(row, out_height);
     uint y = (row - image * out_height.x) * STRIDE_Y - pad_top;
     uint x = (position - row * pitch.x) * STRIDE_X - pad_left;
-    uint index = image * GROUPS * CHANNELS * height * width + group * CHANNELS * channel_step();
-    return Corner(index + (y * width + x) * pixel_step(), row < out_rows ? y : NOWHERE, x);
+    uint index = image * GROUPS * CHANNELS * height * width + group * CHANNELS * channel_stride();
+    return InputPixel(index + (y * width + x) * pixel_stride(), row < out_rows ? y : OUT_OF_RANGE, x);
 }
 
-Corner moved(Corner from, uint down, uint right) {
-    return Corner(from.index + (down * width + right) * pixel_step(), from.y + down, from.x + right);
+InputPixel shifted(InputPixel from, uint down, uint right) {
+    return InputPixel(from.index + (down * width + right) * pixel_stride(), from.y + down, from.x + right);
 }
 
-bool inside(Corner pixel) { return pixel.y < height && pixel.x < width; }
+bool inside(InputPixel pixel) { return pixel.y < height && pixel.x < width; }
 
 // Four channels of a pixel; zero in the padding and past the group's last channel.
-SUM4 load_channels(Corner pixel, uint channel) {
+SUM4 load_channels(InputPixel pixel, uint channel) {
     SUM4 v = SUM4(0);
     if (NHWC && CHANNELS % 4 == 0) {
         if (inside(pixel)) v = LOAD4(DTYPE, x_quads[(pixel.index + channel) / 4]);
     } else {
         EACH (i, 4)
             if (inside(pixel) && channel + i < CHANNELS)
-                v[i] = LOAD(DTYPE, x[pixel.index + (channel + i) * channel_step()]);
+                v[i] = LOAD(DTYPE, x[pixel.index + (channel + i) * channel_stride()]);
     }
     return v;
 }
 
+// Reinterprets bits as SUM4. `like` only selects the overload.
 vec4 as_sums(uvec4 bits, vec4 like) { return uintBitsToFloat(bits); }
 ivec4 as_sums(uvec4 bits, ivec4 like) { return ivec4(bits); }
 
@@ -84,15 +93,16 @@ struct Result {
     uint count;
 };
 
-// Never branches, so that the operands of several quads can load together.
+// The epilogue of one quad: bias, post-ops and conversion to the output's type. It has no run-time branch, so
+// the post-ops' loads for several quads can be in flight together.
 Result finish(SUM4 sums, uint pixel, uint group, uint quad) {
     bool exists = pixel < out_rows * out_width.x && quad < FILTER_QUADS;
     quad = min(quad, FILTER_QUADS - 1);
-    uint channel = group * FILTERS + 4 * quad, step = NHWC ? 1 : out_plane.x;
+    uint channel = group * FILTERS + 4 * quad, stride = NHWC ? 1 : out_plane.x;
     uint first = NHWC ? pixel * GROUPS * FILTERS + channel
-                      : pixel + (quotient(pixel, out_plane) * (GROUPS * FILTERS - 1) + channel) * step;
+                      : pixel + (quotient(pixel, out_plane) * (GROUPS * FILTERS - 1) + channel) * stride;
     uint count = FILTERS % 4 == 0 ? 4 : min(FILTERS - 4 * quad, 4), entry = 2 * (group * FILTER_QUADS + quad);
-    uvec4 at = quad_indices(exists ? first : 0, step, count), bits;
+    uvec4 at = quad_indices(exists ? first : 0, stride, count), bits;
     if (IS_INTEGER(DTYPE)) sums += as_sums(bias[entry], sums);
     if (IS_INTEGER(DTYPE) && STAGES == 0 && !FLOAT_BIAS && OUT_TYPE == id_s32) bits = uvec4(sums);
     else bits = encode_results(vec4(sums) + uintBitsToFloat(bias[entry + 1]), at);

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import vkiln
 from vkiln.kernels.mlp.reference import ACTIVATIONS, Function, Reference
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 IMPLS = ["opencl", "glsl", "matrix"]
 each_impl = pytest.mark.parametrize("impl", IMPLS)
 SMALL = [5, 11, 3], ["tanh", "identity"]

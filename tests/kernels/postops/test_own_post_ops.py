@@ -3,7 +3,7 @@ from pathlib import Path
 
 from vkiln.cli import main
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "own_post_ops"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "own_post_ops"
 
 
 def test_the_example_fuses_a_chain_in_both_languages(tmp_path, monkeypatch, capsys):
