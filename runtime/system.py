@@ -219,3 +219,23 @@ def call_in_fork(function: Callable[[], int], folder: Path, log: Path) -> int:
         finally:
             os._exit(127)
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def shell_line(*commands: list[str]) -> str:
+    """One line, such as a ninja rule needs, that runs the commands in turn until one fails."""
+    if sys.platform == "win32":
+        import subprocess
+
+        return f'cmd /s /c "{" && ".join(map(subprocess.list2cmdline, commands))}"'
+    import shlex
+
+    return " && ".join(map(shlex.join, commands))
+
+
+def peak_memory_of_children() -> int | None:
+    """The bytes that the largest finished descendant of this process held. Windows keeps no such record."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

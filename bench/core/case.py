@@ -38,33 +38,45 @@ class WrongResultError(Error):
 
 @dataclass(frozen=True)
 class Case:
-    """One problem for one kernel. See docs/verify.md."""
+    """One problem for one kernel: all that is needed to verify it and to time it. See docs/verify.md.
+
+    Args:
+        name: Unique within its file.
+        inputs: `inputs(data)` returns the input arrays by name. `data.array(shape, dtype)` makes one.
+        outputs: Each output's shape and type, by name. One that is also an input is updated in place.
+        bind: `bind(dev, library, **arrays)` gets a device array for each input and output, and returns the
+            work to run.
+        reference: `reference(**inputs)` returns the right answer, as an array or an Interval. For several
+            outputs, it returns a dictionary of them.
+        tolerance: The error allowed where the reference returns a plain array, as a share of |value| plus
+            the median |value|. The default is 128 ε for f32 and f64, 2 ε for f16 and bf16, and 0 for
+            integers.
+        flops: The floating-point operations of one run, from which a benchmark works out its rate.
+        bytes: The bytes that one run must read and write, likewise.
+        library: The folder of the library that is opened for `bind`, unless the caller gives another.
+        data: The kinds of input that the kernel must get right: "exact", "random" and "special".
+        repeatable: Whether every run gives the same bits. A sum made with float atomics does not.
+        stateful: Whether the work changes state of its own, such as weights, so that each run needs a new
+            `bind`.
+        axes: Values that describe the case. The default sweep picks cases until it has run every pair of
+            them. A case without axes always runs.
+        arguments: The words that make `verify` run this case alone. The default is its file and its name.
+    """
 
     name: str
     inputs: Callable[[Data], Arrays]
-    """Makes the input arrays, by name."""
     outputs: Mapping[str, tuple[int | tuple[int, ...], DTypeLike]]
-    """Each output's shape and type. One that is also an input is updated in place."""
     bind: Callable[..., Any]
-    """`bind(dev, library, **device_arrays)` gives the work to run."""
     reference: Callable[..., Any]
-    """`reference(**inputs)` gives an array or an Interval; for several outputs, a dictionary of them."""
     tolerance: float | None = None
-    """For a reference of plain arrays: the error allowed, as a share of |value| + the median |value|."""
     flops: float | None = None
     bytes: int | None = None
     library: str | Path | None = None
-    """The folder that is opened for `bind` unless the caller gives another library."""
     data: Sequence[str] = KINDS
-    """The kinds of input that the kernel must get right."""
     repeatable: bool = True
-    """Whether every run gives the same bits. Not so for a sum made with float atomics."""
     stateful: bool = False
-    """Whether the work changes something of its own, such as weights, so that each run needs a new bind."""
     axes: Mapping[str, object] = field(default_factory=dict)
-    """The default sweep picks cases until every pair of these values has been run."""
     arguments: Sequence[str] = ()
-    """What to give `verify` to run this case alone, if there is a better way than its file and name."""
 
     def __post_init__(self) -> None:
         if not self.outputs or not self.data:

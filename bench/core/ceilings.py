@@ -45,12 +45,8 @@ def _groups(session: Session) -> int:
 
 def matrix_shapes(session: Session) -> dict[str, tuple[int, int, int]]:
     """The largest (m, n, k) that the device offers for each type of operand."""
-    offered = sorted(session.dev.info.matrix_shapes, key=lambda each: each.m * each.n * each.k)
-    return {
-        each.a: (each.m, each.n, each.k)
-        for each in offered
-        if each.a == each.b and each.c == each.result == MATRIX_SUMS.get(each.a)
-    }
+    offered = {dtype: session.dev.info.matrix_shapes_for(dtype, sums) for dtype, sums in MATRIX_SUMS.items()}
+    return {dtype: sorted(shapes, key=prod)[-1] for dtype, shapes in offered.items() if shapes}
 
 
 def copy_size(session: Session) -> int:

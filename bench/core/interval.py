@@ -17,7 +17,13 @@ SMALLEST = float(np.finfo(np.float32).smallest_normal)
 
 @dataclass(frozen=True)
 class Interval:
-    """Where `low` and `high` are NaN, only NaN will do."""
+    """The values that each element of an output may have. `Interval.around` is the usual way to make one.
+
+    Args:
+        low: The least value allowed, for each element.
+        high: The greatest value allowed. Where `low` and `high` are both NaN, no number is allowed.
+        nan: True for each element that may be NaN.
+    """
 
     low: Reals
     high: Reals

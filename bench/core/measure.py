@@ -1,7 +1,6 @@
 """Measures benchmarks in this process: prepare, check, calibrate, warm up, sample."""
 
 import json
-import os
 import statistics
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -20,8 +19,9 @@ from vkiln.bench.core.timing import calibrate
 from vkiln.bench.core.warmup import Warmer
 from vkiln.runtime.driver.errors import DeviceLostError
 from vkiln.runtime.errors import Error, UnsupportedError
+from vkiln.runtime.system import cores
 
-THREADS = min(os.cpu_count() or 1, 16)
+THREADS = min(cores(), 16)
 MOST_BYTES_AT_ONCE = 4 << 30
 
 

@@ -1,19 +1,16 @@
 """Runs a plan in one fresh process after another, and gathers what they measure.
 
-The parent only listens, so neither Ctrl-C nor a crash in a driver or a peer loses a finished result.
+The parent only collects, so neither Ctrl-C nor a crash in a driver or a peer loses a finished result.
 """
 
-import multiprocessing
-import signal
 from argparse import Namespace
 from collections import deque
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from multiprocessing import resource_tracker
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from vkiln.bench.core.benchmark import Benchmark, Session
 from vkiln.bench.core.measure import THREADS, Meter, Untimed
@@ -22,8 +19,11 @@ from vkiln.bench.core.progress import progress
 from vkiln.bench.core.results import Result
 from vkiln.runtime.device import Device
 from vkiln.runtime.errors import Error
+from vkiln.runtime.workers import Service, Worker, WorkerLostError
 
 MOST_CRASHES_IN_A_ROW = 5
+
+Outcomes = Generator[Result | Untimed, None, None]
 
 
 @dataclass
@@ -64,61 +64,40 @@ def execute(benchmarks: Sequence[Benchmark], options: Namespace, scratch: Path, 
 
 def _outcomes(
     benchmarks: Sequence[Benchmark], options: Namespace, scratch: Path, earlier: Mapping[str, Result]
-) -> Generator[Result | Untimed, None, None]:
+) -> Outcomes:
     """One outcome for each benchmark, from a new process; and from another if that one crashes."""
-    context = multiprocessing.get_context("spawn")
     pending, threads, crashes = deque(benchmarks), THREADS, 0
     while pending and crashes < MOST_CRASHES_IN_A_ROW:
-        receiver, sender = context.Pipe(duplex=False)
-        names = [each.name for each in pending]
-        worker = context.Process(target=_work, args=(sender, names, threads, options, scratch, earlier))
+        measure = partial(_measure, [each.name for each in pending], threads, options, scratch, earlier)
+        service: Service[None, Any] = partial(_one_per_request, measure)
         try:
-            _start_shielded(worker)
-            sender.close()
-            while message := receiver.recv():
-                if isinstance(message, Error):
-                    raise message
-                pending.popleft()
-                crashes = 0
-                yield message
-        except EOFError:
-            worker.join()
+            with Worker(service) as worker:
+                while outcome := worker.ask(None):
+                    pending.popleft()
+                    crashes = 0
+                    yield outcome
+        except WorkerLostError as crash:
             crashes += 1
             if threads > 1:
                 threads = 1  # any of those prepared together may be to blame: take them one at a time
             elif pending:
                 lost = pending.popleft()
-                reason = f"failed: the measuring process ended with status {worker.exitcode}"
+                reason = f"failed: the measuring process ended with status {crash.status}"
                 yield Untimed(lost.name, reason, exit_status=0 if lost.peer else 1)
-        finally:
-            if worker.is_alive():
-                worker.kill()  # also once it is done: some peers crash while they unload
-                worker.join()
-            receiver.close()
     for each in pending:
         yield Untimed(each.name, f"not tried: the measuring process crashed {crashes} times in a row", 1)
 
 
-def _start_shielded(worker: BaseProcess) -> None:
-    """Ctrl-C reaches the worker too, which would print a traceback if it were still importing."""
-    resource_tracker.ensure_running()  # it would lift the mask
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        worker.start()
-    finally:
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+@contextmanager
+def _one_per_request(measure: Callable[[], Outcomes]) -> Iterator[Any]:
+    """The worker's service. It answers each request with the next outcome, and with None after the last."""
+    with closing(measure()) as outcomes:
+        yield lambda _: next(outcomes, None)
 
 
-def _work(
-    sender: Connection,
-    names: list[str],
-    threads: int,
-    options: Namespace,
-    scratch: Path,
-    earlier: Mapping[str, Result],
-) -> None:
-    signal.signal(signal.SIGINT, lambda *_: None)  # the parent decides; children still get the default
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+def _measure(
+    names: list[str], threads: int, options: Namespace, scratch: Path, earlier: Mapping[str, Result]
+) -> Outcomes:
     try:
         with open_session(options, scratch) as session:
             planned = {each.name: each for each in plan(session)}
@@ -126,8 +105,6 @@ def _work(
                 raise Error(f"{changed[0]} is no longer there. Was its file changed during the run?")
             pending = deque(planned.pop(name) for name in names)
             del planned
-            for outcome in Meter(session, earlier).measure(pending, threads):
-                sender.send(outcome)
+            yield from Meter(session, earlier).measure(pending, threads)
     except Error as error:
-        sender.send(Error(str(error)))
-    sender.send(None)
+        raise Error(str(error)) from None  # whatever its kind, the run as a whole could not be made

@@ -67,7 +67,8 @@ def _case_files(experiments: Sequence[Experiment], software: bool, scratch: Path
             for kernel in planted.KERNELS
         ]
         path = scratch / f"{side}.py"
-        path.write_text(f"import {planted.__name__} as planted\ncases = planted.cases({plants}, {software})")
+        source = f"import {planted.__name__} as planted\ncases = planted.cases({plants}, {software})"
+        path.write_text(source, "utf-8")
         yield str(path)
 
 

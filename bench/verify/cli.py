@@ -1,12 +1,10 @@
 """Check kernels against NumPy references."""
 
 import argparse
-import os
 import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,10 +17,12 @@ from vkiln.bench.verify import coverage, report
 from vkiln.bench.verify.report import Result
 from vkiln.bench.verify.sweep import FAMILIES, Entry, Selection, pairwise, stand_ins
 from vkiln.bench.verify.trial import Outcome
-from vkiln.bench.verify.workers import Job, Workers
+from vkiln.bench.verify.workers import CasePool, Job
 from vkiln.runtime.errors import ArgumentError, Error
 from vkiln.runtime.files import write_atomically
 from vkiln.runtime.library import Shader
+from vkiln.runtime.parsing import parse_shard
+from vkiln.runtime.system import cores
 
 if TYPE_CHECKING:
     from vkiln.runtime.device import Device
@@ -48,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--all", action="store_true", help="run every built variant (default: every pair of axis values)")
-    add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="run the Ith of N parts (default: 1/1)")
+    add("--shard", default="1/1", metavar="I/N", help="run the Ith of N parts (default: 1/1)")
     add("--case", metavar="NAME", help="run only the case of this name")
     add("--list", action="store_true", help="print each case's command, and run nothing")
     add("--library", type=Path, metavar="DIR", help="load the kernels from here")
@@ -85,16 +85,10 @@ def _natural(text: str) -> int:
     return int(text)
 
 
-def _shard(text: str) -> tuple[int, int]:
-    if not (match := re.fullmatch("([0-9]+)/([0-9]+)", text)) or not 1 <= int(match[1]) <= int(match[2]):
-        raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N, such as 2/8")
-    return int(match[1]), int(match[2])
-
-
 def _verify(options: argparse.Namespace, selection: Selection) -> int:
+    part, parts = options.shard = parse_shard("--shard", options.shard)
     library = selection.opened()
     entries = selection.entries(library)
-    part, parts = options.shard
     chosen = (list(range(len(entries))) if options.all else pairwise(entries))[part - 1 :: parts]
     if options.list:
         for index in chosen:
@@ -128,13 +122,13 @@ def _sweep(
     entries: Sequence[Entry], chosen: list[int], selection: Selection, options: argparse.Namespace
 ) -> Iterator[tuple[int, Outcome]]:
     """Run the chosen cases, then stand-ins for the skipped ones."""
-    jobs = options.jobs or min(os.cpu_count() or 1, 16)
-    workers = Workers(Job(selection, options.seed, options.validate), jobs, options.timeout)
+    jobs = options.jobs or min(cores(), 16)
+    pool = CasePool(Job(selection, options.seed, options.validate), jobs, options.timeout)
     console = Console(soft_wrap=True)
     done: dict[int, Outcome] = {}
-    with closing(workers), Progress(console=console, transient=True, disable=not sys.stdout.isatty()) as bar:
+    with pool, Progress(console=console, transient=True, disable=not sys.stdout.isatty()) as bar:
         while chosen:
-            for index, outcome in bar.track(workers.run(chosen), len(chosen), description="verify"):
+            for index, outcome in bar.track(pool.outcomes(chosen), len(chosen), description="verify"):
                 done[index] = outcome
                 if (result := _result(entries[index], outcome, options)).bad or options.verbose:
                     print(result, flush=True)

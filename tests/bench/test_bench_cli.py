@@ -105,6 +105,7 @@ def test_nothing_is_written_once_the_device_is_lost(case_file, tmp_path, capsys)
     assert not list(tmp_path.glob("*.json"))
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="the test sends Ctrl-C to a POSIX process group")
 def test_ctrl_c_keeps_finished_results_and_the_earlier_file(case_file, earlier, tmp_path):
     before, reached = earlier.read_bytes(), tmp_path / "reached"
     stall = f"lambda source: (time.sleep(0.5), pathlib.Path({str(reached)!r}).touch(), time.sleep(600))"

@@ -55,7 +55,7 @@ def _network(session: Session, workload: Workload, problem: ConvDescriptor, coun
         inputs[name].astype(np.float32).tobytes() for name in ("weights", "bias") if name in inputs
     )
     graph, weights = session.scratch / "ncnn.param", session.scratch / "ncnn.bin"
-    graph.write_text("\n".join([str(MAGIC), f"{len(layers)} {blobs}", *layers, ""]))
+    graph.write_text("\n".join([str(MAGIC), f"{len(layers)} {blobs}", *layers, ""]), "utf-8")
     weights.write_bytes((bytes(4) + numbers) * count)  # four zero bytes mark f32 weights
     if net.load_param(str(graph)) or net.load_model(str(weights)) or not net.opt.use_vulkan_compute:
         raise UnsupportedError("ncnn cannot load this convolution on Vulkan")

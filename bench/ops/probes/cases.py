@@ -69,7 +69,7 @@ def _matrix(dtype: str, sums: str) -> Case:
     """A fragment's shape depends on the device, so the data is in the 8×8 corner that all of them have."""
 
     def bind(dev: Any, library: Library | None, values: Any, total: Any) -> Any:
-        shapes = [(s.m, s.n, s.k) for s in dev.info.matrix_shapes if (s.a, s.c) == (dtype, sums)]
+        shapes = dev.info.matrix_shapes_for(dtype, sums)
         if not shapes:
             raise UnsupportedError(
                 f"{dev.info.name} has no cooperative matrices of {dtype} with {sums} sums."

@@ -1,20 +1,23 @@
 """The same matrix of the real convolution, built by vkiln and by the usual glslc set-ups."""
 
+import json
 import os
 import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
 from vkiln.bench.core.case import WrongResultError
+from vkiln.bench.suites.build import launcher
 from vkiln.build_tools.manifest.reader import load_kernels
 from vkiln.build_tools.recipe import Defines
 from vkiln.runtime import paths
-from vkiln.runtime.errors import UnsupportedError
+from vkiln.runtime.errors import Error, UnsupportedError
 from vkiln.runtime.library import Library
-from vkiln.runtime.system import cores
+from vkiln.runtime.system import cores, shell_line
 
 VARIANTS_A_STRIDE = 30
 # Every stride is a constant in the code, so no two variants are alike and nothing can be shared.
@@ -28,36 +31,37 @@ DTYPE = ["f32", "f16", "bf16", "s8", "u8"]
 NHWC = ["false", "true"]
 STAGES = [0, 1, 2]
 """
-# A child's peak memory starts from its parent's, so a small process stands between.
-LAUNCHER = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-status = subprocess.call(sys.argv[1:])
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
-sys.exit(status)
-"""
 
 
 @dataclass(frozen=True)
 class Finished:
     seconds: float
-    peak_bytes: int
+    peak_bytes: int | None
     summary: str
 
 
-def run(command: list[str], folder: Path) -> Finished:
-    """Time a whole command in `folder`, with a compile cache of that folder's own."""
-    environment = os.environ | {"VKILN_CACHE": str(folder / "cache")}
-    launch = [sys.executable, "-S", "-c", LAUNCHER, *command]
-    done = subprocess.run(launch, cwd=folder, env=environment, capture_output=True, text=True)
+def run(folder: Path, jobs: dict[str, list[list[str]]]) -> Finished:
+    """Time the commands for some subfolders of `folder`, with a compile cache of that folder's own."""
+    done = subprocess.run(
+        [sys.executable, "-m", launcher.__name__],
+        input=json.dumps(jobs),
+        cwd=folder,
+        env=os.environ | {"VKILN_CACHE": str(folder / "cache")},
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
     if done.returncode:
-        raise WrongResultError(f"{shlex.join(command)} failed:\n{done.stderr or done.stdout}")
+        first_command = next(iter(jobs.values()))[0]
+        raise WrongResultError(f"{shlex.join(first_command)[:300]} failed:\n{done.stderr or done.stdout}")
     *_, summary, usage = ["", *done.stdout.splitlines()]
-    return Finished(float(usage.split()[0]), int(usage.split()[1]), summary)
+    seconds, peak_bytes = json.loads(usage)
+    return Finished(seconds, peak_bytes, summary)
 
 
 def vkiln_build(folder: Path, sources: Path | None = None) -> Finished:
-    return run([sys.executable, "-m", "vkiln", "build", str(sources or folder), "-o", "library"], folder)
+    command = [sys.executable, "-m", "vkiln", "build", str(sources or folder), "-o", "library"]
+    return run(folder, {".": [command]})
 
 
 def empty(folder: Path) -> Path:
@@ -72,7 +76,7 @@ class Project:
     def __init__(self, folder: Path, variants: int, source: str = "direct.comp") -> None:
         self.folder = empty(folder)
         strides = variants // VARIANTS_A_STRIDE
-        (folder / "kernel.toml").write_text(MANIFEST.format(source=source, strides=strides))
+        (folder / "kernel.toml").write_text(MANIFEST.format(source=source, strides=strides), "utf-8")
         [self._kernel] = load_kernels([folder])
 
     def with_vkiln(self) -> Finished:
@@ -80,27 +84,31 @@ class Project:
 
     def with_ninja(self) -> Finished:
         """One glslc and one spirv-val for each variant."""
-        if not (ninja := shutil.which("ninja", path=f"{Path(sys.executable).parent}:{os.getenv('PATH')}")):
+        search_path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+        if not (ninja := shutil.which("ninja", path=search_path)):
             raise UnsupportedError("ninja is not installed")
-        source = shlex.quote(str(self._kernel.recipe.source))
-        command = f"{self._glslc()} {source}".replace("$", "$$") + " $defines -o $out"
-        lines = ["rule glslc", f"  command = {command} && {self._validator().replace('$', '$$')} $out"]
+        glslc, validator = [*self._glslc(), str(self._kernel.recipe.source)], _validator()
+        lines = ["rule glslc", "  command = $line"]
         for number, defines in enumerate(self._defines()):
-            flags = " ".join(f"-D{name}={value}" for name, value in defines.items())
-            lines += [f"build {number}.spv: glslc", f"  defines = {flags}"]
-        (self.folder / "build.ninja").write_text("\n".join([*lines, ""]))
-        return run([ninja, f"-j{cores()}"], self.folder)
+            flags, output = [f"-D{name}={value}" for name, value in defines.items()], f"{number}.spv"
+            line = shell_line([*glslc, *flags, "-o", output], [*validator, output])
+            lines += [f"build {output}: glslc", f"  line = {line.replace('$', '$$')}"]
+        (self.folder / "build.ninja").write_text("\n".join([*lines, ""]), "utf-8")
+        return run(self.folder, {".": [[ninja, f"-j{cores()}"]]})
 
     def with_batches(self, batches: int) -> Finished:
         """Side by side for each batch: one glslc over a stub for each variant, then one spirv-val."""
-        version, body = self._kernel.recipe.source.read_text().split("\n", 1)
+        version, body = self._kernel.recipe.source.read_text("utf-8").split("\n", 1)
         for number, defines in enumerate(self._defines()):
             stub = self.folder / f"batch{number % batches}" / f"{number}.comp"
             stub.parent.mkdir(exist_ok=True)
-            stub.write_text("\n".join([version, *(f"#define {n} {v}" for n, v in defines.items()), body]))
-        batch = f'cd "$0" && {self._glslc()} -c *.comp && {self._validator()} .'
-        script = f"printf '%s\\n' batch* | xargs -n 1 -P {batches} sh -c {shlex.quote(batch)}"
-        return run(["sh", "-c", script], self.folder)
+            lines = [version, *(f"#define {name} {value}" for name, value in defines.items()), body]
+            stub.write_text("\n".join(lines), "utf-8")
+        jobs = {}
+        for batch in self.folder.glob("batch*"):
+            stubs = sorted(path.name for path in batch.iterdir())
+            jobs[batch.name] = [[*self._glslc(), "-c", *stubs], [*_validator(), "."]]
+        return run(self.folder, jobs)
 
     def modules(self) -> list[bytes]:
         """What was built, by whichever tool, in the order of the matrix."""
@@ -112,9 +120,17 @@ class Project:
     def _defines(self) -> list[Defines]:
         return [self._kernel.defines_at(point) for point in self._kernel.points()]
 
-    def _glslc(self) -> str:
+    def _glslc(self) -> list[str]:
         include = [f"-I{folder}" for folder in self._kernel.recipe.folders]
-        return shlex.join([str(paths.toolchain() / "bin" / "glslc"), "--target-env=vulkan1.2", *include])
+        return [_program("glslc"), "--target-env=vulkan1.2", *include]
 
-    def _validator(self) -> str:
-        return shlex.join([str(paths.toolchain() / "bin" / "spirv-val"), "--target-env", "vulkan1.2"])
+
+def _validator() -> list[str]:
+    return [_program("spirv-val"), "--target-env", "vulkan1.2"]
+
+
+def _program(name: str) -> str:
+    for folder in "bin", "Library/bin":  # where conda packages put programs; the second is Windows'
+        if found := shutil.which(name, path=paths.toolchain() / folder):
+            return found
+    raise Error(f"The toolchain has no {name}. Run `vkiln setup`.")

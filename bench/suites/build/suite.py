@@ -72,7 +72,8 @@ def _trial(build: Callable[[], Finished], expected: str, check: Callable[[], obj
         finished = build()
         if expected not in finished.summary:
             raise WrongResultError(f"the build said {finished.summary!r}, where {expected!r} was expected")
-        metadata["peak_bytes"] = finished.peak_bytes
+        if finished.peak_bytes:
+            metadata["peak_bytes"] = finished.peak_bytes
         if total := re.match(r"(\d+) variants:", finished.summary):
             metadata["variants"] = int(total[1])
         return Sample(finished.seconds, finished.seconds)

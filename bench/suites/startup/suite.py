@@ -1,15 +1,16 @@
 """Time to a first result: compiling at run time against prebuilt, with a cold and a warm pipeline cache."""
 
-import multiprocessing
+import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
 from itertools import product
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 import vkiln
 from vkiln.bench.core.benchmark import Benchmark, Sample, Session, T, Trial
@@ -29,6 +30,7 @@ from vkiln.build_tools.sources import Sources
 from vkiln.runtime import paths
 from vkiln.runtime.errors import Error, UnsupportedError
 from vkiln.runtime.library import Library, Shader
+from vkiln.runtime.workers import Worker
 
 # Drivers keep caches of their own, which would make every start after the first a warm one.
 WITHOUT_DRIVER_CACHES = {"MESA_SHADER_CACHE_DISABLE": "true", "__GL_SHADER_DISK_CACHE": "0"}
@@ -83,8 +85,14 @@ def _trial(session: Session, spec: Spec, compiles: bool, warm: bool) -> Trial:
 
 
 def _in_new_process(job: Callable[[], T]) -> T:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(job).result()
+    worker: Worker[Callable[[], T], T] = Worker(_caller)
+    with worker:
+        return worker.ask(job)
+
+
+def _caller() -> AbstractContextManager[Any]:
+    """A worker's service that calls whatever it is sent."""
+    return nullcontext(operator.call)
 
 
 def _start(spec: Spec, folder: Path, compiles: bool, pipelines: Path | None) -> float:
