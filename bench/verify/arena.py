@@ -61,7 +61,7 @@ class Arena:
         if not isinstance(command, Dispatch) or _asks_lengths(command.pipeline.source.spirv):
             return command
         pipeline, limits = command.pipeline, self._buffer.device.info.limits
-        kinds = [slot.kind for slot in pipeline.source.slots if slot.used for _ in range(slot.length)]
+        kinds = [each.kind for each in pipeline.source.bindings if each.used for _ in range(each.length)]
         uses = []
         for region, kind in zip(command.bindings.regions, kinds, strict=True):
             if kind == "storage" and region.overlaps(self._buffer.region):
