@@ -15,6 +15,8 @@ import vkiln
 
 ROOT = Path(__file__).parent.parent
 CLASSES = [name for name in vkiln.__all__ if inspect.isclass(getattr(vkiln, name))]
+# Users get these from a method. Their constructors' parameters are no part of the interface.
+NOT_CONSTRUCTED = {"Array", "Call", "Kernel", "Pending"}
 
 RUNTIME_TYPES = """
 from typing import Any, assert_type
@@ -126,6 +128,15 @@ def docstring(item):
 @pytest.mark.parametrize("name", vkiln.__all__)
 def test_a_public_name_has_a_docstring(name):
     assert docstring(getattr(vkiln, name))
+
+
+@pytest.mark.parametrize("name", sorted(set(CLASSES) - NOT_CONSTRUCTED))
+def test_a_class_documents_its_parameters(name):
+    cls = getattr(vkiln, name)
+    has_parameters = inspect.isfunction(cls.__init__) or issubclass(cls, tuple)
+    parameters = inspect.signature(cls).parameters if has_parameters else []
+    words = re.findall(r"\w+", docstring(cls))
+    assert [parameter for parameter in parameters if parameter not in words] == []
 
 
 @pytest.mark.parametrize("name", [name for name in CLASSES if ".runtime." in getattr(vkiln, name).__module__])
