@@ -1,6 +1,7 @@
 """Runs ruff, mypy and import-linter.
 
 The last two must see the package as a wheel lays it out, so they work on a copy of it under build/.
+With --all-systems, mypy also checks that the source calls nothing that macOS or Windows lacks.
 """
 
 import re
@@ -12,6 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 COPY = ROOT / "build" / "lint"
 PARTS = ["bench", "build_tools", "kernels", "runtime"]
+PLATFORMS = ["linux", "darwin", "win32"] if "--all-systems" in sys.argv else [sys.platform]
 
 
 def copy_package() -> None:
@@ -33,7 +35,7 @@ copy_package()
 results = [
     passes(ROOT, "ruff", "check"),
     passes(ROOT, "ruff", "format", "--check"),
-    passes(COPY, "mypy"),
+    *(passes(COPY, "mypy", "--platform", name, "--cache-dir", f".{name}") for name in PLATFORMS),
     passes(COPY, "lint-imports", "--no-logo"),
 ]
 sys.exit(0 if all(results) else 1)

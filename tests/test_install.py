@@ -57,9 +57,7 @@ class Installation:
 def clone(tmp_path):
     folder = tmp_path / "clone"
     for name in SOURCES:
-        shutil.copytree(
-            ROOT / name, folder / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__")
-        )
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in FILES:
         shutil.copy(ROOT / name, folder)
     return folder
@@ -105,3 +103,10 @@ def test_from_a_git_url_with_an_interrupted_setup(clone, tmp_path):
     assert "Fetching" in user.run("vkiln", "setup")
     assert "Fetching" not in user.run("vkiln", "setup")
     user.build_and_bench()
+
+
+def test_no_symlink_is_committed():
+    """A clone on Windows would get a text file in its place."""
+    staged = subprocess.check_output(["git", "ls-files", "--stage"], cwd=ROOT, text=True).splitlines()
+    assert staged
+    assert [line for line in staged if line.startswith("120000")] == []
