@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from vkiln.build_tools.errors import CompileError, ToolchainError
 from vkiln.build_tools.languages.interface import Compiled
-from vkiln.build_tools.languages.opencl import clang_log
+from vkiln.build_tools.languages.opencl import builtins, clang_log
 from vkiln.build_tools.languages.opencl.clang_log import MAIN_NAME
 from vkiln.build_tools.recipe import SPIRV_OF_TARGET, Defines, Recipe
 from vkiln.build_tools.sources import Sources
@@ -81,6 +81,7 @@ def _run(recipe: Recipe, defines: Defines, sources: Sources) -> tuple[bytes, str
         for link, folder in sources.folders.items():
             system.link_folder(scratch / link, folder)
         (scratch / MAIN_NAME).write_bytes(os.fsencode(clang_log.main_file(sources.main, recipe.flags)))
+        (scratch / builtins.HEADER_NAME).write_bytes(builtins.header())
         output, log_file = scratch / "out.spv", scratch / "log"
         search = [f"-I{link}" for link in sources.folders]
         status = _call(
@@ -88,7 +89,7 @@ def _run(recipe: Recipe, defines: Defines, sources: Sources) -> tuple[bytes, str
         )
         log = log_file.read_text(encoding="utf-8", errors="replace")
         if status == 0:
-            return output.read_bytes() if output.exists() else b"", log
+            return builtins.repair(output.read_bytes()) if output.exists() else b"", log
     messages = clang_log.messages(log, sources)
     if status < 0:
         messages += f"\nerror: clspv crashed ({system.cause_of_death(status)})."

@@ -1,0 +1,1 @@
+// Replacements for the built-in functions that clspv gets wrong. This is included before every source.
