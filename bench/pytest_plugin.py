@@ -58,7 +58,7 @@ def vkiln_benchmark(
     from vkiln.bench.core.benchmark import Trial
     from vkiln.bench.core.case import Case, check
     from vkiln.bench.core.timing import calibrate, on_device
-    from vkiln.bench.core.warmup import Warmer
+    from vkiln.bench.core.warmup import GpuWarmup
     from vkiln.runtime.work import as_work
 
     clock, dev = request.node.stash[_CLOCK], vkiln_device
@@ -71,7 +71,7 @@ def vkiln_benchmark(
         time = on_device(dev, work)
         loops = calibrate(Trial(lambda: None, time), SAMPLE_TIME)
         if not dev.info.is_software:
-            Warmer(lambda: time(loops).seconds).warm()
+            GpuWarmup(lambda: time(loops).seconds).warm()
 
         def sample() -> None:
             clock.seconds += time(loops).seconds / loops

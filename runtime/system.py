@@ -223,13 +223,8 @@ def call_in_fork(function: Callable[[], int], folder: Path, log: Path) -> int:
 
 def shell_line(*commands: list[str]) -> str:
     """One line, such as a ninja rule needs, that runs the commands in turn until one fails."""
-    if sys.platform == "win32":
-        import subprocess
-
-        return f'cmd /s /c "{" && ".join(map(subprocess.list2cmdline, commands))}"'
-    import shlex
-
-    return " && ".join(map(shlex.join, commands))
+    line = " && ".join(map(shell_command, commands))
+    return f'cmd /s /c "{line}"' if sys.platform == "win32" else line  # ninja starts no shell on Windows
 
 
 def peak_memory_of_children() -> int | None:

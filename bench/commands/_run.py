@@ -45,7 +45,7 @@ def _run(options: Namespace, scratch: Path) -> int:
         status = INTERRUPTED
 
     finished = list(run.results.values())
-    if not any(each.suite in options.suites for each in finished):  # ceilings alone are not worth a file
+    if not any(each.suite in options.suites for each in finished):  # only ceilings were measured
         _print_untimed(run.untimed)
         print("\nNothing was measured.", file=sys.stderr)
         return status or Error.exit_status
@@ -53,7 +53,7 @@ def _run(options: Namespace, scratch: Path) -> int:
         for table in all_tables(finished):
             print(f"\n{table.title}\n\n{table.text()}\n{table.note}".rstrip())
         _print_untimed(run.untimed)
-    finally:  # also when the reader of a pipe has left
+    finally:  # save the results even if printing fails on a closed pipe
         path = _beside(options.output) if status else options.output
         results.save(finished, path)
     print(f"\nWrote {len(finished)} results{' of an incomplete run' if status else ''} to {path}")
@@ -70,6 +70,6 @@ def _print_untimed(untimed: Sequence[Untimed]) -> None:
 
 
 def _beside(path: Path) -> Path:
-    """`path` if it is free, else a free name next to it: an incomplete run replaces nothing."""
+    """`path` if it is free, else an unused name next to it, so that an incomplete run overwrites nothing."""
     others = (path.with_stem(f"{path.stem}.partial{number}") for number in count(1))
     return next(each for each in chain([path], others) if not each.exists())

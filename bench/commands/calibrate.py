@@ -14,7 +14,7 @@ from vkiln.runtime.device import Device
 from vkiln.runtime.errors import ArgumentError
 
 MODES = ["interleaved", "files"]
-MOST_EXTRA = 2  # lavapipe leaves any loop after 65,535 turns
+MAX_EXTRA = 2  # more would reach lavapipe's limit: it ends any loop after 65,535 iterations
 
 
 def make_parser() -> ArgumentParser:
@@ -34,8 +34,8 @@ def make_parser() -> ArgumentParser:
 
 def main(argv: Sequence[str]) -> int:
     options = make_parser().parse_args(argv)
-    if options.extra is not None and not 0 < options.extra <= MOST_EXTRA:
-        raise ArgumentError(f"--extra must be above 0 and at most {MOST_EXTRA}.")
+    if options.extra is not None and not 0 < options.extra <= MAX_EXTRA:
+        raise ArgumentError(f"--extra must be above 0 and at most {MAX_EXTRA}.")
     with Device() as dev:
         info = dev.info
     extra = options.extra or (0.5 if info.is_software else 0.1)
@@ -57,11 +57,11 @@ def main(argv: Sequence[str]) -> int:
     return 0
 
 
-def _verdicts(mode: str, outcomes: Sequence[study.Outcome]) -> Table:
+def _verdicts(mode: str, outcomes: Sequence[study.ExperimentResult]) -> Table:
     rows = [
         {
             "mode": mode,
-            "planted": "yes" if change.name == each.name(each.victim) else "no",
+            "planted": "yes" if change.name == each.name(each.slowed_kernel) else "no",
             **change_row(change),
         }
         for each, comparison in outcomes

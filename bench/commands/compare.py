@@ -98,7 +98,7 @@ def _matching(loaded: Sequence[Result], patterns: Sequence[str]) -> list[Result]
 
 
 def _conclude(comparison: Comparison) -> int:
-    differences = wording.shaders_table(comparison), wording.surroundings_table(comparison)
+    differences = wording.shaders_table(comparison), wording.environment_table(comparison)
     for table in wording.changes_table(comparison.changes), *differences:
         if table.rows:
             _say(f"{table.title}\n\n{table.text()}\n")

@@ -53,7 +53,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _load(options: Namespace) -> Report:
-    """Files go by their names alone where those differ, as a report should give no folders away."""
+    """Label each file by its name alone, so that a published report reveals no local paths."""
     names = [path.name for path in options.files]
     if len(set(names)) < len(names):
         names = [f"{name} ({number})" for number, name in enumerate(names, 1)]

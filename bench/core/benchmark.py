@@ -1,4 +1,8 @@
-"""What a suite hands to the runner: a `Benchmark` describes, and its `Trial` checks and times."""
+"""What a suite hands to the runner.
+
+A `Benchmark` only describes a measurement, and is cheap to make. Preparing it allocates its arrays and
+pipelines and gives a `Trial`, which can be checked and timed.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +41,7 @@ class Session:
         return Library(self.options.library or paths.builtin_library())
 
     def probe(self, name: str, **axes: object) -> Shader:
-        """One of kernels/probes. A user's library lacks them, and their kernels can be timed without."""
+        """A shader from kernels/probes. It comes from the built-in library if the user's lacks it."""
         try:
             library = self.library if name in self.library else Library(paths.builtin_library())
         except LibraryError as error:
@@ -74,11 +78,11 @@ class Benchmark:
     """One line of a report. `prepare` may run on any thread, and raises UnsupportedError to be skipped."""
 
     suite: str
-    axes: Axes  # what sets it apart within the suite; a peer has those of the axes that apply to it
+    axes: Axes  # its parameters, such as dtype; a peer has only those that apply to it
     prepare: Callable[[], Trial]
     flops: int = 0  # per operation
     bytes: int = 0  # the least that one operation must read and write
-    ceiling: str = ""  # "copy", "fma" or "matrix-DTYPE": measured in the same run; "copy" bounds all three
+    ceiling: str = ""  # "copy", "fma" or "matrix-DTYPE": measured in the same run; "copy" always applies too
     peer: str = ""  # the library that does the work, where that is not vkiln
     precision: str = ""  # such as "f16, f32 sums"
     clock: Clock = "device"
@@ -87,7 +91,7 @@ class Benchmark:
 
     @property
     def labels(self) -> Axes:
-        """All that filters can pick by."""
+        """The axes and the peer's name: everything that `--only` can filter on."""
         return {**self.axes, "peer": self.peer} if self.peer else self.axes
 
     @property
@@ -96,7 +100,7 @@ class Benchmark:
 
 
 def once(make: Callable[[], T]) -> Callable[[], T]:
-    """Share what is costly to make, such as a reference, between benchmarks that are prepared together."""
+    """Cache `make()` behind a lock, so that benchmarks prepared in parallel compute it only once."""
     lock, cached = threading.Lock(), cache(make)
 
     def get() -> T:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from vkiln.bench.core.data import KINDS, Data
-from vkiln.bench.core.interval import Interval, spelled
+from vkiln.bench.core.interval import Interval, format_number
 from vkiln.runtime.dtypes import as_dtype
 from vkiln.runtime.errors import Error, suggest
 from vkiln.runtime.library import Library
@@ -88,11 +88,11 @@ class Case:
     def work(self, dev: "Device", library: Library | None, arrays: Mapping[str, Any]) -> Work:
         if library is None and self.library is not None:
             library = Library(self.library)
-        with blaming("Its bind"):
+        with locating_errors("Its bind"):
             return as_work(self.bind(dev, library, **arrays))
 
     def contents(self, data: Data) -> dict[str, NDArray[Any]]:
-        with blaming("Its inputs"):
+        with locating_errors("Its inputs"):
             return {name: np.asarray(array) for name, array in self.inputs(data).items()}
 
     def poisoned(self, byte: int = 0xFF) -> dict[str, NDArray[Any]]:
@@ -104,7 +104,7 @@ class Case:
 
     def expected(self, inputs: Arrays, exact: bool = False) -> dict[str, Interval]:
         """What each output may hold. With `exact`, an output of whole numbers is allowed no error."""
-        with np.errstate(all="ignore"), blaming("Its reference"):
+        with np.errstate(all="ignore"), locating_errors("Its reference"):
             results = self.reference(**{name: array.copy() for name, array in inputs.items()})
             if not isinstance(results, Mapping):
                 results = {next(iter(self.outputs)): results}
@@ -121,7 +121,7 @@ class Case:
             return result.stored(dtype)
         value = np.asarray(result)
         if value.dtype == dtype and value.dtype.kind in "iu" and not self.tolerance:
-            return Interval(value, value, np.zeros(found, bool))  # As they are: f64 would round 64-bit ones.
+            return Interval(value, value, np.zeros(found, bool))  # f64 would round 64-bit integers.
         value = value.astype(np.float64)
         tolerance = _default_tolerance(dtype) if self.tolerance is None else self.tolerance
         if exact and np.array_equal(value, np.rint(value)):
@@ -153,7 +153,7 @@ def check(case: Case, dev: "Device", library: Library | None = None) -> Checked:
 
 
 def mismatch(name: str, values: NDArray[Any], allowed: Interval) -> str | None:
-    """Say where `values` leave `allowed`, if they do."""
+    """Describe the values that lie outside `allowed`, or return None if there are none."""
     with np.errstate(invalid="ignore"):
         wrong = ~allowed.holds(values)
     if not wrong.any():
@@ -161,7 +161,7 @@ def mismatch(name: str, values: NDArray[Any], allowed: Interval) -> str | None:
     index = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
     return (
         f"{wrong.sum()} of {wrong.size} values are wrong. "
-        f"{name}{list(index)} is {spelled(values[index])}; expected {allowed.describe(index)}."
+        f"{name}{list(index)} is {format_number(values[index])}; expected {allowed.describe(index)}."
     )
 
 
@@ -169,7 +169,7 @@ def load_cases(path: Path, library: Library | None = None) -> list[Case]:
     """Run a case file and return its `cases`: a list, or a function of the library that gives them."""
     if not path.is_file():
         raise CaseError(f"There is no case file {path}.")
-    with blaming(str(path)), _importing_from(path.resolve().parent):
+    with locating_errors(str(path)), _importing_from(path.resolve().parent):
         found = runpy.run_path(str(path.resolve())).get("cases", [])
         cases = list(found(library) if callable(found) else found)
     if not all(isinstance(case, Case) for case in cases):
@@ -180,8 +180,8 @@ def load_cases(path: Path, library: Library | None = None) -> list[Case]:
 
 
 @contextmanager
-def blaming(what: str) -> Iterator[None]:
-    """Turn a slip in a case's own code into an error that says where it is."""
+def locating_errors(what: str) -> Iterator[None]:
+    """Turn an exception in a case's own code into a CaseError that gives its file and line."""
     try:
         yield
     except (Error, MemoryError):

@@ -1,4 +1,4 @@
-"""Measures the peak rates of the device, which every kernel is held against."""
+"""Measures the peak rates of the device, the ceilings that kernels are compared with."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -39,7 +39,7 @@ def fma(session: Session) -> Benchmark:
 
 
 def _groups(session: Session) -> int:
-    """So many that the last, partly filled wave hardly counts."""
+    """Enough workgroups that the idle units at the end of a dispatch barely affect its time."""
     return 16 if session.small else 64 * (session.dev.info.compute_units or 32)
 
 

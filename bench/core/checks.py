@@ -1,4 +1,4 @@
-"""What must hold before anything is timed."""
+"""The correctness checks that a benchmark must pass before it is timed."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +16,7 @@ from vkiln.runtime.library import Library
 def case_trial(
     session: Session, case: Case, library: Library | None, judge: Callable[[Arrays], object] | None = None
 ) -> Trial:
-    """Time a case on random data, by GPU timestamps. `judge(outputs)` stands in for its reference."""
+    """Time a case on random data, by GPU timestamps. `judge(outputs)` replaces the reference check."""
     dev = session.dev
     inputs = case.contents(Data("random"))
     arrays = {name: dev.array(array) for name, array in (case.poisoned() | inputs).items()}
@@ -35,7 +35,7 @@ def case_trial(
 
 
 def counted(run: Callable[[], object], read: Callable[[], ArrayLike], calls: int) -> Trial:
-    """Time `run`, which adds `calls` to what `read` gives. The count is checked after every sample."""
+    """Time `run`, which must add `calls` to the counter that `read` returns. Each sample checks that."""
     timer, total = on_host(run), 0
 
     def time(loops: int) -> Sample:

@@ -1,4 +1,4 @@
-"""What a result may be: for each element a range of numbers, and whether NaN will do."""
+"""Interval arithmetic for error bounds: each element's allowed range, and whether it may be NaN."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ class Interval:
         return type(self)(low, high, self.nan)
 
     def map(self, function: Callable[[Reals], ArrayLike], turns: Iterable[ArrayLike] = ()) -> Self:
-        """The values that `function` takes here, given that it is monotonic between its `turns`."""
+        """The image of the interval under `function`, which must be monotonic between the points `turns`."""
         points = [self.low]
         if self.high is not self.low:
             points += [self.high, *(np.clip(turn, self.low, self.high) for turn in turns)]
@@ -61,7 +61,7 @@ class Interval:
         return type(self)(np.fmin(self.low, other.low), np.fmax(self.high, other.high), self.nan | other.nan)
 
     def rearranged(self, move: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
-        """The same ranges in other places: transposed, say."""
+        """Apply `move`, such as a transpose or a slice, to all three arrays."""
         return type(self)(move(self.low), move(self.high), move(self.nan))
 
     def in_f32(self) -> Self:
@@ -84,12 +84,12 @@ class Interval:
         low, high = self.low[index], self.high[index]
         if np.isnan(low):
             return "nan"
-        numbers = spelled(low) if low == high else f"{spelled(low)} to {spelled(high)}"
+        numbers = format_number(low) if low == high else f"{format_number(low)} to {format_number(high)}"
         return f"{numbers} or nan" if self.nan[index] else numbers
 
 
-def spelled(number: np.generic) -> str:
-    """With enough digits to tell it from its neighbours."""
+def format_number(number: np.generic) -> str:
+    """Format `number` with enough digits to tell it from the neighbouring values of its type."""
     value = number.item()
     return f"{value:.9g}" if isinstance(value, float) and number.itemsize < 8 else str(value)
 

@@ -16,13 +16,13 @@ from vkiln.bench.core.benchmark import Benchmark, Session, Trial
 from vkiln.bench.core.provenance import provenance
 from vkiln.bench.core.results import Result
 from vkiln.bench.core.timing import calibrate
-from vkiln.bench.core.warmup import Warmer
+from vkiln.bench.core.warmup import GpuWarmup
 from vkiln.runtime.driver.errors import DeviceLostError
 from vkiln.runtime.errors import Error, UnsupportedError
 from vkiln.runtime.system import cores
 
 THREADS = min(cores(), 16)
-MOST_BYTES_AT_ONCE = 4 << 30
+MAX_BYTES_AT_ONCE = 4 << 30
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,12 @@ class Untimed:
     exit_status: int = 0
 
 
-class Meter:
-    """`earlier` holds the results of the run's first process, which checked and calibrated them."""
+class Measurer:
+    """Measures benchmarks on one session's device.
+
+    `earlier` holds the results of the run's previous processes. A benchmark that is in it has already been
+    checked and calibrated, so neither step is repeated.
+    """
 
     def __init__(self, session: Session, earlier: Mapping[str, Result]) -> None:
         self._session = session
@@ -44,7 +48,7 @@ class Meter:
 
     def measure(self, pending: deque[Benchmark], threads: int = THREADS) -> Iterator[Result | Untimed]:
         """Yield an outcome for each benchmark, in order. With one thread, each is prepared in its turn."""
-        room = min(self._session.dev.info.memory // 16, MOST_BYTES_AT_ONCE) if threads > 1 else -1
+        room = min(self._session.dev.info.memory // 16, MAX_BYTES_AT_ONCE) if threads > 1 else -1
         with ThreadPoolExecutor(threads) as pool:
             while pending:
                 # Pipelines and references are made side by side, but never while something is timed.
@@ -81,7 +85,7 @@ class Meter:
     def sample(self, benchmark: Benchmark, trial: Trial) -> Result:
         """Time a trial that has been checked."""
         if not (benchmark.slow or self._session.small):
-            (self._warmer or Warmer(lambda: trial.time(1).seconds)).warm()
+            (self._warmup or GpuWarmup(lambda: trial.time(1).seconds)).warm()
         evicts = benchmark.axes.get("cache") == "cold" and benchmark.clock == "device"
         loops = 1 if benchmark.slow or evicts else self._loops(benchmark, trial)
         warmups = [] if benchmark.slow else [trial.time(loops)]
@@ -122,13 +126,13 @@ class Meter:
         return trial.loops or calibrate(trial, self._session.options.sample_time)
 
     @cached_property
-    def _warmer(self) -> Warmer | None:
-        """None where the probes are not built: each trial is then its own load."""
+    def _warmup(self) -> GpuWarmup | None:
+        """Warms up with the FMA probe. None if that is not built; each benchmark then serves as the load."""
         try:
-            gauge = ceilings.fma(self._session).prepare()
+            load = ceilings.fma(self._session).prepare()
         except UnsupportedError:
             return None
-        return Warmer(lambda: gauge.time(1).seconds)
+        return GpuWarmup(lambda: load.time(1).seconds)
 
     @cached_property
     def _eviction(self) -> Trial:
@@ -145,7 +149,7 @@ def _is_concurrent(benchmark: Benchmark) -> bool:
 
 
 def _take_group(pending: deque[Benchmark], threads: int, room: int) -> list[Benchmark]:
-    """The next benchmarks, until those that are prepared at once would use more than the threads or bytes."""
+    """Take as many benchmarks as can be prepared at once on `threads` threads and in `room` bytes."""
     group: list[Benchmark] = []
     while pending:
         if _is_concurrent(pending[0]):

@@ -9,7 +9,7 @@ from vkiln.runtime.errors import ArgumentError, suggest
 
 
 def plan(session: Session) -> list[Benchmark]:
-    """The chosen benchmarks, after the ceilings that they are held against."""
+    """The chosen benchmarks, preceded by the ceilings that they are compared with."""
     options = session.options
     chosen = [
         benchmark

@@ -17,7 +17,7 @@ from vkiln.runtime.errors import Error
 from vkiln.runtime.files import write_atomically
 
 FORMAT = 1
-MOST_BYTES = 256 << 20
+MAX_BYTES = 256 << 20
 
 
 class ResultsError(Error):
@@ -25,7 +25,7 @@ class ResultsError(Error):
 
 
 class Result:
-    """A pyperf benchmark, with vkiln's metadata as attributes. One from another tool has them empty."""
+    """A pyperf benchmark, with vkiln's metadata as attributes. They are empty for other tools' files."""
 
     def __init__(self, benchmark: pyperf.Benchmark) -> None:
         self.pyperf = benchmark
@@ -61,14 +61,17 @@ def select(results: Iterable[Result], suite: str, **axes: str | int) -> list[Res
 
 def peers_of(result: Result, results: Iterable[Result]) -> dict[str, Result]:
     """The peers that did the same job as `result`, by name."""
-    rivals = (
+    peers = (
         each for each in results if each.peer and (each.suite, each.cache) == (result.suite, result.cache)
     )
-    return {each.peer: each for each in rivals if result.has(**each.axes)}
+    return {each.peer: each for each in peers if result.has(**each.axes)}
 
 
 def share_of_ceiling(result: Result, results: Sequence[Result]) -> tuple[float, str] | None:
-    """The least time that the run's ceilings allow, as a share of the time taken; and the one that binds."""
+    """The fraction of its roofline that `result` reaches, and the name of the ceiling that limits it.
+
+    The fraction is the shortest time that the run's ceilings allow, divided by the measured time.
+    """
     floors = {
         str(each.axes["kind"]): each.seconds
         * (result.flops / each.flops if each.flops else result.bytes / each.bytes)
@@ -85,11 +88,11 @@ def load(path: Path) -> list[Result]:
     """Read any pyperf file."""
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
+            data = file.read(MAX_BYTES + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise ResultsError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
-    if len(data) > MOST_BYTES:
-        raise ResultsError(f"{path} is over the limit of {MOST_BYTES >> 20} MiB for results.")
+    if len(data) > MAX_BYTES:
+        raise ResultsError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for results.")
     try:
         suite = pyperf.BenchmarkSuite.loads(data.decode("utf-8-sig"))
         if (version := suite.get_metadata().get("vkiln_format", FORMAT)) > FORMAT:

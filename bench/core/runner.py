@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from vkiln.bench.core.benchmark import Benchmark, Session
-from vkiln.bench.core.measure import THREADS, Meter, Untimed
+from vkiln.bench.core.measure import THREADS, Measurer, Untimed
 from vkiln.bench.core.plan import plan
 from vkiln.bench.core.progress import progress
 from vkiln.bench.core.results import Result
@@ -21,7 +21,7 @@ from vkiln.runtime.device import Device
 from vkiln.runtime.errors import Error
 from vkiln.runtime.workers import Service, Worker, WorkerLostError
 
-MOST_CRASHES_IN_A_ROW = 5
+MAX_CRASHES_IN_A_ROW = 5
 
 Outcomes = Generator[Result | Untimed, None, None]
 
@@ -67,7 +67,7 @@ def _outcomes(
 ) -> Outcomes:
     """One outcome for each benchmark, from a new process; and from another if that one crashes."""
     pending, threads, crashes = deque(benchmarks), THREADS, 0
-    while pending and crashes < MOST_CRASHES_IN_A_ROW:
+    while pending and crashes < MAX_CRASHES_IN_A_ROW:
         measure = partial(_measure, [each.name for each in pending], threads, options, scratch, earlier)
         service: Service[None, Any] = partial(_one_per_request, measure)
         try:
@@ -79,7 +79,7 @@ def _outcomes(
         except WorkerLostError as crash:
             crashes += 1
             if threads > 1:
-                threads = 1  # any of those prepared together may be to blame: take them one at a time
+                threads = 1  # retry one at a time, to find which of a parallel group crashed
             elif pending:
                 lost = pending.popleft()
                 reason = f"failed: the measuring process ended with status {crash.status}"
@@ -105,6 +105,6 @@ def _measure(
                 raise Error(f"{changed[0]} is no longer there. Was its file changed during the run?")
             pending = deque(planned.pop(name) for name in names)
             del planned
-            yield from Meter(session, earlier).measure(pending, threads)
+            yield from Measurer(session, earlier).measure(pending, threads)
     except Error as error:
-        raise Error(str(error)) from None  # whatever its kind, the run as a whole could not be made
+        raise Error(str(error)) from None  # a plain Error: the run failed, not one benchmark

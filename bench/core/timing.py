@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from vkiln.runtime.device import Device
     from vkiln.runtime.work import Work
 
-MOST_LOOPS = 2048
+MAX_LOOPS = 2048
 
 
 def on_device(dev: Device, work: Work) -> Callable[[int], Sample]:
@@ -47,6 +47,6 @@ def calibrate(trial: Trial, sample_time: float) -> int:
     """Return the number of loops that lasts about `sample_time` seconds."""
     trial.time(1)  # a first run pays for lazy set-up
     loops = 1
-    while (seconds := trial.time(loops).seconds) < sample_time / 8 and loops < MOST_LOOPS:
+    while (seconds := trial.time(loops).seconds) < sample_time / 8 and loops < MAX_LOOPS:
         loops *= 8
-    return min(math.ceil(loops * sample_time / max(seconds, 1e-9)), MOST_LOOPS)
+    return min(math.ceil(loops * sample_time / max(seconds, 1e-9)), MAX_LOOPS)

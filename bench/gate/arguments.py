@@ -17,7 +17,7 @@ def add_threshold(parser: ArgumentParser) -> None:
 
 
 def share(text: str) -> float:
-    """A bare 5 is refused: whoever meant 5% would get a gate that never closes."""
+    """Parse 0.05 or 5%. A bare 5 is refused, as it would mean 500% and no slowdown would ever fail."""
     with suppress(ValueError):
         number = float(text.removesuffix("%"))
         if text.endswith("%") and 0 <= number <= 1e6:

@@ -18,7 +18,7 @@ VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # the most pressing first
 
 
 class IncomparableError(Error):
-    """Two sets of results say nothing about each other."""
+    """Two sets of results differ in their device or units, or have no benchmark in common."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Comparison:
 
     @property
     def outcome(self) -> Literal["failed", "unsure", "passed"]:
-        """A comparison that could not tell for most benchmarks does not fail, but earns no green light."""
+        """It is "unsure" if nothing fails but more than half of the benchmarks are inconclusive."""
         if self.fails:
             return "failed"
         return "unsure" if 2 * self.counts["inconclusive"] > len(self.changes) else "passed"
@@ -99,7 +99,7 @@ def compare(old: Iterable[Result], new: Iterable[Result], threshold: float = THR
 
 
 def require_one_device(results: Sequence[Result]) -> None:
-    """Other tools' files name a processor in place of a device."""
+    """Refuse results from several devices. For other tools' files, the CPU model counts as the device."""
     named = (each.metadata.get("device") or each.metadata.get("cpu_model_name") for each in results)
     if len(devices := dict.fromkeys(str(name) for name in named if name)) > 1:
         raise IncomparableError(

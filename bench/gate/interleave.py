@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
 from vkiln.bench.core.benchmark import Benchmark, Session, Trial
-from vkiln.bench.core.measure import Meter
+from vkiln.bench.core.measure import Measurer
 from vkiln.bench.core.options import make_parser, parse
 from vkiln.bench.core.plan import plan
 from vkiln.bench.core.progress import progress
@@ -21,9 +21,9 @@ from vkiln.runtime.library import Library
 
 # Short turns keep the two halves of a pair close in time, and most samples clear of other programs.
 ROUNDS, SAMPLE_TIME = 16, 0.002
-# A change with a larger standard error gets further batches of rounds. Its size has no say in that, as
-# stopping on a result that one likes would raise false alarms.
-PRECISION, MOST_BATCHES = 0.03, 3
+# Another batch of rounds follows while the standard error is above PRECISION. The size of the change is not
+# considered, because stopping as soon as it looks significant would cause false alarms.
+PRECISION, MAX_BATCHES = 0.03, 3
 REFUSED = "--library", "--processes", "--peers", "--list"
 
 
@@ -53,8 +53,8 @@ def interleave(versions: Sequence[Namespace], runs: Sequence[Run], rounds: int =
 
 
 def _take_turns(sides: Sequence["_Side"], name: str, rounds: int) -> None:
-    loops = None  # the same for both, and with them the overhead
-    for _ in range(MOST_BATCHES):
+    loops = None  # both sides use the same count, so that a sample's fixed overhead weighs the same
+    for _ in range(MAX_BATCHES):
         for turn in range(rounds):
             for side in reversed(sides) if turn % 2 else sides:  # neither is always first
                 loops = side.measure(name, loops)
@@ -70,12 +70,14 @@ class _Side:
         self.planned = {each.name: each for each in plan(session)}
         self._token = token
         self.current = Run()
-        self._meter = Meter(session, earlier=self.current.results)  # so only a first turn checks
+        self._measurer = Measurer(session, earlier=self.current.results)  # only the first turn checks
 
     def measure(self, name: str, loops: int | None) -> int | None:
         """Take a turn on arrays made afresh, unless an earlier turn failed. Return the loops of a sample."""
         if name in self.planned and not self.current.untimed:
-            for outcome in self._meter.measure(deque([self._paired(self.planned[name], loops)]), threads=1):
+            for outcome in self._measurer.measure(
+                deque([self._paired(self.planned[name], loops)]), threads=1
+            ):
                 self.current.add(outcome)
         return int(self.current.results[name].metadata["loops"]) if self.current.results else loops
 

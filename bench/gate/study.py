@@ -20,34 +20,38 @@ from vkiln.runtime.errors import Error
 
 @dataclass(frozen=True)
 class Experiment:
-    """One comparison of all the kernels. In its new version, the kernel `victim` does `extra` more work."""
+    """One comparison of all the kernels. In the new version, `slowed_kernel` does `extra` more work."""
 
     number: int
-    victim: str = ""
+    slowed_kernel: str = ""
     extra: float = 0
 
     def name(self, kernel: str) -> str:
         return f"user case={kernel}-{self.number}"
 
 
-Outcome = tuple[Experiment, Comparison]
+ExperimentResult = tuple[Experiment, Comparison]
 
 
 def design(identical: int, slowed: int, extra: float) -> list[Experiment]:
-    """The slowed ones lie evenly among the others, and the kernels take turns as the victim."""
+    """The slowed ones lie evenly among the others, and the kernels take turns at being slowed."""
     total = identical + slowed
-    victims = {k * total // slowed: planted.KERNELS[k % len(planted.KERNELS)] for k in range(slowed)}
-    return [Experiment(n, victims[n], extra) if n in victims else Experiment(n) for n in range(total)]
+    slowdowns = {k * total // slowed: planted.KERNELS[k % len(planted.KERNELS)] for k in range(slowed)}
+    return [Experiment(n, slowdowns[n], extra) if n in slowdowns else Experiment(n) for n in range(total)]
 
 
-def interleaved(experiments: Sequence[Experiment], software: bool, scratch: Path) -> Iterator[Outcome]:
+def interleaved(
+    experiments: Sequence[Experiment], software: bool, scratch: Path
+) -> Iterator[ExperimentResult]:
     runs = Run(), Run()
     files = _case_files(experiments, software, scratch)
     interleave([version(paths.builtin_library(), [file]) for file in files], runs)
     yield from _judged(experiments, *runs)
 
 
-def from_files(experiments: Sequence[Experiment], software: bool, scratch: Path) -> Iterator[Outcome]:
+def from_files(
+    experiments: Sequence[Experiment], software: bool, scratch: Path
+) -> Iterator[ExperimentResult]:
     """Two ordinary runs, one after the other. The experiments share their processes, but no samples."""
     runs = Run(), Run()
     for file, run in zip(_case_files(experiments, software, scratch), runs, strict=True):
@@ -62,7 +66,7 @@ def _case_files(experiments: Sequence[Experiment], software: bool, scratch: Path
     """The old and the new version, which reach the runner as a user's kernels would."""
     for side in "old", "new":
         plants = [
-            (each.number, kernel, each.extra if (side, kernel) == ("new", each.victim) else 0)
+            (each.number, kernel, each.extra if (side, kernel) == ("new", each.slowed_kernel) else 0)
             for each in experiments
             for kernel in planted.KERNELS
         ]
@@ -72,7 +76,7 @@ def _case_files(experiments: Sequence[Experiment], software: bool, scratch: Path
         yield str(path)
 
 
-def _judged(experiments: Sequence[Experiment], old: Run, new: Run) -> Iterator[Outcome]:
+def _judged(experiments: Sequence[Experiment], old: Run, new: Run) -> Iterator[ExperimentResult]:
     for untimed in old.untimed + new.untimed:
         raise Error(f"The study needs {untimed.name}, which was {untimed.reason}")
     for each in experiments:
@@ -82,37 +86,39 @@ def _judged(experiments: Sequence[Experiment], old: Run, new: Run) -> Iterator[O
 
 @dataclass(frozen=True)
 class Findings:
-    outcomes: Sequence[Outcome]
+    outcomes: Sequence[ExperimentResult]
 
     @property
     def alarms(self) -> list[bool]:
         """For each comparison of identical code, whether the gate failed."""
-        return [comparison.fails for each, comparison in self.outcomes if not each.victim]
+        return [comparison.fails for each, comparison in self.outcomes if not each.slowed_kernel]
 
     @property
-    def victims(self) -> list[Change]:
+    def slowdowns(self) -> list[Change]:
         return [
             change
             for each, comparison in self.outcomes
             for change in comparison.changes
-            if change.name == each.name(each.victim)
+            if change.name == each.name(each.slowed_kernel)
         ]
 
     @property
     def caught(self) -> int:
-        return sum(change.verdict == "slower" for change in self.victims)
+        return sum(change.verdict == "slower" for change in self.slowdowns)
 
     @property
     def meets_targets(self) -> bool:
-        return 20 * sum(self.alarms) <= len(self.alarms) and 10 * self.caught >= 9 * len(self.victims)
+        return 20 * sum(self.alarms) <= len(self.alarms) and 10 * self.caught >= 9 * len(self.slowdowns)
 
     def row(self) -> Row:
-        unchanged = [change for each, done in self.outcomes if not each.victim for change in done.changes]
+        unchanged = [
+            change for each, done in self.outcomes if not each.slowed_kernel for change in done.changes
+        ]
         errors = [math.expm1(abs(change.estimate.change)) for change in unchanged if change.estimate]
-        sizes = sorted(change.estimate.change for change in self.victims if change.estimate)
+        sizes = sorted(change.estimate.change for change in self.slowdowns if change.estimate)
         return {
             "false alarms": f"{sum(self.alarms)} of {len(self.alarms)}",
-            "caught": f"{self.caught} of {len(self.victims)}",
+            "caught": f"{self.caught} of {len(self.slowdowns)}",
             "slowdown measured": f"{percent(median(sizes))} ({percent(sizes[0])} to {percent(sizes[-1])})",
             "change in identical code": f"{median(errors):.1%} (up to {max(errors):.1%})",
             "called same": f"{sum(change.verdict == 'same' for change in unchanged)} of {len(unchanged)}",

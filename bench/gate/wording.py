@@ -8,7 +8,7 @@ from vkiln.bench.core.tables import Row, Table, figure
 from vkiln.bench.gate.comparison import Change, Comparison
 from vkiln.bench.gate.estimate import are_paired, processes, typical
 
-SURROUNDINGS = "commit", "driver", "compilers", "cpu_count", "python_version"
+ENVIRONMENT_KEYS = "commit", "driver", "compilers", "cpu_count", "python_version"
 
 
 def summary(comparison: Comparison) -> str:
@@ -41,12 +41,12 @@ def shaders_table(comparison: Comparison) -> Table:
     return Table("Shaders that differ", [{"shader": label, "was": fate} for label, fate in fates.items()])
 
 
-def surroundings_table(comparison: Comparison) -> Table:
+def environment_table(comparison: Comparison) -> Table:
     """What else differs, and might explain a change."""
     differences = {
         key: (str(old.metadata[key]), str(new.metadata[key]))
         for old, new in comparison.pairs
-        for key in SURROUNDINGS
+        for key in ENVIRONMENT_KEYS
         if key in old.metadata and key in new.metadata and old.metadata[key] != new.metadata[key]
     }
     rows = [{"what": key, "old": old, "new": new} for key, (old, new) in differences.items()]
@@ -86,5 +86,5 @@ def percent(change: float) -> str:
 
 
 def printable(text: str) -> str:
-    """A name in a file may hold what a terminal would obey, or XML refuse."""
+    """Replace control characters, which could act as terminal escapes or make an SVG invalid."""
     return "".join(each if each.isprintable() else "\ufffd" for each in text)

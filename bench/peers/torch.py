@@ -1,4 +1,4 @@
-"""PyTorch: cuDNN with its autotuner, replayed from CUDA graphs. Beside a software device, on the CPU."""
+"""PyTorch: cuDNN with its autotuner, replayed from CUDA graphs. With a software device it uses the CPU."""
 
 from collections.abc import Callable
 from functools import cache, lru_cache

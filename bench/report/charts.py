@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from vkiln.bench.core import discovery
 from vkiln.bench.core.results import Result, select
 from vkiln.bench.core.tables import figure, micros, times
+from vkiln.bench.report.analysis import SIZE_AXES, mode, peer_comparisons, short_label
 from vkiln.bench.report.drawing import (
     FAINT,
     INK,
@@ -22,9 +23,8 @@ from vkiln.bench.report.drawing import (
     logarithmic,
     plot_lines,
 )
-from vkiln.bench.report.readings import SIZE_AXES, brief, mode, rivalries
 
-MOST_ROWS = 100
+MAX_ROWS = 100
 
 
 def dispatch(results: Sequence[Result]) -> Chart | None:
@@ -49,7 +49,7 @@ def dispatch(results: Sequence[Result]) -> Chart | None:
 
 
 def length(results: Sequence[Result]) -> Chart | None:
-    """A kernel's length is its time in the fastest mode, which adds next to nothing."""
+    """Speed-up over sync against kernel length, taken as the time per dispatch in the fastest mode."""
     by_steps = defaultdict(list)
     for each in select(results, "dispatch"):
         if not each.has(mode="independent"):
@@ -90,7 +90,9 @@ def roofline(results: Sequence[Result]) -> Chart | None:
     def family(result: Result) -> str:
         if result.peer:
             return "peers"
-        return f"{result.suite} {brief(result.axes, without=set(result.axes) - {'dtype', 'impl'})}".strip()
+        return (
+            f"{result.suite} {short_label(result.axes, without=set(result.axes) - {'dtype', 'impl'})}".strip()
+        )
 
     def draw(axes: Axes) -> None:
         for kind, roof in roofs.items():
@@ -116,19 +118,19 @@ def roofline(results: Sequence[Result]) -> Chart | None:
 
 
 def peers(results: Sequence[Result]) -> Chart | None:
-    shown = sorted(rivalries(results), key=lambda each: each.pairs[0][0].suite)[:MOST_ROWS]
+    shown = sorted(peer_comparisons(results), key=lambda each: each.pairs[0][0].suite)[:MAX_ROWS]
 
     def draw(axes: Axes) -> None:
-        for row, rivalry in enumerate(shown):
-            for (ours, _), speed in zip(rivalry.pairs, rivalry.speeds, strict=True):
-                size = brief(ours.axes, without=set(ours.axes) - SIZE_AXES)
+        for row, comparison in enumerate(shown):
+            for (ours, _), speed in zip(comparison.pairs, comparison.speeds, strict=True):
+                size = short_label(ours.axes, without=set(ours.axes) - SIZE_AXES)
                 axes.plot(speed, row, "o", color=THEIRS, alpha=0.6, gid=f"{size}: {times(speed)}")
-            colour = OURS if rivalry.speed >= 1 else FAINT
-            axes.plot([1, rivalry.speed], [row, row], color=colour, linewidth=2)
-            axes.plot(rivalry.speed, row, "D", color=colour, markersize=6)
+            colour = OURS if comparison.speed >= 1 else FAINT
+            axes.plot([1, comparison.speed], [row, row], color=colour, linewidth=2)
+            axes.plot(comparison.speed, row, "D", color=colour, markersize=6)
             place = axes.get_yaxis_transform()
             axes.text(
-                1.02, row, times(rivalry.speed), transform=place, va="center", color=colour, weight="bold"
+                1.02, row, times(comparison.speed), transform=place, va="center", color=colour, weight="bold"
             )
         axes.axvline(1, color=INK, linewidth=1)
         _name_rows(axes, [f"{each.job} vs {each.peer}" for each in shown])

@@ -11,7 +11,7 @@ from vkiln.bench.core.results import Result, select
 from vkiln.bench.core.tables import Row, Table, all_tables, figure, mean_row, micros, spread, times
 from vkiln.bench.gate import wording
 from vkiln.bench.gate.comparison import Comparison
-from vkiln.bench.report import readings
+from vkiln.bench.report import analysis
 
 SOFTWARE = "This is a software device: it runs on the CPU, and its times say nothing about a GPU."
 FACTS = "driver", "commit", "compilers", "python_version"
@@ -36,7 +36,7 @@ class Report:
 
     @cached_property
     def results(self) -> list[Result]:
-        """Those that vkiln measured, and whose axes therefore mean what the charts take them to."""
+        """The results that vkiln measured. Other tools' results lack the axes that the charts need."""
         return _by_vkiln(self.everything)
 
     @property
@@ -69,14 +69,14 @@ class Report:
                     f": {sync.seconds / each.seconds:.1f}× as fast" for sync in syncs if sync is not each
                 ]
                 yield Highlight(micros(each.seconds), "µs", "".join([meaning, *gains]))
-        if rated := [each for each in self.placings if each.result.flops]:
+        if rated := [each for each in self.ceiling_shares if each.result.flops]:
             best = max(rated, key=lambda each: each.result.flops / each.result.seconds)
             meaning = f"the fastest kernel, at {best.share:.0%} of the {best.ceiling} ceiling"
             rate = best.result.flops / best.result.seconds
             scale, unit = (1e12, "TFLOP/s") if rate >= 1e12 else (1e9, "GFLOP/s")
             yield Highlight(figure(rate / scale), unit, meaning)
-        if self.rivalries:
-            widest = max(self.rivalries, key=lambda each: len(each.pairs))
+        if self.peer_comparisons:
+            widest = max(self.peer_comparisons, key=lambda each: len(each.pairs))
             over = f", over {len(widest.pairs)} problems" if len(widest.pairs) > 1 else ""
             yield Highlight(f"{widest.speed:.2f}", "×", f"{widest.peer}'s speed in {widest.job}{over}")
         for addition in discovery.modules("report").values():
@@ -84,20 +84,22 @@ class Report:
                 yield from addition.highlights(self.results)
 
     @cached_property
-    def placings(self) -> list[readings.Placing]:
-        return sorted(readings.placings(map(_by_vkiln, self.runs.values())), key=lambda each: -each.share)
+    def ceiling_shares(self) -> list[analysis.CeilingShare]:
+        return sorted(
+            analysis.ceiling_shares(map(_by_vkiln, self.runs.values())), key=lambda each: -each.share
+        )
 
     @property
     def shares(self) -> dict[str, float]:
-        return readings.shares(self.placings)
+        return analysis.shares(self.ceiling_shares)
 
     @cached_property
-    def rivalries(self) -> list[readings.Rivalry]:
-        return readings.rivalries(self.results)
+    def peer_comparisons(self) -> list[analysis.PeerComparison]:
+        return analysis.peer_comparisons(self.results)
 
     @cached_property
     def variants(self) -> dict[str, dict[str, Result]]:
-        return readings.variants(self.results)
+        return analysis.variants(self.results)
 
     def dispatch_tables(self) -> list[Table]:
         return [table for table in discovery.module("suite", "dispatch").tables(self.results) if table.rows]
@@ -110,7 +112,7 @@ class Report:
                 "ceiling": each.ceiling,
                 "benchmark": each.result.name,
             }
-            for each in self.placings
+            for each in self.ceiling_shares
         ]
         return Table("Each kernel against its ceiling", rows)
 
@@ -124,7 +126,7 @@ class Report:
 
     def peers_table(self) -> Table:
         rows = []
-        for each in self.rivalries:
+        for each in self.peer_comparisons:
             about = each.pairs[0][1].metadata
             how = {
                 "peer's version": about.get("peer_version", ""),

@@ -10,10 +10,10 @@ from vkiln.bench.gate.comparison import Comparison
 from vkiln.bench.report.content import Report, grid
 from vkiln.bench.report.output import SIGNATURE
 
-TABLE_ROOM = 5500  # characters: the ten tables at most then fit a GitHub comment, which takes 65,536
-MOST_CHARACTERS = 300
+TABLE_ROOM = 5500  # characters a table, so that ten tables fit in a GitHub comment's 65,536
+MAX_CHARACTERS = 300
 MARKS = {"failed": "❌", "unsure": "❔", "passed": "✅"}
-# What neither Markdown nor GitHub, with its mentions, links and emoji, makes anything of.
+# Text that needs no escaping: it holds no Markdown, and no GitHub mention, link or emoji.
 PLAIN = re.compile(r"(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[ ,;%+×±∞=/()'-]|\.(?![^\W\d])|:(?= ))*")
 
 
@@ -24,8 +24,8 @@ def markdown(report: Report) -> str:
 def text(words: object, in_table: bool = False) -> str:
     """`words` as they are, or in a code span where they might be taken for markup."""
     words = wording.printable(str(words))
-    if len(words) > MOST_CHARACTERS:
-        words = f"{words[:MOST_CHARACTERS]}…"
+    if len(words) > MAX_CHARACTERS:
+        words = f"{words[:MAX_CHARACTERS]}…"
     if PLAIN.fullmatch(words) and "www." not in words.lower():
         return words
     fence = "`" * (1 + max(map(len, re.findall("`+", words)), default=0))
@@ -59,11 +59,11 @@ def _change(comparison: Comparison) -> Iterator[str]:
     yield " ".join(wording.remarks(comparison))
     calm = wording.changes_table([each for each in comparison.changes if not each.is_notable])
     yield _folded(replace(calm, title="Same, inconclusive or new"))
-    yield from map(_folded, [wording.shaders_table(comparison), wording.surroundings_table(comparison)])
+    yield from map(_folded, [wording.shaders_table(comparison), wording.environment_table(comparison)])
 
 
 def _folded(table: Table) -> str:
-    """The titles here are vkiln's own."""
+    """A collapsed table. Its title never comes from a results file, so it needs no escaping."""
     return f"<details><summary>{table.title}</summary>\n\n{_table(table)}\n\n</details>" if table.rows else ""
 
 

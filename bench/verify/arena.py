@@ -40,7 +40,8 @@ class Arena:
     def fill(self, inputs: Arrays, poison: int) -> None:
         """Write the inputs, and the byte `poison` in the outputs and around everything."""
         self._written.fill(poison)
-        # Guard bands differ, or copying one into another would leave no trace. High bytes stay NaN's.
+        # Each guard band gets its own pattern, so that a copy from one into another shows. In types of two
+        # bytes or more only every other byte changes, so that a float poisoned with 0xFF is still NaN.
         for number, (name, span) in enumerate(self._spans.items()):
             self._written[span.stop : span.stop + GUARD : min(2, self._like[name].itemsize)] -= (
                 1 + number % 64
@@ -49,16 +50,17 @@ class Arena:
             self._written[self._spans[name]] = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         self._buffer.write(self._written)
 
-    def exposed(self, work: Work) -> Work:
+    def with_longer_bindings(self, work: Work) -> Work:
         """The same work, with bindings that reach into the guard bands.
 
-        Some drivers drop an access past the end of a binding, and would hide what harms other devices.
+        lavapipe, among other drivers, drops an access past the end of a binding. Without the longer
+        bindings it would hide an overrun that corrupts memory on other devices.
         """
         steps = (inner for c in work.commands for inner in (c.commands if isinstance(c, Replay) else [c]))
-        return Transfer(self._buffer.device, map(self._exposed, steps))
+        return Transfer(self._buffer.device, map(self._lengthened, steps))
 
-    def _exposed(self, command: Command) -> Command:
-        if not isinstance(command, Dispatch) or _asks_lengths(command.pipeline.source.spirv):
+    def _lengthened(self, command: Command) -> Command:
+        if not isinstance(command, Dispatch) or _uses_array_length(command.pipeline.source.spirv):
             return command
         pipeline, limits = command.pipeline, self._buffer.device.info.limits
         kinds = [each.kind for each in pipeline.source.bindings if each.used for _ in range(each.length)]
@@ -81,9 +83,9 @@ class Arena:
             arrays[name] = (
                 memory[self._spans[name]].view(self._like[name].dtype).reshape(self._like[name].shape)
             )
-        return arrays, list(self._trespasses(changed))
+        return arrays, list(self._stray_writes(changed))
 
-    def _trespasses(self, changed: NDArray[np.bool_]) -> Iterator[str]:
+    def _stray_writes(self, changed: NDArray[np.bool_]) -> Iterator[str]:
         for name, span in self._spans.items():
             after = span.stop + GUARD // 2
             if changed[span].any():
@@ -96,6 +98,6 @@ class Arena:
 
 
 @lru_cache(maxsize=16)
-def _asks_lengths(spirv: bytes) -> bool:
-    """Such a kernel would take a longer binding for a longer array."""
+def _uses_array_length(spirv: bytes) -> bool:
+    """Whether the kernel calls `length()`. If so, a longer binding would change what it computes."""
     return any(opcode == _OP_ARRAY_LENGTH for opcode, _ in Binary(spirv).code())

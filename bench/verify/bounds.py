@@ -15,7 +15,7 @@ def summed(
 ) -> Interval:
     """A sum in `dtype`, in any order, of `terms` products whose finite magnitudes add up to `magnitude`.
 
-    Sums of `whole` numbers are exact below 2^24. Anything may come of a sum that can overflow on the way.
+    Sums of `whole` numbers are exact below 2^24. If a partial sum can overflow, any result is allowed.
     """
     info = np.finfo(np.dtype(dtype).name)
     unit = float(info.eps) + 2.0**-53  # The reference rounds too.

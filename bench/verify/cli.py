@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,15 +13,15 @@ from rich.progress import Progress
 import vkiln
 from vkiln.bench.core import discovery
 from vkiln.bench.verify import coverage, report
-from vkiln.bench.verify.report import Result
-from vkiln.bench.verify.sweep import FAMILIES, Entry, Selection, pairwise, stand_ins
-from vkiln.bench.verify.trial import Outcome
+from vkiln.bench.verify.case_runner import Outcome
+from vkiln.bench.verify.report import CaseResult
+from vkiln.bench.verify.sweep import FAMILIES, Entry, Selection, pairwise, replacements
 from vkiln.bench.verify.workers import CasePool, Job
 from vkiln.runtime.errors import ArgumentError, Error
 from vkiln.runtime.files import write_atomically
 from vkiln.runtime.library import Shader
 from vkiln.runtime.parsing import parse_shard
-from vkiln.runtime.system import cores
+from vkiln.runtime.system import cores, shell_command
 
 if TYPE_CHECKING:
     from vkiln.runtime.device import Device
@@ -121,7 +120,7 @@ def _verify(options: argparse.Namespace, selection: Selection) -> int:
 def _sweep(
     entries: Sequence[Entry], chosen: list[int], selection: Selection, options: argparse.Namespace
 ) -> Iterator[tuple[int, Outcome]]:
-    """Run the chosen cases, then stand-ins for the skipped ones."""
+    """Run the chosen cases, then others that cover the pairs of axis values which skipped cases left out."""
     jobs = options.jobs or min(cores(), 16)
     pool = CasePool(Job(selection, options.seed, options.validate), jobs, options.timeout)
     console = Console(soft_wrap=True)
@@ -134,15 +133,15 @@ def _sweep(
                     print(result, flush=True)
                 yield index, outcome
             skipped = [index for index, outcome in done.items() if outcome.status == "skipped"]
-            chosen = [] if options.all else stand_ins(entries, done, skipped)
+            chosen = [] if options.all else replacements(entries, done, skipped)
 
 
 def _coverage(
     ran: coverage.Done, built: list[Shader], dev: "Device", options: argparse.Namespace
-) -> Iterator[Result]:
+) -> Iterator[CaseResult]:
     if options.all and options.shard == (1, 1) and not options.case:
         for shader, outcome in coverage.unreached(built, ran, dev):
-            result = Result("variants", shader.label, outcome, "")
+            result = CaseResult("variants", shader.label, outcome, "")
             if result.bad or options.verbose:
                 print(result)
             yield result
@@ -151,10 +150,10 @@ def _coverage(
         print(f"Ran {sum(shader.label in labels for shader in built)} of {len(built)} built variants.")
 
 
-def _result(entry: Entry, outcome: Outcome, options: argparse.Namespace) -> Result:
-    return Result(entry.source, entry.case.name, outcome, _command(entry.arguments, options))
+def _result(entry: Entry, outcome: Outcome, options: argparse.Namespace) -> CaseResult:
+    return CaseResult(entry.source, entry.case.name, outcome, _command(entry.arguments, options))
 
 
 def _command(arguments: Sequence[str], options: argparse.Namespace) -> str:
     kept = [f"--{name}={value}" for name in ("library", "seed") if (value := getattr(options, name))]
-    return f"{_program()} {shlex.join([*kept, *['--validate'] * options.validate, *arguments])}"
+    return f"{_program()} {shell_command([*kept, *['--validate'] * options.validate, *arguments])}"

@@ -1,10 +1,10 @@
-"""The proof that a sweep ran every built variant."""
+"""Checks that a sweep ran every built variant."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from vkiln.bench.verify.case_runner import Outcome
 from vkiln.bench.verify.sweep import DESCRIPTORS, FAMILIES, Entry
-from vkiln.bench.verify.trial import Outcome
 from vkiln.kernels.launch import LibrarySource, open_library
 from vkiln.runtime.library import Library, Shader
 
@@ -25,7 +25,7 @@ def labels_run(done: Done) -> set[str]:
 
 
 def touched(done: Done, library: Library | None) -> list[Shader]:
-    """Every variant of each kernel that a family or a case file ran. A descriptor answers for no others."""
+    """Every variant of each kernel that a family or a case file ran. Descriptors' cases do not count."""
     done = [(entry, outcome) for entry, outcome in done if entry.source != DESCRIPTORS]
     sources = {
         library or e.case.library for e, _ in done if library or e.case.library or e.source in FAMILIES
@@ -38,7 +38,7 @@ def touched(done: Done, library: Library | None) -> list[Shader]:
 def unreached(built: Sequence[Shader], done: Done, dev: "Device") -> Iterator[tuple[Shader, Outcome]]:
     """Each variant that no case ran. It fails, unless the device cannot run it.
 
-    One that a case names in its axes is left out if that case was skipped or failed, as it has said why.
+    A variant is left out if the case meant for it was skipped or failed, as that case reports the reason.
     """
     ran = labels_run(done)
     explained = [entry.case.axes.items() for entry, outcome in done if outcome.status != "passed"]

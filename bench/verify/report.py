@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
-from vkiln.bench.verify.trial import Outcome
+from vkiln.bench.verify.case_runner import Outcome
 
 _HEADINGS = {"passed": "ok", "failed": "FAILED", "error": "ERROR", "skipped": "skipped"}
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 @dataclass(frozen=True)
-class Result:
+class CaseResult:
     source: str
     name: str
     outcome: Outcome
@@ -29,8 +29,8 @@ class Result:
         return "\n  ".join(filter(None, [*lines, self.command * self.bad]))
 
 
-def summary(results: Sequence[Result]) -> Iterator[str]:
-    """Skips and doubts, grouped by their reason."""
+def summary(results: Sequence[CaseResult]) -> Iterator[str]:
+    """The cases that were skipped, or passed but proved little, grouped by the reason."""
     groups = defaultdict(list)
     for result in results:
         if result.outcome.message and not result.bad:
@@ -42,7 +42,7 @@ def summary(results: Sequence[Result]) -> Iterator[str]:
             yield f"  and {len(names) - 3} more (--verbose lists them)"
 
 
-def tally(results: Sequence[Result]) -> str:
+def tally(results: Sequence[CaseResult]) -> str:
     counts = Counter(result.outcome.status for result in results)
     line = ", ".join(f"{counts[status]} {status}" for status in ("passed", "failed", "skipped"))
     return f"{len(results)} cases: {line}" + f", {counts['error']} unusable" * bool(counts["error"])
@@ -60,7 +60,7 @@ def replaceable(path: Path) -> bool:
     return not start or (start.startswith(b"<") and b"<testsuite" in start)
 
 
-def junit(results: Sequence[Result], device: str) -> bytes:
+def junit(results: Sequence[CaseResult], device: str) -> bytes:
     counts = Counter(result.outcome.status for result in results)
     totals = {
         "tests": len(results),

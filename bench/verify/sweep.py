@@ -79,7 +79,7 @@ def _is_file(word: str) -> bool:
 
 
 def _covering(entries: Sequence[Entry], among: Iterable[int], wanted: set[Pair]) -> list[int]:
-    """Greedily, few of the entries `among` that have between them all the `wanted` pairs that any has."""
+    """Greedy set cover: pick entries from `among` until no other would add a `wanted` pair."""
     gains = {index: entries[index].pairs & wanted for index in among}
     chosen = []
     while gains := {index: gain for index, gain in gains.items() if gain}:
@@ -100,10 +100,13 @@ def pairwise(entries: Sequence[Entry]) -> list[int]:
     return sorted(plain + _covering(entries, every, _pairs_of(entries, every)))
 
 
-def stand_ins(entries: Sequence[Entry], tried: Collection[int], skipped: Collection[int]) -> list[int]:
-    """Cases for the pairs that only skipped cases had. One that was skipped thrice is given up."""
+def replacements(entries: Sequence[Entry], tried: Collection[int], skipped: Collection[int]) -> list[int]:
+    """Untried cases that cover the pairs of axis values which only skipped cases had.
+
+    A pair is given up after three skips, as the device probably cannot run it.
+    """
     covered = _pairs_of(entries, set(tried) - set(skipped))
     misses = Counter(pair for index in skipped for pair in entries[index].pairs - covered)
-    hopeless = {pair for pair, count in misses.items() if count >= 3}
-    untried = [i for i, entry in enumerate(entries) if i not in tried and entry.pairs.isdisjoint(hopeless)]
+    given_up = {pair for pair, count in misses.items() if count >= 3}
+    untried = [i for i, entry in enumerate(entries) if i not in tried and entry.pairs.isdisjoint(given_up)]
     return _covering(entries, untried, set(misses))

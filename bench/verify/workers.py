@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import vkiln
+from vkiln.bench.verify.case_runner import Outcome, verify_case
 from vkiln.bench.verify.sweep import Selection
-from vkiln.bench.verify.trial import Outcome, examine
 from vkiln.runtime.errors import Error
 from vkiln.runtime.workers import Pool, WorkerLostError
 
@@ -27,7 +27,7 @@ class Job:
 
     @contextmanager
     def service(self) -> Iterator[Callable[[int], Reply]]:
-        """In a worker: open the device, then examine each case whose index arrives."""
+        """In a worker: open the device, then verify each case whose index arrives."""
         with ExitStack() as stack:
             try:
                 library = self.selection.opened()
@@ -38,7 +38,7 @@ class Job:
                 yield lambda _: unusable
             else:
                 yield lambda index: Reply(
-                    examine(entries[index].case, dev, library, self.seed), dev.engine.context.is_usable
+                    verify_case(entries[index].case, dev, library, self.seed), dev.engine.context.is_usable
                 )
 
 
@@ -51,7 +51,7 @@ class CasePool(Pool[int, Reply]):
     def outcomes(self, indices: Sequence[int]) -> Iterator[tuple[int, Outcome]]:
         """Give each case's outcome as it finishes."""
         if min(len(indices), self._size) > 1:
-            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Or each worker would spin on every core.
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or each worker starts a thread a core
         started = {}
 
         def request(index: int) -> int:

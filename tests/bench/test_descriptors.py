@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from vkiln.bench.ops.conv import batch
 from vkiln.bench.ops.conv.batch import Spec, expand
-from vkiln.bench.ops.conv.descriptors import Axis, ConvDescriptor, DescriptorError, parse
+from vkiln.bench.ops.conv.descriptors import ConvDescriptor, DescriptorError, SpatialAxis, parse
 
 SMALL = "ic8ih10oc8kh3"
 
@@ -60,7 +60,7 @@ def test_a_bad_descriptor_names_its_cause(text, cause):
 
 
 sizes = st.integers(1, 20)
-axes = st.builds(Axis, sizes, sizes, sizes, sizes, st.integers(-3, 5), st.integers(0, 3))
+axes = st.builds(SpatialAxis, sizes, sizes, sizes, sizes, st.integers(-3, 5), st.integers(0, 3))
 problems = st.builds(
     lambda g, mb, i, o, h, w: ConvDescriptor(mb, g * i, g * o, h, w, g), *[sizes] * 4, axes, axes
 )
@@ -136,7 +136,7 @@ def test_a_batch_file_reads_the_same_however_it_was_saved(tmp_path, text):
         (b"--batch=absent", "Cannot read batch file .*absent"),
         (SMALL.encode("utf-16"), "UTF-8"),
         (b"# nothing", "names no problem"),
-        (b" " * batch.MOST_BYTES + b"x", "limit of 4,194,304 bytes"),
+        (b" " * batch.MAX_BYTES + b"x", "limit of 4,194,304 bytes"),
         (b"--mb=1" + b",1" * 999 + b" --dt=f32" + b",f32" * 999 + b" 1x1x1x1", "more than 100,000"),
     ],
     ids=range(10),

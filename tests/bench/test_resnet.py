@@ -16,7 +16,7 @@ from vkiln.bench.core import options
 from vkiln.bench.core.benchmark import Session
 from vkiln.bench.core.case import WrongResultError
 from vkiln.bench.core.checks import require_close
-from vkiln.bench.core.measure import Meter
+from vkiln.bench.core.measure import Measurer
 from vkiln.bench.core.plan import plan
 from vkiln.bench.core.tables import all_tables
 from vkiln.bench.ops.resnet import layers, network, photo, reference, suite, weights
@@ -65,7 +65,7 @@ def test_the_device_sees_a_cat(session):
 def test_a_batch_from_a_local_file_is_checked_timed_and_tabulated(session, halves, path):
     save_file(halves, path)
     local = session(f"--weights={path}", "--image-size=32", "-k", "batch=32*graph")
-    (result,) = Meter(local, {}).measure(deque(plan(local)))
+    (result,) = Measurer(local, {}).measure(deque(plan(local)))
     assert result.name == "resnet batch=32 size=32 mode=graph"
     assert result.shaders and result.metadata["clock"] == "device"
     (table,) = all_tables([result])

@@ -14,7 +14,7 @@ from vkiln.bench.core import options, warmup
 from vkiln.bench.core.benchmark import Benchmark, Sample, Session, Trial
 from vkiln.bench.core.case import WrongResultError
 from vkiln.bench.core.checks import counted, require_close, require_equal
-from vkiln.bench.core.measure import Meter, Untimed
+from vkiln.bench.core.measure import Measurer, Untimed
 from vkiln.bench.core.plan import plan
 from vkiln.bench.core.results import select
 from vkiln.bench.core.tables import all_tables
@@ -35,7 +35,7 @@ def session(dev, tmp_path):
 def measure(session, benchmarks=None):
     """Without the ceilings, unless they are asked for."""
     benchmarks = benchmarks or [each for each in plan(session) if each.suite in session.options.suites]
-    return list(Meter(session, {}).measure(deque(benchmarks)))
+    return list(Measurer(session, {}).measure(deque(benchmarks)))
 
 
 @pytest.mark.parametrize(
@@ -153,17 +153,17 @@ def test_the_xorshift_reference_equals_stepping():
 def test_a_warm_up_lasts_until_the_device_is_as_fast_as_usual(monkeypatch):
     monkeypatch.setattr(warmup, "monotonic", itertools.count(step=0.3).__next__)
     times = []
-    warmer = warmup.Warmer(lambda: times.pop(0))
+    gpu_warmup = warmup.GpuWarmup(lambda: times.pop(0))
     # The first, then one from idle, one that is needless, and two on a device that stays throttled.
     for script in [5, 5, 1, 1], [5, 5, 1.1], [1], [2, 2, 2, 2], [2]:
         times += script
-        warmer.warm()
+        gpu_warmup.warm()
         assert not times
 
 
 def test_on_a_gpu_the_device_is_warmed_before_each_benchmark(session, monkeypatch):
     events = []
-    monkeypatch.setattr(warmup.Warmer, "warm", lambda _: events.append("warm"))
+    monkeypatch.setattr(warmup.GpuWarmup, "warm", lambda _: events.append("warm"))
     monkeypatch.setattr(Session, "small", False)
     trial = Trial(lambda: events.append("check"), lambda _: events.append("time") or Sample(1, 1), loops=1)
     measure(session("dispatch"), [Benchmark("dispatch", {}, lambda: trial)])

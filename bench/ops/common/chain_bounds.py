@@ -26,7 +26,7 @@ _SIZES: dict[str, Callable[[Reals, Reals, float, float], Any]] = {
     **dict.fromkeys(["gelu_erf", "gelu_tanh", "swish", "mish"], lambda x, y, a, b: abs(x)),
 }
 
-# Where a function turns, other than at 0.
+# The points other than 0 that split a function into monotonic pieces.
 _TURNS: dict[str, Callable[[np.float64, float], list[Any]]] = {
     "gelu_erf": lambda a, b: [-0.7517915247],
     "gelu_tanh": lambda a, b: [-0.7524614221],
@@ -83,7 +83,7 @@ def _eltwise(stage: Stage, v: Interval) -> Interval:
         v = _step(_step(v, np.multiply, a), np.add, b)
         return v if name == "linear" else v.map(lambda x: np.clip(x, 0, 1))
     if name == "pow":
-        # Vulkan does not keep the sign of a zero, on which that of an infinite power depends.
+        # Vulkan need not keep the sign of a zero, and pow(±0, -3) is ±∞. So allow both zeros.
         v = Interval(np.where(v.low == 0, -0.0, v.low), np.where(v.high == 0, 0.0, v.high), v.nan)
         return _step(_function(name, v, 1, b), np.multiply, a)
     return _function(name, v, a, b)

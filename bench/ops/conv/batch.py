@@ -1,4 +1,4 @@
-"""benchdnn's command line: problems, options that stick, and batch files. See docs/descriptors.md."""
+"""benchdnn's command line: problems, their options, and batch files. See docs/descriptors.md."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,17 +11,17 @@ from typing import Any
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor, DescriptorError, parse
 from vkiln.runtime.errors import suggest
 
-MOST_BYTES = 4 * 2**20  # Of batch files, counting one as often as it is read.
-MOST_READS = 10_000
+MAX_BYTES = 4 * 2**20  # Of batch files, counting one as often as it is read.
+MAX_READS = 10_000
 DEEPEST_NESTING = 16
-MOST_SPECS = 100_000
+MAX_SPECS = 100_000
 
 Shape = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True)
 class Spec:
-    """A problem and the options in force. With a shape for a problem, the chain runs alone on a tensor."""
+    """A problem and the options in force. If the problem is a shape, only the post-op chain runs."""
 
     problem: ConvDescriptor | Shape
     dtype: str = "f32"
@@ -114,7 +114,7 @@ class _Reader:
         self.options: dict[str, list[dict[str, Any]]] = {}
         self.specs: list[Spec] = []
         self.unused = ""
-        self.bytes_left, self.reads = MOST_BYTES, 0
+        self.bytes_left, self.reads = MAX_BYTES, 0
 
     def read(self, word: str, within: tuple[Path, ...]) -> None:
         name, equals, values = word.partition("=")
@@ -146,8 +146,8 @@ class _Reader:
 
     def _add(self, word: str) -> None:
         problem = _shape(word) if word[:1].isdigit() else parse(word)
-        if len(self.specs) + prod(map(len, self.options.values())) > MOST_SPECS:
-            raise DescriptorError(f"The problems and options multiply out to more than {MOST_SPECS:,} cases.")
+        if len(self.specs) + prod(map(len, self.options.values())) > MAX_SPECS:
+            raise DescriptorError(f"The problems and options multiply out to more than {MAX_SPECS:,} cases.")
         for choice in product(*self.options.values()):
             fields = {**self.defaults, **{key: value for option in choice for key, value in option.items()}}
             self.specs.append(Spec(_batched(problem, fields.pop("mb", 0)), **fields))
@@ -158,28 +158,28 @@ class _Reader:
             cause = "includes itself" if path.resolve() in map(Path.resolve, within) else "is nested too deep"
             raise DescriptorError(f"{path} {cause}: the limit is {DEEPEST_NESTING} levels of batch files.")
         self.reads += 1
-        if self.reads > MOST_READS:
-            raise DescriptorError(f"The batch files include each other more than {MOST_READS:,} times.")
+        if self.reads > MAX_READS:
+            raise DescriptorError(f"The batch files include each other more than {MAX_READS:,} times.")
         try:
             with path.open("rb") as file:
                 content = file.read(self.bytes_left + 1)
             self.bytes_left -= len(content)
             if self.bytes_left < 0:
-                raise DescriptorError(f"With {path}, the batch files pass the limit of {MOST_BYTES:,} bytes.")
+                raise DescriptorError(f"With {path}, the batch files pass the limit of {MAX_BYTES:,} bytes.")
             text = content.decode("utf-8-sig")
         except (OSError, ValueError) as error:
             raise DescriptorError(f"Cannot read batch file {path} as UTF-8 text: {error}") from None
         for number, word in _words(text):
             try:
                 self.read(word, (*within, path))
-            except _PlacedError:
+            except _LocatedError:
                 raise
             except DescriptorError as error:
-                raise _PlacedError(f"{path}:{number}: {error}") from None
+                raise _LocatedError(f"{path}:{number}: {error}") from None
 
 
-class _PlacedError(DescriptorError):
-    """It already names the innermost file and line."""
+class _LocatedError(DescriptorError):
+    """An error whose message already has its file and line, so that outer batch files add none."""
 
 
 def _words(text: str) -> Iterator[tuple[int, str]]:

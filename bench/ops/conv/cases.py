@@ -6,7 +6,7 @@ from random import Random
 from vkiln.bench.core.case import Case
 from vkiln.bench.ops.common.chains import Chains
 from vkiln.bench.ops.conv.batch import Spec
-from vkiln.bench.ops.conv.descriptors import Axis, ConvDescriptor
+from vkiln.bench.ops.conv.descriptors import ConvDescriptor, SpatialAxis
 from vkiln.bench.ops.conv.specs import variant_case
 from vkiln.runtime.library import Library
 
@@ -15,12 +15,12 @@ STRIDES = {"1": [(1, 1)], "2": [(2, 2)], "any": [(1, 2), (2, 1), (3, 3), (3, 2),
 
 
 def cases(library: Library) -> Iterator[Case]:
-    chains = Chains(without=["eq", "ne"])  # They give nearly the same for any sums, right or wrong.
+    chains = Chains(without=["eq", "ne"])  # Their output is nearly constant, and would hide wrong sums.
     for kernel in filter(library.__contains__, IMPLS):
         variants = library.variants(kernel)
         for variant in variants:
             rng, dtype = Random(f"{kernel} {variant}"), str(variant["dtype"])
-            # The variant for any stride also serves those that have none of their own.
+            # The stride="any" variant also runs strides 1 and 2 if no variant is built for them.
             own = [name for name in ("1", "2") if variant | {"stride": name} in variants]
             served = [name for name in STRIDES if name not in own]
             strides = variant["stride"] if variant.get("stride") in own else rng.choice(served)
@@ -31,7 +31,7 @@ def cases(library: Library) -> Iterator[Case]:
                 dtype=dtype,
                 out_dtype=out_dtype,
                 layout=str(variant["layout"]),
-                post_ops=chains.reaching(variant, variants, out_dtype, rng),
+                post_ops=chains.for_variant(variant, variants, out_dtype, rng),
                 bias=rng.choice([None, "f32", "s32" if integer else "f32"]),
                 impl=IMPLS[kernel],
             )
@@ -49,11 +49,13 @@ def problem(rng: Random, strides: tuple[int, int], depthwise: bool) -> ConvDescr
     return ConvDescriptor(rng.randint(1, 3), groups * channels, groups * filters, h, w, groups)
 
 
-def axis(rng: Random, kernel: int, stride: int) -> Axis:
+def axis(rng: Random, kernel: int, stride: int) -> SpatialAxis:
     gaps = rng.choice([0, 0, 0, 1, 2]) if kernel > 1 else 0
-    extent = Axis(kernel=kernel, gaps=gaps).extent
+    extent = SpatialAxis(kernel=kernel, gaps=gaps).extent
     size = extent + stride * rng.randint(3, 14) + rng.randrange(stride)
     leading, trailing = rng.choice(
         [(extent // 2, extent // 2), (0, 0), (extent - 1, 0), (0, 1), (1, 2), (-1, -1)]
     )
-    return Axis(size, (size + leading + trailing - extent) // stride + 1, kernel, stride, leading, gaps)
+    return SpatialAxis(
+        size, (size + leading + trailing - extent) // stride + 1, kernel, stride, leading, gaps
+    )

@@ -17,7 +17,7 @@ class DescriptorError(Error):
     """A descriptor, an option or a batch file cannot be used."""
 
 
-class Axis(NamedTuple):
+class SpatialAxis(NamedTuple):
     """Height or width. `gaps` is benchdnn's dilation: 0 is dense."""
 
     input: int = 1
@@ -53,8 +53,8 @@ class ConvDescriptor:
     mb: int
     ic: int
     oc: int
-    h: Axis
-    w: Axis
+    h: SpatialAxis
+    w: SpatialAxis
     g: int = 1
     name: str = field(default="", compare=False)
 
@@ -131,17 +131,17 @@ def _problem(values: dict[str, int], name: str) -> ConvDescriptor:
         if values[key] % groups:
             raise ValueError(f"{key}{values[key]} does not divide into {groups} groups")
     has_h, has_w = (any(key.endswith(axis) for key in values) for axis in "hw")
-    h = _axis(values, "h") if has_h or not has_w else Axis()
+    h = _axis(values, "h") if has_h or not has_w else SpatialAxis()
     w = _axis(values, "w") if has_w else h
     return ConvDescriptor(values.get("mb", 2), values["ic"], values["oc"], h, w, groups, name)
 
 
-def _axis(values: dict[str, int], axis: str) -> Axis:
+def _axis(values: dict[str, int], axis: str) -> SpatialAxis:
     _require(values, "i" + axis, "k" + axis)
     size, kernel = values["i" + axis], values["k" + axis]
     stride, gaps = values.get("s" + axis, 1), values.get("d" + axis, 0)
     output, leading = values.get("o" + axis), values.get("p" + axis)
-    extent = Axis(kernel=kernel, gaps=gaps).extent
+    extent = SpatialAxis(kernel=kernel, gaps=gaps).extent
     if output is None:
         leading = leading or 0
         output = _divided(size - extent + 2 * leading, stride) + 1
@@ -149,7 +149,7 @@ def _axis(values: dict[str, int], axis: str) -> Axis:
             raise ValueError(f"the filter spans {extent}, more than i{axis}{size} with its padding")
     elif leading is None:
         leading = _divided((output - 1) * stride - size + extent, 2)
-    return Axis(size, output, kernel, stride, leading, gaps)
+    return SpatialAxis(size, output, kernel, stride, leading, gaps)
 
 
 def _require(values: dict[str, int], *keys: str) -> None:

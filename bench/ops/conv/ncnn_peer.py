@@ -13,7 +13,7 @@ from vkiln.bench.core.benchmark import Sample, Session, Trial
 from vkiln.bench.core.checks import require_close
 from vkiln.bench.core.timing import on_host
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor
-from vkiln.bench.ops.conv.workload import Workload
+from vkiln.bench.ops.conv.workload import ConvWorkload
 from vkiln.bench.peers import find_device, require, version
 from vkiln.runtime.errors import UnsupportedError
 
@@ -21,7 +21,7 @@ TOLERANCES = {"f32": 1e-3, "f16": 5e-2}  # as a share of the largest value; its 
 MAGIC = 7767517
 
 
-def convolution(session: Session, workload: Workload, problem: ConvDescriptor) -> Trial:
+def convolution(session: Session, workload: ConvWorkload, problem: ConvDescriptor) -> Trial:
     if min(problem.geometry["padding"]) < 0:
         raise UnsupportedError("ncnn has no negative padding")
     extra = 2 if session.small else 64
@@ -38,7 +38,9 @@ def convolution(session: Session, workload: Workload, problem: ConvDescriptor) -
     return Trial(check, time, inner=extra, loops=1, metadata=metadata)
 
 
-def _network(session: Session, workload: Workload, problem: ConvDescriptor, count: int) -> Callable[[], Any]:
+def _network(
+    session: Session, workload: ConvWorkload, problem: ConvDescriptor, count: int
+) -> Callable[[], Any]:
     ncnn, inputs = require("ncnn"), workload.inputs()
     indices = {ncnn.get_gpu_info(index).device_name(): index for index in range(ncnn.get_gpu_count())}
     net = ncnn.Net()

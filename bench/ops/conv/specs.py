@@ -26,7 +26,7 @@ from vkiln.kernels.postops.reference import BINARY, parse
 from vkiln.runtime.dtypes import DTYPES
 from vkiln.runtime.errors import UnsupportedError
 
-MOST_ELEMENTS = 2**28
+MAX_ELEMENTS = 2**28
 
 
 def spec_case(spec: Spec) -> Case:
@@ -57,7 +57,7 @@ def variant_case(spec: Spec, kernel: str, variant: Mapping[str, object]) -> Case
 class _Chain:
     def __init__(self, spec: Spec, shape: Shape) -> None:
         self.spec, self.shape = spec, shape
-        vkiln.Chain(spec.post_ops)  # Only the host explains a bad chain.
+        vkiln.Chain(spec.post_ops)  # Raises a clear error for a bad chain; `parse` does not.
         self.stages = parse(spec.post_ops)
         self.binary = {f"operand{i}": s for i, s in enumerate(s for s in self.stages if s.name in BINARY)}
         # The shape, in NCHW, and the type of each input.
@@ -73,8 +73,8 @@ class _Chain:
         return sum(prod(shape) * DTYPES[dtype].itemsize for shape, dtype in tensors)
 
     def inputs(self, data: Data) -> Arrays:
-        if max(prod(self.shape), *(prod(shape) for shape, _ in self.tensors.values())) > MOST_ELEMENTS:
-            raise UnsupportedError(f"The reference takes tensors of up to {MOST_ELEMENTS:,} elements.")
+        if max(prod(self.shape), *(prod(shape) for shape, _ in self.tensors.values())) > MAX_ELEMENTS:
+            raise UnsupportedError(f"The reference takes tensors of up to {MAX_ELEMENTS:,} elements.")
         arrays = self.sources(data)
         for name, (shape, dtype) in self.tensors.items():
             if name not in arrays:
@@ -156,7 +156,7 @@ class _Convolution(_Chain):
             if name in self.tensors:
                 shape, dtype = self.tensors[name]
                 scale = scales.get(name, 20 if self.integer else 1)
-                # Whether padding times an infinite weight is NaN is left open, so only x has special values.
+                # Only x has special values, as padding times an infinite weight may give 0 or NaN.
                 spacing = terms if name == "x" else 1
                 arrays[name] = data.array(
                     shape, DTYPES[dtype], scale=scale, terms=spacing, finite=name != "x"

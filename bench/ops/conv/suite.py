@@ -18,7 +18,7 @@ from vkiln.bench.ops.conv.batch import Spec
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor
 from vkiln.bench.ops.conv.specs import spec_case
 from vkiln.bench.ops.conv.tables import tables
-from vkiln.bench.ops.conv.workload import Workload, spec_axes
+from vkiln.bench.ops.conv.workload import ConvWorkload, spec_axes
 from vkiln.runtime.dtypes import DTYPES
 from vkiln.runtime.errors import UnsupportedError
 
@@ -54,7 +54,7 @@ def benchmarks(session: Session) -> Iterator[Benchmark]:
 
 
 def convolution(session: Session, spec: Spec) -> Benchmark:
-    workload, case = Workload.of(spec), spec_case(spec)
+    workload, case = ConvWorkload.of(spec), spec_case(spec)
     how = {"layout": spec.layout, "impl": spec.impl or "auto", **({"tile": spec.tile} if spec.tile else {})}
     matrices = MATRIX_TYPES.get(spec.dtype)
     on_matrices = spec.impl in (None, "matrix") and matrices in matrix_shapes(session)
@@ -70,7 +70,7 @@ def convolution(session: Session, spec: Spec) -> Benchmark:
 
 
 def _peers(session: Session, spec: Spec, problem: ConvDescriptor) -> Iterator[Benchmark]:
-    workload, axes = Workload.of(spec), spec_axes(spec)
+    workload, axes = ConvWorkload.of(spec), spec_axes(spec)
     peer = partial(Benchmark, "conv", flops=problem.flops, bytes=spec_case(spec).bytes or 0)
     precision = "f32, TF32 off" if spec.dtype == "f32" else f"{spec.dtype}, f32 sums"
     in_layout = {**axes, "layout": spec.layout}

@@ -32,7 +32,7 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
 
 
 def _ratios(result: Result, results: Sequence[Result]) -> Iterator[tuple[str, float]]:
-    """Each yardstick of `result`, and how many times faster it is than that."""
+    """Each baseline that `result` is compared with, and its speed-up over that baseline."""
     for name, peer in peers_of(result, results).items():
         yield name, peer.seconds / result.seconds
     problem = parse(str(result.axes["problem"]))

@@ -5,7 +5,7 @@ from typing import Any
 
 from vkiln.bench.core.benchmark import Session, Trial
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor
-from vkiln.bench.ops.conv.workload import Workload, operands
+from vkiln.bench.ops.conv.workload import ConvWorkload, operands
 from vkiln.bench.peers import require, torch
 from vkiln.kernels.postops.reference import Stage
 from vkiln.runtime.errors import UnsupportedError
@@ -20,7 +20,7 @@ IN_PLACE = {
 }
 
 
-def is_one_call(workload: Workload) -> bool:
+def is_one_call(workload: ConvWorkload) -> bool:
     """Whether cuDNN does it all in one call: with nothing more, or with bias, an optional add and ReLU."""
     if not workload.stages:
         return not workload.spec.bias
@@ -29,7 +29,7 @@ def is_one_call(workload: Workload) -> bool:
 
 
 def convolution(
-    session: Session, workload: Workload, problem: ConvDescriptor, layout: str, fused: bool
+    session: Session, workload: ConvWorkload, problem: ConvDescriptor, layout: str, fused: bool
 ) -> Trial:
     library, spec, inputs = require("torch"), workload.spec, workload.inputs()
     if spec.out_dtype != spec.dtype:

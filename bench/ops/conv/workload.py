@@ -1,7 +1,7 @@
 """Data and answers for the convolution and post-op benchmarks, made once for all that share them.
 
-verify's element-by-element bounds take seconds at batch 32. So where a plain f32 reference decides, a
-benchmark is judged by that, and `verify` stays the place for proofs.
+verify's element-by-element bounds take seconds at batch 32. So a benchmark with floating-point types and
+well-conditioned stages is checked against a plain f32 reference instead. The others use verify's bounds.
 """
 
 from collections.abc import Callable
@@ -28,30 +28,30 @@ from vkiln.kernels.postops.reference import parse, post_ops
 # The error allowed, as a share of the largest output: one rounding to the type, and an f32 sum's.
 TOLERANCES = {"f32": 1e-4, "f16": 1e-3, "bf16": 8e-3}
 # Stages that neither magnify an error much nor let a few outputs dwarf the rest.
-GENTLE_STAGES = {"add", "sub", "mul", "min", "max", "sum", "relu", "linear", "abs"}
+WELL_CONDITIONED_STAGES = {"add", "sub", "mul", "min", "max", "sum", "relu", "linear", "abs"}
 
-_shared: WeakValueDictionary[Spec, "Workload"] = WeakValueDictionary()
+_shared: WeakValueDictionary[Spec, "ConvWorkload"] = WeakValueDictionary()
 
 
-class Workload:
+class ConvWorkload:
     """`inputs()` and `expected()` are in NCHW order, and the same for every layout and implementation."""
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        from vkiln.kernels.postops.notation import parse_chain  # it loads Vulkan, which reports do without
+        from vkiln.kernels.postops.notation import parse_chain  # late import: it loads Vulkan
 
-        parse_chain(spec.post_ops)  # it explains a bad chain, which the reference does not
+        parse_chain(spec.post_ops)  # raises a clear error for a bad chain; `parse` does not
         self.stages = parse(spec.post_ops)
         self.inputs: Callable[[], Arrays] = once(partial(spec_case(spec).contents, Data("random")))
         self.expected = once(partial(_expected, spec, self.inputs))
 
     @staticmethod
-    def of(spec: Spec) -> "Workload":
+    def of(spec: Spec) -> "ConvWorkload":
         key = replace(spec, layout="nchw", impl=None, tile=None)
-        return _shared.setdefault(key, Workload(key))
+        return _shared.setdefault(key, ConvWorkload(key))
 
     def trial(self, session: Session, case: Case, layout: str, roundings: int = 1) -> Trial:
-        """Time `case`, one way to do this work, whose values are stored `roundings` times on the way."""
+        """Time `case` on this data. `roundings` counts its stores in the output type; each adds error."""
 
         def inputs(_: Data) -> Arrays:
             return {
@@ -65,7 +65,7 @@ class Workload:
             )
 
         plain = {self.spec.dtype, self.spec.out_dtype} <= TOLERANCES.keys()
-        plain &= all(stage.name in GENTLE_STAGES for stage in self.stages)
+        plain &= all(stage.name in WELL_CONDITIONED_STAGES for stage in self.stages)
         return case_trial(session, replace(case, inputs=inputs), session.library, judge if plain else None)
 
 

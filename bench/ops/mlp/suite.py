@@ -15,7 +15,7 @@ from vkiln.bench.core.results import Result, select
 from vkiln.bench.core.tables import Table, kernel_table
 from vkiln.bench.core.timing import on_device
 from vkiln.bench.ops.mlp import torch_peer
-from vkiln.bench.ops.mlp.workload import ACTIVATIONS, GRADIENT_TOLERANCE, LR, OUTPUT_TOLERANCE, Workload
+from vkiln.bench.ops.mlp.workload import ACTIVATIONS, GRADIENT_TOLERANCE, LR, OUTPUT_TOLERANCE, MlpWorkload
 
 WIDTHS, MAIN_WIDTH = (32, 64, 128), 64
 JOBS = [("predict", 1 << 20), ("train", 256), ("train", 1 << 14), ("train", 1 << 18)]
@@ -26,7 +26,7 @@ IMPLS = {"matrix": "f16", "matrix-khr": "f16", "glsl": "f32", "opencl": "f32"}
 
 def benchmarks(session: Session) -> Iterator[Benchmark]:
     for (op, batch), width in product(SMALL_JOBS if session.small else JOBS, WIDTHS):
-        workload, layers = Workload(width, batch), len(ACTIVATIONS)
+        workload, layers = MlpWorkload(width, batch), len(ACTIVATIONS)
         axes: dict[str, str | int] = {"op": op, "width": width, "batch": batch}
         # Training has three products a layer, but no delta for the input.
         flops = 2 * batch * width**2 * (layers if op == "predict" else 3 * layers - 1)
@@ -67,7 +67,7 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
         yield replace(table, rows=rows or table.rows)
 
 
-def _network(session: Session, workload: Workload, impl: str) -> Any:
+def _network(session: Session, workload: MlpWorkload, impl: str) -> Any:
     name, _, khr = impl.partition("-")
     sizes = [workload.width] * (len(ACTIVATIONS) + 1)
     net = vkiln.MLP(session.dev, sizes, ACTIVATIONS, impl=name, library=session.library, khr_only=bool(khr))
@@ -75,7 +75,7 @@ def _network(session: Session, workload: Workload, impl: str) -> Any:
     return net
 
 
-def _predict(session: Session, workload: Workload, impl: str) -> Trial:
+def _predict(session: Session, workload: MlpWorkload, impl: str) -> Trial:
     dev, net = session.dev, _network(session, workload, impl)
     y = dev.empty((workload.batch, workload.width), net.dtype)
     work = net.bind_predict(workload.x(), y)
@@ -88,7 +88,7 @@ def _predict(session: Session, workload: Workload, impl: str) -> Trial:
     return Trial(check, on_device(dev, work), shaders=work.shaders)
 
 
-def _train(session: Session, workload: Workload, impl: str) -> Trial:
+def _train(session: Session, workload: MlpWorkload, impl: str) -> Trial:
     dev, net = session.dev, _network(session, workload, impl)
     work = net.bind_train(workload.x(), workload.target().astype(net.dtype), LR)
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from vkiln.bench.core.benchmark import Session, Trial
 from vkiln.bench.core.checks import require_close
-from vkiln.bench.ops.mlp.workload import GRADIENT_TOLERANCE, LR, Workload
+from vkiln.bench.ops.mlp.workload import GRADIENT_TOLERANCE, LR, MlpWorkload
 from vkiln.bench.peers import require, torch, version
 
 _SUM = 2  # ATen's number for this reduction
 
 
-def predict(session: Session, workload: Workload) -> Trial:
+def predict(session: Session, workload: MlpWorkload) -> Trial:
     library, x = require("torch"), torch.tensor(session, workload.x(), "f16")
     *hidden, (last, last_bias) = _layers(session, workload)
 
@@ -26,7 +26,7 @@ def predict(session: Session, workload: Workload) -> Trial:
     return torch.trial(session, run, lambda: workload.output(np.float16), "f16")
 
 
-def train(session: Session, workload: Workload) -> Trial:
+def train(session: Session, workload: MlpWorkload) -> Trial:
     library, layers = require("torch"), _layers(session, workload)
     warnings.filterwarnings("ignore", "Attempting to run cuBLAS")  # autograd's thread then sets itself up
     functional = library.nn.functional
@@ -56,6 +56,6 @@ def train(session: Session, workload: Workload) -> Trial:
     return Trial(check, torch.timer(session, run), metadata=version("torch"))
 
 
-def _layers(session: Session, workload: Workload) -> list[list[Any]]:
+def _layers(session: Session, workload: MlpWorkload) -> list[list[Any]]:
     layers = zip(*workload.parameters, strict=True)
     return [[torch.tensor(session, array, "f16") for array in layer] for layer in layers]

@@ -13,12 +13,13 @@ ACTIVATIONS = ["relu", "relu", "relu", "identity"]
 LR = 0.01
 # Samples repeat after this many, so that the reference is quick. It is prime, so no tile repeats another.
 PERIOD = 4099
-# Errors allowed, as shares of the largest value. A ReLU that rounding tips the other way shows in a gradient.
+# Errors allowed, as shares of the largest value.
+# Gradients get more, because rounding can flip the sign of a ReLU's input and with it the derivative.
 OUTPUT_TOLERANCE, GRADIENT_TOLERANCE = 5e-3, 3e-2
 
 
 @dataclass(frozen=True)
-class Workload:
+class MlpWorkload:
     """Every value is one that f16 holds, so all precisions start from the same numbers."""
 
     width: int

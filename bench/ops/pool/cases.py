@@ -48,7 +48,8 @@ def case(op: str, dtype: str, shape: tuple[int, ...], layout: str, window: Windo
     def reference(x: Any) -> Interval:
         if op == "max":
             return Interval.around(pooled(x))
-        # The bound for a sum holds for a mean, given the mean's magnitude. It is the sum that may overflow.
+        # A sum's error bound also holds for a mean, given the mean of the magnitudes. But the kernel divides
+        # last, so overflow is judged on the sum.
         sizes = pooled(np.nan_to_num(abs(x.astype(np.float64)), posinf=0))
         sizes[sizes * prod(size) > LARGEST] = np.inf
         mean = pooled(x)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from random import Random
 
 from vkiln.bench.core.case import Case
-from vkiln.bench.ops.common.chains import BLUNT, GENTLE, Chains
+from vkiln.bench.ops.common.chains import INVERTIBLE_STAGES, LOSSY_STAGES, Chains
 from vkiln.bench.ops.conv.batch import Spec
 from vkiln.bench.ops.conv.specs import spec_case, variant_case
 from vkiln.runtime.library import Library
@@ -22,10 +22,14 @@ def cases(library: Library) -> Iterator[Case]:
         for variant in variants:
             rng, dtype = Random(f"{kernel} {variant}"), str(variant["dtype"])
             out_dtype = rng.choice([dtype, dtype, "f32", "f16"])
-            layout, chain = rng.choice(["nchw", "nhwc"]), chains.reaching(variant, variants, out_dtype, rng)
+            layout, chain = (
+                rng.choice(["nchw", "nhwc"]),
+                chains.for_variant(variant, variants, out_dtype, rng),
+            )
             spec = Spec(rng.choice(SHAPES), dtype, out_dtype, layout, chain, impl=impl)
             yield variant_case(spec, kernel, variant)
-        # Alone and in f32, a stage has its tightest bound. These add no pair, so only --all runs them.
-        for stage in dict.fromkeys(BLUNT + GENTLE):
-            case = spec_case(Spec(SHAPES[-1], post_ops=chains.spelled(stage), impl=impl))
+        # A stage's error bound is tightest when it runs alone in f32. These cases cover no new pair of axis
+        # values, so only --all runs them.
+        for stage in dict.fromkeys(LOSSY_STAGES + INVERTIBLE_STAGES):
+            case = spec_case(Spec(SHAPES[-1], post_ops=chains.with_operand(stage), impl=impl))
             yield replace(case, name=f"{kernel} {stage}", axes={"kernel": kernel})

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 
 from vkiln.bench.core.results import Result, select
+from vkiln.bench.report.analysis import short_label
 from vkiln.bench.report.drawing import Chart, plot_lines
-from vkiln.bench.report.readings import brief
 
 
 def stage_names(chain: str) -> str:
@@ -19,7 +19,7 @@ def chain(results: Sequence[Result]) -> Chart | None:
     lines = defaultdict(list)
     for each in select(results, "postops"):
         if "stages" in each.axes:
-            name = brief(each.axes, without={"problem", "stages"})
+            name = short_label(each.axes, without={"problem", "stages"})
             lines[name].append((int(each.axes["stages"]), each.seconds * 1e6))
     lines_shown = {name: points for name, points in lines.items() if len(points) > 1}
 

@@ -14,7 +14,7 @@ from vkiln.bench.ops.conv.batch import Spec, expand
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor, parse
 from vkiln.bench.ops.conv.specs import spec_case
 from vkiln.bench.ops.conv.suite import convolution
-from vkiln.bench.ops.conv.workload import Workload, spec_axes
+from vkiln.bench.ops.conv.workload import ConvWorkload, spec_axes
 from vkiln.kernels.postops.reference import BINARY
 from vkiln.runtime.work import Steps
 
@@ -55,7 +55,7 @@ def _without_chain(spec: Spec) -> Axes:
 
 
 def _chain(session: Session, spec: Spec, axes: Axes) -> Benchmark:
-    workload, case = Workload.of(spec), spec_case(spec)
+    workload, case = ConvWorkload.of(spec), spec_case(spec)
     return Benchmark(
         "postops",
         {**axes, "layout": spec.layout, "impl": spec.impl or "auto", "form": "fused"},
@@ -87,7 +87,7 @@ def _unfused(session: Session, spec: Spec, fused: Benchmark) -> Benchmark:
         return Steps(calls)
 
     case = replace(spec_case(spec), bind=bind)
-    prepare = partial(Workload.of(spec).trial, session, case, spec.layout, roundings=len(passes))
+    prepare = partial(ConvWorkload.of(spec).trial, session, case, spec.layout, roundings=len(passes))
     return replace(fused, axes={**fused.axes, "form": "unfused"}, prepare=prepare)
 
 

@@ -1,4 +1,4 @@
-"""The benchmarks' own instruments."""
+"""Cases for the probes, the small kernels with which the benchmarks measure a device."""
 
 from collections.abc import Iterator
 from math import prod

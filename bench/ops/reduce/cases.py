@@ -33,7 +33,7 @@ def case(op: str, dtype: str, shape: Shape, axes: Shape) -> Case:
     result = {"f16": "f32", "bf16": "f32", "s32": "s64" if op == "sum" else "s32"}.get(dtype, dtype)
 
     def inputs(data: Data) -> Arrays:
-        # Exact data is not thinned: these sums fit as they are, and any element that is missed should show.
+        # Exact data gets no extra zeros: these sums are exact anyway, and zeros could hide a missed term.
         spacing, scale = 1 if data.kind == "exact" else terms, {"s32": 2**31, "s64": 2**40}.get(dtype, 1)
         return {"x": data.array(shape, dtype, scale=scale, terms=spacing)}
 

@@ -59,7 +59,7 @@ def fold(weights: Weights) -> list[Layer]:
     ) -> Conv:
         gain, shift, mean, variance = (weights[f"{norm}.{part}"] for part in NORM_PARTS)
         scale = gain / np.sqrt(variance + EPSILON)
-        filters = _halves(name, weights[f"{name}.weight"] * scale[:, None, None, None])
+        filters = _as_f16(name, weights[f"{name}.weight"] * scale[:, None, None, None])
         return Conv(name, source, filters, shift - mean * scale + (0 if offset is None else offset), stride)
 
     layers: list[Layer] = [folded("conv1", "bn1", IMAGES, stride=2), MaxPool("maxpool", "conv1")]
@@ -68,13 +68,14 @@ def fold(weights: Weights) -> list[Layer]:
         first = folded(f"{name}.conv1", f"{name}.bn1", shortcut, stride)
         layers.append(first)
         if stride > 1:
-            # Next to `first`, it overlaps with it. Its bias joins the last one, which saves PyTorch a kernel.
+            # The shortcut's convolution is independent of `first`, so placing it here lets the two overlap.
+            # Its bias is added to that of the block's last convolution, which saves PyTorch a kernel.
             side = folded(f"{name}.downsample.0", f"{name}.downsample.1", shortcut, stride)
             layers.append(replace(side, bias=None, relu=False))
             shortcut, offset = side.name, side.bias
         second = folded(f"{name}.conv2", f"{name}.bn2", first.name, offset=offset)
         layers.append(replace(second, shortcut=shortcut))
-    classifier = _halves(LOGITS, weights["fc.weight"][:, :, None, None])
+    classifier = _as_f16(LOGITS, weights["fc.weight"][:, :, None, None])
     return [
         *layers,
         Mean("avgpool", layers[-1].name),
@@ -93,7 +94,7 @@ def last_reads(layers: Sequence[Layer]) -> list[list[str]]:
     return [[name for name, last in readers.items() if last == index] for index in range(len(layers))]
 
 
-def _halves(name: str, filters: NDArray[np.float32]) -> NDArray[np.float16]:
+def _as_f16(name: str, filters: NDArray[np.float32]) -> NDArray[np.float16]:
     if not (largest := np.abs(filters).max()) <= np.finfo(np.float16).max:
         raise WeightsError(f"A weight of {name} is {largest:.3g} once folded, which f16 cannot hold.")
     return filters.astype(np.float16)

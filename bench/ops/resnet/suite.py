@@ -22,7 +22,7 @@ from vkiln.runtime.errors import ArgumentError
 
 BATCHES = 1, 32
 MODES = "sync", "async", "graph"
-MOST_SIZE = 1024
+MAX_SIZE = 1024
 SMALL_SIZE = 32  # of a batch's images on a software device
 TOLERANCE = 5e-3  # of the largest logit: the filters and 22 layers' outputs are each rounded to f16
 
@@ -44,7 +44,7 @@ class Model:
         self.network = once(lambda: ResNet18(session.dev, self.layers(), session.library))
 
 
-class Batch:
+class ImageBatch:
     """Different crops of the photograph, and their right logits."""
 
     def __init__(self, model: Model, images: int, size: int) -> None:
@@ -54,8 +54,8 @@ class Batch:
 
 
 def benchmarks(session: Session) -> Iterator[Benchmark]:
-    if (session.options.image_size or 0) > MOST_SIZE:
-        raise ArgumentError(f"--image-size is at most {MOST_SIZE}.")
+    if (session.options.image_size or 0) > MAX_SIZE:
+        raise ArgumentError(f"--image-size is at most {MAX_SIZE}.")
     model = Model(session)
     peers = (
         {"PyTorch": "f32 on the CPU"}
@@ -64,7 +64,7 @@ def benchmarks(session: Session) -> Iterator[Benchmark]:
     )
     for images in BATCHES:
         size = session.options.image_size or (SMALL_SIZE if session.small and images > 1 else photo.SIZE)
-        batch = Batch(model, images, size)
+        batch = ImageBatch(model, images, size)
         for mode in MODES:
             clock: Clock = "device" if mode == "graph" else "host"
             line = partial(Benchmark, "resnet", {"batch": images, "size": size, "mode": mode}, clock=clock)
@@ -76,7 +76,7 @@ def benchmarks(session: Session) -> Iterator[Benchmark]:
                     )
 
 
-def _ours(session: Session, batch: Batch, mode: str) -> Trial:
+def _ours(session: Session, batch: ImageBatch, mode: str) -> Trial:
     dev = session.dev
     inference = batch.model.network().bind(dev.array(batch.images()))
     graph = dev.graph(inference.calls)
@@ -105,7 +105,7 @@ def _ours(session: Session, batch: Batch, mode: str) -> Trial:
     return trial
 
 
-def _peer(session: Session, batch: Batch, mode: str, fused: bool) -> Trial:
+def _peer(session: Session, batch: ImageBatch, mode: str, fused: bool) -> Trial:
     trial = torch_peer.inference(session, batch.model.layers(), batch.images(), batch.expected, mode, fused)
     return replace(trial, time=_singly(trial.time)) if mode == "graph" else trial
 

@@ -22,7 +22,7 @@ class WeightsError(Error):
     """The weights cannot be fetched or read, or are not those of a ResNet-18."""
 
 
-class Block(NamedTuple):
+class ResidualBlock(NamedTuple):
     """Two 3×3 convolutions. With a stride of 2, the shortcut around them is a 1×1 convolution."""
 
     name: str
@@ -32,14 +32,14 @@ class Block(NamedTuple):
 
 
 BLOCKS = [
-    Block("layer1.0", 64, 64, 1),
-    Block("layer1.1", 64, 64, 1),
-    Block("layer2.0", 64, 128, 2),
-    Block("layer2.1", 128, 128, 1),
-    Block("layer3.0", 128, 256, 2),
-    Block("layer3.1", 256, 256, 1),
-    Block("layer4.0", 256, 512, 2),
-    Block("layer4.1", 512, 512, 1),
+    ResidualBlock("layer1.0", 64, 64, 1),
+    ResidualBlock("layer1.1", 64, 64, 1),
+    ResidualBlock("layer2.0", 64, 128, 2),
+    ResidualBlock("layer2.1", 128, 128, 1),
+    ResidualBlock("layer3.0", 128, 256, 2),
+    ResidualBlock("layer3.1", 256, 256, 1),
+    ResidualBlock("layer4.0", 256, 512, 2),
+    ResidualBlock("layer4.1", 512, 512, 1),
 ]
 
 
@@ -52,7 +52,7 @@ def load(path: Path | str | None = None) -> Weights:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             names = {name for name in file.keys() if not name.endswith(".num_batches_tracked")}  # noqa: SIM118
-            # A ResNet-34 has every tensor of a ResNet-18, so spare ones matter too.
+            # A ResNet-34 has every tensor of a ResNet-18, so extra tensors are refused too.
             for fault, odd in ("lacks", shapes.keys() - names), ("also has", names - shapes.keys()):
                 if odd:
                     more = f" and {len(odd) - 1} more" if len(odd) > 1 else ""

@@ -1,7 +1,8 @@
 """A program that runs commands, then prints their seconds and peak memory as a line of JSON.
 
 Its standard input is JSON too, and maps folders to lists of commands. The folders are worked on side by side.
-A child's peak memory starts from its parent's, which is why this small process stands in between.
+A child's peak memory is counted from its parent's size, so the large benchmark process must not start the
+commands itself.
 """
 
 import json

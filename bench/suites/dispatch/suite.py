@@ -16,7 +16,7 @@ from vkiln.runtime.work import Work
 
 IN_QUICK_REPORT = True
 DEPTHS = 1, 2, 4, 8
-STEPS = 64, 256, 1024, 4096, 16384, 60000  # lavapipe leaves any loop after 65,535 turns
+STEPS = 64, 256, 1024, 4096, 16384, 60000  # lavapipe ends any loop after 65,535 iterations
 SPIN_WIDTH = 64
 
 

@@ -21,7 +21,7 @@ from vkiln.bench.ops.conv import problem_sets
 from vkiln.bench.ops.conv.batch import Spec
 from vkiln.bench.ops.conv.descriptors import parse
 from vkiln.bench.ops.conv.specs import spec_case
-from vkiln.bench.ops.conv.workload import TOLERANCES, Workload
+from vkiln.bench.ops.conv.workload import TOLERANCES, ConvWorkload
 from vkiln.build_tools.compiler import compile_variant
 from vkiln.build_tools.languages import languages
 from vkiln.build_tools.manifest.kernel import Kernel
@@ -32,7 +32,7 @@ from vkiln.runtime.errors import Error, UnsupportedError
 from vkiln.runtime.library import Library, Shader
 from vkiln.runtime.workers import Worker
 
-# Drivers keep caches of their own, which would make every start after the first a warm one.
+# Mesa's and NVIDIA's drivers keep disk caches, which would make every start after the first a warm one.
 WITHOUT_DRIVER_CACHES = {"MESA_SHADER_CACHE_DISABLE": "true", "__GL_SHADER_DISK_CACHE": "0"}
 
 
@@ -98,8 +98,8 @@ def _caller() -> AbstractContextManager[Any]:
 def _start(spec: Spec, folder: Path, compiles: bool, pipelines: Path | None) -> float:
     """In a new process: the seconds from opening the library until the convolution has run once."""
     os.environ.update(WITHOUT_DRIVER_CACHES)
-    case, workload = spec_case(spec), Workload.of(spec)
-    import_module("vkiln.kernels.conv.host")  # neither imports nor manifests are part of either way
+    case, workload = spec_case(spec), ConvWorkload.of(spec)
+    import_module("vkiln.kernels.conv.host")  # keep imports and manifest parsing out of the time
     _kernels()
     with vkiln.Device(pipeline_cache=pipelines or False) as dev:
         arrays = {name: dev.array(array) for name, array in {**case.poisoned(), **workload.inputs()}.items()}

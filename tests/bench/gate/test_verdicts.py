@@ -98,7 +98,7 @@ def test_the_study_counts_alarms_and_only_the_planted_catches(made_up):
         return experiment, compare([made_up(name, 1) for name in names], new)
 
     experiments = study.design(identical=20, slowed=10, extra=0.5)
-    perfect = study.Findings([outcome(each, each.victim) for each in experiments]).row()
+    perfect = study.Findings([outcome(each, each.slowed_kernel) for each in experiments]).row()
     assert [perfect[key] for key in ("false alarms", "caught", "targets")] == ["0 of 20", "10 of 10", "met"]
     biased = study.Findings([outcome(each, "wide") for each in experiments]).row()
     assert [biased[key] for key in ("false alarms", "caught", "targets")] == ["20 of 20", "5 of 10", "missed"]

@@ -9,12 +9,12 @@ from ml_dtypes import bfloat16
 from vkiln.bench.core.data import Data
 from vkiln.bench.core.interval import Interval
 from vkiln.bench.ops.common.chain_bounds import through_chain
-from vkiln.bench.ops.common.chains import BLUNT, GENTLE
+from vkiln.bench.ops.common.chains import INVERTIBLE_STAGES, LOSSY_STAGES
 from vkiln.bench.verify.bounds import summed
 from vkiln.kernels.postops.reference import BINARY, ELTWISE, parse, post_ops
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-STAGES = BLUNT + GENTLE
+STAGES = LOSSY_STAGES + INVERTIBLE_STAGES
 
 
 def test_the_built_in_chains_use_every_stage():

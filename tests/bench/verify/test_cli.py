@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from vkiln.bench.verify.cli import main
-from vkiln.bench.verify.sweep import Selection, pairwise, stand_ins
+from vkiln.bench.verify.sweep import Selection, pairwise, replacements
 from vkiln.build_tools.builder import Build
 from vkiln.build_tools.options import Options
 
@@ -128,5 +128,5 @@ def test_the_default_sweep_has_every_pair_of_built_axis_values(library):
     assert pairs(entries[index].case.axes for index in chosen) == pairs(built)
     assert len(chosen) < len(built) / 5
 
-    others = stand_ins(entries, chosen, skipped=chosen[:1])
+    others = replacements(entries, chosen, skipped=chosen[:1])
     assert pairs(entries[index].case.axes for index in chosen[1:] + others) == pairs(built)

@@ -6,7 +6,7 @@ from ml_dtypes import bfloat16
 
 import vkiln
 from vkiln.bench.ops.convert.cases import case
-from vkiln.bench.verify.trial import examine
+from vkiln.bench.verify.case_runner import verify_case
 from vkiln.kernels.convert.reference import convert
 
 types = st.sampled_from(["f32", "f16", "bf16", "s8", "u8", "s32"])
@@ -16,7 +16,7 @@ layouts = st.sampled_from([("nchw", "nhwc"), ("nhwc", "nchw")])
 @settings(max_examples=12)
 @given(st.tuples(st.integers(1, 3), st.integers(1, 80), *[st.integers(1, 14)] * 2), types, types, layouts)
 def test_any_shape_and_types(dev, library, shape, dtype, out_dtype, layouts):
-    outcome = examine(case(shape, dtype, out_dtype, *layouts), dev, library)
+    outcome = verify_case(case(shape, dtype, out_dtype, *layouts), dev, library)
     assert outcome.status == "passed", outcome.message
 
 

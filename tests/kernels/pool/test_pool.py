@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import vkiln
 from vkiln.bench.ops.pool.cases import case
-from vkiln.bench.verify.trial import examine
+from vkiln.bench.verify.case_runner import verify_case
 from vkiln.kernels.pool.reference import pool2d
 
 pairs = st.tuples(st.integers(1, 4), st.integers(1, 4))
@@ -27,7 +27,7 @@ def windows(draw):
     windows(),
 )
 def test_any_window(dev, library, op, dtype, shape, layout, window):
-    outcome = examine(case(op, dtype, shape, layout, window), dev, library)
+    outcome = verify_case(case(op, dtype, shape, layout, window), dev, library)
     assert outcome.status == "passed", outcome.message
 
 

@@ -1,4 +1,4 @@
-"""Everything that is asked of one case."""
+"""Verifies one case: on each kind of data, in each way of submitting, with guard bands around its arrays."""
 
 import time
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from vkiln.bench.core.case import Case, CaseError, WrongResultError, mismatch
 from vkiln.bench.core.data import Data
-from vkiln.bench.core.interval import Interval, spelled
+from vkiln.bench.core.interval import Interval, format_number
 from vkiln.bench.verify.arena import Arena
 from vkiln.runtime.errors import ArgumentError, Error, UnsupportedError
 from vkiln.runtime.library import Library
@@ -44,7 +44,8 @@ def _graph(dev: "Device", work: Any) -> None:
     dev.run(dev.graph([work]))
 
 
-# Each run has its own poison, so no right answer can equal it every time. 0xFF is NaN in every float type.
+# Outputs are filled with a poison byte before each run. It varies, so that an output which is never written
+# cannot match the right answer every time. 0xFF is NaN in every float type.
 _RUNS: list[tuple[str, Callable[["Device", Any], None], int]] = [
     ("sync", _sync, 0xFF),
     ("a second run", _sync, 0x5A),
@@ -53,12 +54,12 @@ _RUNS: list[tuple[str, Callable[["Device", Any], None], int]] = [
 ]
 
 
-def examine(case: Case, dev: "Device", library: Library | None = None, seed: int = 0) -> Outcome:
+def verify_case(case: Case, dev: "Device", library: Library | None = None, seed: int = 0) -> Outcome:
     """Run `case` on each kind of data and in each mode."""
     outcome, start = Outcome(), time.perf_counter()
     try:
-        doubts = [_examine_on(Data(kind, seed), case, dev, library, outcome.shaders) for kind in case.data]
-        outcome.message = doubts[0] if all(doubts) else ""
+        warnings = [_verify_on(Data(kind, seed), case, dev, library, outcome.shaders) for kind in case.data]
+        outcome.message = warnings[0] if all(warnings) else ""
     except (UnsupportedError, MemoryError) as error:
         outcome.status, outcome.message = "skipped", str(error)
     except Error as error:
@@ -68,8 +69,11 @@ def examine(case: Case, dev: "Device", library: Library | None = None, seed: int
     return outcome
 
 
-def _examine_on(data: Data, case: Case, dev: "Device", library: Library | None, ran: set[str]) -> str:
-    """Raise for a fault, and return any doubt about what this proved. Each shader's label goes into `ran`."""
+def _verify_on(data: Data, case: Case, dev: "Device", library: Library | None, ran: set[str]) -> str:
+    """Raise WrongResultError for a fault. Otherwise return a warning if the check was weak, or "".
+
+    The label of each shader that runs is added to `ran`.
+    """
     inputs = case.contents(data)
     arena = Arena(dev, case.poisoned() | inputs)
     arena.fill(inputs, 0xFF)
@@ -80,7 +84,7 @@ def _examine_on(data: Data, case: Case, dev: "Device", library: Library | None, 
         if first:
             arena.fill(inputs, poison)
             work = case.work(dev, library, arena.arrays) if case.stateful else work
-        run(dev, arena.exposed(work) if run is _sync else work)
+        run(dev, arena.with_longer_bindings(work) if run is _sync else work)
         ran.update(shader.label for shader in work.shaders)
         outputs, faults = arena.read(list(expected))
         for name, values in outputs.items():
@@ -93,7 +97,7 @@ def _examine_on(data: Data, case: Case, dev: "Device", library: Library | None, 
         if faults:
             raise WrongResultError(f"On {data.kind} data, in {mode}: {' '.join(faults)}")
         first = first or outputs
-    return " ".join(filter(None, (_doubt(*output) for output in expected.items())))
+    return " ".join(filter(None, (_weak_check_warning(*output) for output in expected.items())))
 
 
 def _bytes(values: NDArray[Any]) -> NDArray[np.uint8]:
@@ -108,7 +112,7 @@ def _difference(name: str, values: NDArray[Any], first: NDArray[Any]) -> str | N
     index = tuple(map(int, np.unravel_index(differs.argmax(), values.shape)))
     return (
         f"{differs.sum()} of {differs.size} values differ in their bits from the first run. "
-        f"{name}{list(index)} is {spelled(values[index])}, and was {spelled(first[index])}."
+        f"{name}{list(index)} is {format_number(values[index])}, and was {format_number(first[index])}."
     )
 
 
@@ -117,8 +121,8 @@ def _unwritten(values: NDArray[Any], poison: int) -> str:
     return f" {count} still hold the poison, as if never written." if count else ""
 
 
-def _doubt(name: str, allowed: Interval) -> str | None:
-    """Say so if a kernel could be right here by chance."""
+def _weak_check_warning(name: str, allowed: Interval) -> str | None:
+    """Warn if a wrong kernel could pass: the output is nearly constant, or its bounds are very wide."""
     numbers = allowed.low[np.isfinite(allowed.low)]
     if allowed.low.size < 32:
         return None

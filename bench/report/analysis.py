@@ -1,4 +1,4 @@
-"""What the results say, worked out once for the charts and for the text."""
+"""Groups results by peer, by ceiling and by variant, for both the charts and the text."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -28,7 +28,7 @@ VARIANT_AXES = {
 
 
 @dataclass(frozen=True)
-class Rivalry:
+class PeerComparison:
     """One kind of job at several sizes, as done by vkiln and by one peer."""
 
     job: str
@@ -46,41 +46,43 @@ class Rivalry:
 
 
 @dataclass(frozen=True)
-class Placing:
-    """A kernel, and how near it comes to the ceiling that binds it."""
+class CeilingShare:
+    """A kernel, and how near it comes to the ceiling that limits it."""
 
     result: Result
     share: float
     ceiling: str
 
 
-def rivalries(results: Sequence[Result]) -> list[Rivalry]:
+def peer_comparisons(results: Sequence[Result]) -> list[PeerComparison]:
     peers = [each for each in results if each.peer]
     pairs = defaultdict(list)
     for ours in results:
         if not ours.peer and "tile" not in ours.axes:
             for name, theirs in peers_of(ours, peers).items():
-                pairs[f"{ours.suite} {brief(ours.axes, without=SIZE_AXES)}", name].append((ours, theirs))
-    return [Rivalry(job, peer, group) for (job, peer), group in pairs.items()]
+                pairs[f"{ours.suite} {short_label(ours.axes, without=SIZE_AXES)}", name].append(
+                    (ours, theirs)
+                )
+    return [PeerComparison(job, peer, group) for (job, peer), group in pairs.items()]
 
 
-def placings(runs: Iterable[Sequence[Result]]) -> list[Placing]:
-    """Each kernel is held against the ceilings of its own run."""
+def ceiling_shares(runs: Iterable[Sequence[Result]]) -> list[CeilingShare]:
+    """Each kernel is compared with the ceilings of its own run."""
     found = {}
     for run in runs:
         ceilings = select(run, "ceilings")
         for each in run:
             if not each.peer and (bound := share_of_ceiling(each, ceilings)):
-                found[each.name] = Placing(each, *bound)
+                found[each.name] = CeilingShare(each, *bound)
     return list(found.values())
 
 
-def shares(placed: Iterable[Placing]) -> dict[str, float]:
+def shares(kernels: Iterable[CeilingShare]) -> dict[str, float]:
     """The geometric mean of each kind of kernel's share, over its sizes; the highest first."""
     kinds = defaultdict(list)
-    for each in placed:
+    for each in kernels:
         if "tile" not in each.result.axes:
-            kind = brief(each.result.axes, without=SIZE_AXES.union(*_from_operators("SERIES_AXES")))
+            kind = short_label(each.result.axes, without=SIZE_AXES.union(*_from_operators("SERIES_AXES")))
             kinds[f"{each.result.suite} {kind}"].append(each.share)
     return dict(sorted(((kind, geometric_mean(of)) for kind, of in kinds.items()), key=lambda item: -item[1]))
 
@@ -92,20 +94,20 @@ def variants(results: Sequence[Result]) -> dict[str, dict[str, Result]]:
         if each.suite == "user" and (each.flops or each.bytes):  # cases with the same work
             jobs[f"Your cases of {each.flops:,} FLOP and {each.bytes:,} bytes"].append(each)
         elif not each.peer and each.suite not in ("dispatch", "transfer", "user"):
-            jobs[f"{each.suite} {brief(each.axes, without=VARIANT_AXES)}"].append(each)
+            jobs[f"{each.suite} {short_label(each.axes, without=VARIANT_AXES)}"].append(each)
     return {job: _by_label(ways) for job, ways in jobs.items() if len(ways) > 1}
 
 
 def _by_label(ways: Sequence[Result]) -> dict[str, Result]:
     shared = {axis for axis, value in ways[0].axes.items() if all(each.has(**{axis: value}) for each in ways)}
     ranked = sorted(ways, key=lambda each: each.seconds)
-    labels = [brief(each.axes, without=shared) or "default" for each in ranked]
+    labels = [short_label(each.axes, without=shared) or "default" for each in ranked]
     if len(set(labels)) < len(labels):
         labels = [each.name for each in ranked]
     return dict(zip(labels, ranked, strict=True))
 
 
-def brief(axes: Axes, without: set[str]) -> str:
+def short_label(axes: Axes, without: set[str]) -> str:
     """Axis values in few words, such as `f16 nhwc glsl`."""
     words = []
     for axis, value in axes.items():

@@ -9,7 +9,7 @@ import pytest
 from vkiln.bench.core.case import Case, WrongResultError, check
 from vkiln.bench.ops.conv.batch import expand
 from vkiln.bench.ops.conv.specs import spec_case
-from vkiln.bench.verify.trial import examine
+from vkiln.bench.verify.case_runner import verify_case
 from vkiln.build_tools.compiler import compile_glsl
 from vkiln.runtime.errors import UnsupportedError
 
@@ -55,7 +55,7 @@ def blur(tmp_path_factory):
 
 
 def test_a_right_kernel_passes(dev, blur):
-    outcome = examine(blur(0), dev)
+    outcome = verify_case(blur(0), dev)
     assert (outcome.status, outcome.message, outcome.shaders) == ("passed", "", {"the module"})
 
 
@@ -74,7 +74,7 @@ def test_a_right_kernel_passes(dev, blur):
     ],
 )
 def test_a_planted_fault_is_caught(dev, blur, fault, finding):
-    outcome = examine(blur(fault), dev)
+    outcome = verify_case(blur(fault), dev)
     assert outcome.status == "failed"
     assert finding in outcome.message
 
@@ -102,9 +102,9 @@ def test_every_mode_must_give_the_same_bits(dev, run, mode):
         return dev.bind_fill(y, 0.5 + 2**-24 * (next(binds) == run))
 
     case = Case("half", lambda data: {}, {"y": (4, np.float32)}, bind, lambda: [0.5] * 4, stateful=True)
-    assert f"in {mode}: 4 of 4 values differ" in examine(case, dev).message
+    assert f"in {mode}: 4 of 4 values differ" in verify_case(case, dev).message
     binds = count()
-    assert examine(replace(case, repeatable=False), dev).status == "passed"
+    assert verify_case(replace(case, repeatable=False), dev).status == "passed"
 
 
 def test_an_unwritten_integer_that_equals_the_poison_is_caught(dev):
@@ -115,7 +115,7 @@ def test_an_unwritten_integer_that_equals_the_poison_is_caught(dev):
         lambda dev, _, y: dev.bind_fill(y[:3], -1),
         lambda: [-1] * 4,
     )
-    assert "never written" in examine(case, dev).message
+    assert "never written" in verify_case(case, dev).message
 
 
 @pytest.mark.parametrize("kind", ["exact", "random"])
@@ -131,8 +131,8 @@ def test_one_wrong_weight_shows_through_a_chain(dev, library, types, kind):
         changed[:, 3, 4, 4] = changed[:, 3, 4, 3]
         return right.bind(dev, library, weights=dev.array(changed), **arrays)
 
-    assert examine(right, dev, library).status == "passed"
-    assert "values are wrong" in examine(replace(right, bind=bind), dev, library).message
+    assert verify_case(right, dev, library).status == "passed"
+    assert "values are wrong" in verify_case(replace(right, bind=bind), dev, library).message
 
 
 def test_the_last_bit_of_a_64_bit_integer_counts(dev):
@@ -143,7 +143,7 @@ def test_the_last_bit_of_a_64_bit_integer_counts(dev):
         lambda dev, _, y: dev.bind_fill(y, np.uint64(2**63)),
         lambda: np.uint64([2**63 + 1]),
     )
-    assert f"is {2**63}; expected {2**63 + 1}" in examine(case, dev).message
+    assert f"is {2**63}; expected {2**63 + 1}" in verify_case(case, dev).message
 
 
 def test_skips_slips_and_weak_cases_say_why(dev):
@@ -160,5 +160,5 @@ def test_skips_slips_and_weak_cases_say_why(dev):
         ({"reference": lambda: 0}, "error", "shape ()"),
         ({"bind": lambda dev, _, y: None}, "error", "NoneType"),
     ]:
-        outcome = examine(replace(zeros, **changes), dev)
+        outcome = verify_case(replace(zeros, **changes), dev)
         assert (outcome.status, cause in outcome.message) == (status, True), outcome
