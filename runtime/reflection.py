@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from vkiln.runtime.errors import Error
-from vkiln.runtime.spirv import clspv
+from vkiln.runtime.spirv import clspv, features
 from vkiln.runtime.spirv.binary import Binary, InvalidShaderError, Op, text, truncated
 from vkiln.runtime.spirv.interface import Buffer, Constant, EntryPoint, Field, Module
 from vkiln.runtime.spirv.reader import Reader
@@ -16,24 +16,24 @@ _GL_COMPUTE = 5
 def reflect(spirv: bytes, constants: Mapping[int, int] | None = None, *, check_code: bool = False) -> Module:
     """Describe a module's compute entry points, with the integer `constants` (by id) specialised.
 
-    A GLSL module's function bodies are normally skipped. `check_code` walks them too, to detect truncation.
+    A GLSL module's function bodies are normally skipped. `check_code` walks them too, to detect truncation
+    and the features that only instructions need.
     """
     try:
         reader = Reader(Binary(spirv), constants or {})
-        if check_code:
-            _ = reader.usage
-        return _module(reader)
+        return _module(reader, check_code)
     except Error:
         raise
     except (LookupError, ValueError, TypeError, ArithmeticError, RecursionError) as error:
         raise truncated() from error
 
 
-def _module(reader: Reader) -> Module:
+def _module(reader: Reader, check_code: bool) -> Module:
     binary = reader.binary
+    needed = [*features.of_declarations(reader), *(features.of_code(reader) if check_code else ())]
     is_opencl = clspv.reflection_set(reader) is not None
     entry_points = [
-        clspv.KernelReader(reader, function).entry_point(text(name))
+        clspv.KernelReader(reader, function, text(name)).entry_point()
         if is_opencl
         else reader.entry_point(function, text(name))
         for model, function, *name in binary.declarations(Op.ENTRY_POINT)
@@ -45,4 +45,5 @@ def _module(reader: Reader) -> Module:
         capabilities=tuple(operands[0] for operands in binary.declarations(Op.CAPABILITY)),
         extensions=tuple(map(text, binary.declarations(Op.EXTENSION))),
         entry_points=tuple(entry_points),
+        features=tuple(dict.fromkeys(needed)),
     )

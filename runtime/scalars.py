@@ -2,16 +2,19 @@
 
 import struct
 from collections.abc import Mapping
+from dataclasses import replace
 from math import isfinite
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vkiln.runtime.dtypes import DTYPES
 from vkiln.runtime.errors import ArgumentError, UnsupportedError, suggest
 from vkiln.runtime.reflection import Field
 
 _FLOATS = {"f16": struct.Struct("e"), "f32": struct.Struct("f"), "f64": struct.Struct("d")}
-_INTEGERS = {"bool": (4, 0, 1)} | {  # size, lowest, highest
+_INTEGERS = {"bool": (4, 0, 1), "bool8": (1, 0, 1)} | {  # size, lowest, highest
     f"{sign}{8 * size}": (size, 0 if sign == "u" else -(256**size) // 2, 256**size // (1 + (sign == "s")) - 1)
     for size in (1, 2, 4, 8)
     for sign in "sui"
@@ -41,7 +44,7 @@ def pack_scalar(kind: str, value: object, name: str) -> bytes:
     if not isinstance(value, np.generic | np.ndarray) or 8 * value.nbytes != int(kind[3:]):
         raise ArgumentError(
             f"{name} has no type in the module. Pass a NumPy value of {int(kind[3:]) // 8} "
-            "bytes, such as np.float32(2), or give clspv -cl-kernel-arg-info."
+            "bytes, such as np.float32(2) or a record, or build the module again with `vkiln build`."
         )
     return value.tobytes()
 
@@ -56,12 +59,45 @@ def _pack_float(kind: str, value: float) -> bytes:
 
 def pack_field(block: bytearray, field: Field, value: object, name: str) -> None:
     """Write a value at its place in `block`."""
-    if field.members:
-        parts = _parts(field, value, name)
-        for index, (member, part) in enumerate(zip(field.members, parts, strict=True)):
-            pack_field(block, member, part, f"{name}.{member.name}" if member.name else f"{name}[{index}]")
-    else:
+    if not field.members:
         block[field.offset : field.offset + field.size] = pack_scalar(field.type, value, name)
+        return
+    if isinstance(value, np.ndarray | np.void):
+        value = _from_numpy(field, value)
+    if field.type == "union":
+        block[field.offset : field.offset + field.size] = bytes(field.size)
+        field = _chosen_member(field, value, name)
+    for index, (member, part) in enumerate(zip(field.members, _parts(field, value, name), strict=True)):
+        pack_field(block, member, part, f"{name}.{member.name}" if member.name else f"{name}[{index}]")
+
+
+def _from_numpy(field: Field, value: NDArray[Any] | np.void) -> object:
+    """A record goes by its names if it has every member's, and may then have padding too. Else by order."""
+    if not value.dtype.names:
+        return value.tolist()
+    if value.ndim and not (field.type == "struct" and value.size == 1):
+        return list(np.asarray(value))
+    record = np.asarray(value).reshape(())
+    parts = {name: record[name][()] for name in value.dtype.names}
+    names = [member.name for member in field.members]
+    if field.type == "union":
+        return parts
+    if parts.keys() >= set(names):
+        return [parts[name] for name in names]
+    # With a name in the wrong place, order would mislead. As a dictionary, its mistake is named.
+    is_shuffled = any(own != name and own in names for own, name in zip(parts, names, strict=False))
+    return parts if is_shuffled else list(parts.values())
+
+
+def _chosen_member(union: Field, value: object, name: str) -> Field:
+    """Narrow a union to the member that a dictionary names or, as in C, to its first."""
+    if not isinstance(value, Mapping):
+        return replace(union, members=union.members[:1])
+    chosen = tuple(member for member in union.members if member.name in value)
+    if len(chosen) != 1:
+        names = ", ".join(member.name for member in union.members)
+        raise ArgumentError(f"{name} is a union. Give exactly one of {names}.")
+    return replace(union, members=chosen)
 
 
 def _parts(field: Field, value: object, name: str) -> list[object]:
@@ -75,8 +111,6 @@ def _parts(field: Field, value: object, name: str) -> list[object]:
         return [value[member] for member in names]
     if isinstance(value, Mapping) and field.type == "struct":
         raise ArgumentError(f"{name} has no member names in the module. Pass a tuple, in their order.")
-    if isinstance(value, np.ndarray | np.void):
-        value = value.tolist()
     if isinstance(value, list | tuple | range):
         if len(value) == len(names):
             return list(value)

@@ -17,6 +17,7 @@ class InvalidShaderError(Error, ValueError):
 class Op:
     """SPIR-V opcodes."""
 
+    SOURCE_EXTENSION: Final = 4
     NAME: Final = 5
     MEMBER_NAME: Final = 6
     STRING: Final = 7
@@ -35,6 +36,7 @@ class Op:
     TYPE_RUNTIME_ARRAY: Final = 29
     TYPE_STRUCT: Final = 30
     TYPE_POINTER: Final = 32
+    CONSTANT: Final = 43
     FUNCTION: Final = 54
     FUNCTION_PARAMETER: Final = 55
     FUNCTION_END: Final = 56
@@ -43,6 +45,8 @@ class Op:
     DECORATE: Final = 71
     MEMBER_DECORATE: Final = 72
     EXECUTION_MODE_ID: Final = 331
+    TYPE_COOPERATIVE_MATRIX: Final = 4456
+    TYPE_MATRIX_NV: Final = 5358
 
 
 class Decoration:
@@ -50,6 +54,7 @@ class Decoration:
 
     SPEC_ID: Final = 1
     BLOCK: Final = 2
+    BUFFER_BLOCK: Final = 3
     ROW_MAJOR: Final = 4
     ARRAY_STRIDE: Final = 6
     MATRIX_STRIDE: Final = 7
@@ -68,10 +73,11 @@ class Storage:
     WORKGROUP: Final = 4
     PUSH_CONSTANT: Final = 9
     STORAGE_BUFFER: Final = 12
+    PHYSICAL_STORAGE_BUFFER: Final = 5349
 
 
 # By opcode, the word that holds the result id: 1 for strings and types, and 2 for OpUndef and constants.
-_ID_WORD = dict.fromkeys([Op.STRING, *range(19, 39)], 1) | dict.fromkeys([1, *range(41, 53)], 2)
+_ID_WORD = dict.fromkeys([Op.STRING, *range(19, 39)], 1) | dict.fromkeys([1, *range(41, 53), 4461, 4462], 2)
 
 
 def text(words: Sequence[int]) -> str:
@@ -92,7 +98,7 @@ class Binary:
         self.decorations: dict[tuple[int, int], int] = {}  # (id, decoration) -> first operand
         self.member_decorations: dict[tuple[int, int, int], int] = {}
         self._definitions: dict[int, int] = {}  # these four hold positions in `words`
-        self._names: dict[int, int] = {}
+        self._names: dict[int, list[int]] = {}
         self._member_names: dict[tuple[int, int], int] = {}
         self._by_opcode: dict[int, list[int]] = {}
         self._code_start = self._index_declarations()
@@ -105,8 +111,8 @@ class Binary:
                 break
             if opcode in _ID_WORD:
                 self._definitions[words[position + _ID_WORD[opcode]]] = position
-            elif opcode == Op.NAME:
-                self._names[words[position + 1]] = position
+            if opcode == Op.NAME:
+                self._names.setdefault(words[position + 1], []).append(position)
             elif opcode == Op.DECORATE:
                 value = words[position + 3] if length > 3 else 0
                 self.decorations[words[position + 1], words[position + 2]] = value
@@ -126,7 +132,7 @@ class Binary:
         return self.words[position + 1 : position + (self.words[position] >> 16)]
 
     def declarations(self, opcode: int) -> list[Sequence[int]]:
-        """Return the operands of each such declaration. Not for types, constants, names or decorations."""
+        """Return the operands of each such declaration. Not for names or decorations."""
         return [self._operands(position) for position in self._by_opcode.get(opcode, [])]
 
     def definition(self, result: int) -> tuple[int, Sequence[int]]:
@@ -141,9 +147,12 @@ class Binary:
         """Return whether any OpString has a higher id than `result`."""
         return any(self.definition(later)[0] == Op.STRING for later in self._definitions if later > result)
 
+    def names(self, result: int) -> list[str]:
+        """Return an id's names. glslang gives a constant its own first, then those of its copies."""
+        return [text(self._operands(position)[1:]) for position in self._names.get(result, ())]
+
     def name(self, result: int) -> str:
-        position = self._names.get(result)
-        return text(self._operands(position)[1:]) if position else ""
+        return next(iter(self.names(result)), "")
 
     def member_name(self, struct: int, member: int) -> str:
         position = self._member_names.get((struct, member))

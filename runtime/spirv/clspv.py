@@ -1,12 +1,15 @@
 """Reads an OpenCL C kernel from the NonSemantic.ClspvReflection instructions that end clspv's modules."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
-from vkiln.runtime.spirv.binary import Op, Storage, text, truncated
+from vkiln.runtime.spirv.binary import Binary, Op, Storage, text, truncated
+from vkiln.runtime.spirv.datatypes import DataType, sequence
 from vkiln.runtime.spirv.interface import Buffer, EntryPoint, Field
+from vkiln.runtime.spirv.layout import as_field
+from vkiln.runtime.spirv.parameters import built_in_type, read_parameters
 from vkiln.runtime.spirv.printf import LOG_NAME
 from vkiln.runtime.spirv.reader import BUFFERS, Reader, Variable
 
@@ -14,6 +17,7 @@ from vkiln.runtime.spirv.reader import BUFFERS, Reader, Variable
 _KERNEL, _ARGUMENT_INFO, _PUSHED_VALUE, _LOCAL, _REQUIRED_SIZE = 1, 2, 7, 11, 24
 _LAUNCH_CONSTANTS = {14: "work_dim", 25: "max_sub_group_size"}
 _BUFFERS, _BUFFERED_VALUES, _CONSTANT_DATA = (3, 4), (5, 6), (21, 22)
+_VALUES = (*_BUFFERED_VALUES, _PUSHED_VALUE)
 _PRINTF_BUFFER = 39
 _LAUNCH_FIELDS = {
     15: "global_offset",
@@ -27,13 +31,13 @@ _UNSUPPORTED_ARGUMENTS = {8: "image", 9: "image", 10: "sampler", 34: "image", 35
 _UNSUPPORTED_ARGUMENTS |= {26: "physical pointer", 27: "physical pointer"}
 _UNSUPPORTED = {23: "a literal sampler", 28: "program-scope variables", 40: "physical pointers"}
 _UNSUPPORTED |= {36: "physical pointers", 37: "program-scope variables"}
-_ARGUMENTS = {*_BUFFERS, *_BUFFERED_VALUES, _PUSHED_VALUE, _LOCAL, *_UNSUPPORTED_ARGUMENTS}
-_SCALARS = {"char": "s8", "short": "s16", "int": "s32", "long": "s64", "half": "f16", "float": "f32"}
-_SCALARS |= {"uchar": "u8", "ushort": "u16", "uint": "u32", "ulong": "u64", "double": "f64"}
+_ARGUMENTS = {*_BUFFERS, *_VALUES, _LOCAL, *_UNSUPPORTED_ARGUMENTS}
+_UINT3 = sequence("vector", DataType("u32", 4), 3, 4)
 
 
 class _Argument(NamedTuple):
     kind: int
+    ordinal: int
     name: str
     type_name: str  # as the source spells it; only there with -cl-kernel-arg-info
     numbers: list[int]  # a set and binding, an offset and size, both, or a constant's id
@@ -45,12 +49,24 @@ def reflection_set(reader: Reader) -> int | None:
     return next((i[0] for i in imports if text(i[1:]).startswith("NonSemantic.ClspvReflection")), None)
 
 
+def parameters_of_named_types(spirv: bytes) -> list[tuple[str, int, str]]:
+    """List the kernel, ordinal and name of each value or buffer whose type is a struct or a typedef."""
+    reader = Reader(Binary(spirv), {})
+    entries = reader.binary.declarations(Op.ENTRY_POINT) if reflection_set(reader) is not None else []
+    return [
+        (text(name), argument.ordinal, argument.name)
+        for _, function, *name in entries
+        for argument in KernelReader(reader, function, text(name)).of_kind(*_BUFFERS, *_VALUES)
+        if argument.type_name and not built_in_type(argument.type_name)
+    ]
+
+
 class KernelReader:
     """Reads one kernel. Each reflection instruction is kept as a record: its number and its operands."""
 
-    def __init__(self, reader: Reader, function: int) -> None:
-        self._reader = reader
-        self._function = function
+    def __init__(self, reader: Reader, function: int, name: str) -> None:
+        self._reader, self._function, self._name = reader, function, name
+        self._declared = read_parameters(reader.binary)
         instruction_set = reflection_set(reader)
         self._records = {
             record[1]: (record[3], record[4:])
@@ -69,19 +85,20 @@ class KernelReader:
         self._variables = reader.variables(touched)
         self._arguments = list(self._read_arguments())
 
-    def entry_point(self, name: str) -> EntryPoint:
-        entry = self._reader.describe(self._function, name, self._variables)
+    def entry_point(self) -> EntryPoint:
+        entry = self._reader.describe(self._function, self._name, self._variables)
         unsupported = [_UNSUPPORTED[kind] for kind, _ in self._records.values() if kind in _UNSUPPORTED]
         unsupported += [
             f"the {_UNSUPPORTED_ARGUMENTS[argument.kind]} {argument.name!r}"
-            for argument in self._of_kind(*_UNSUPPORTED_ARGUMENTS)
+            for argument in self.of_kind(*_UNSUPPORTED_ARGUMENTS)
         ]
+        unsupported += self._misplaced_values()
         buffers = () if unsupported else tuple(map(self._buffer, entry.buffers))
         pushed = [variable for variable in self._variables if variable.storage == Storage.PUSH_CONSTANT]
-        fields = [self._field(argument, pushed) for argument in self._of_kind(_PUSHED_VALUE)]
+        fields = [self._field(argument, pushed) for argument in self.of_kind(_PUSHED_VALUE)]
         if pushed and not (fields or self._launch_fields() or unsupported):
             raise truncated()
-        local_arguments = {argument.numbers[0]: argument.name for argument in self._of_kind(_LOCAL)}
+        local_arguments = {argument.numbers[0]: argument.name for argument in self.of_kind(_LOCAL)}
         renamed = local_arguments | {
             self._numbers(rest)[0]: word
             for kind, word in _LAUNCH_CONSTANTS.items()
@@ -89,7 +106,7 @@ class KernelReader:
         }
         required = [self._numbers(rest[1:]) for rest in self._all(_REQUIRED_SIZE) if rest[0] == self._kernel]
         live = {name for b in buffers for name in (*b.names, *(field.name for field in b.fields))}
-        in_buffers = self._of_kind(*_BUFFERS, *_BUFFERED_VALUES)
+        in_buffers = self.of_kind(*_BUFFERS, *_BUFFERED_VALUES)
         # The number of parameters in the source. Early revisions of the instruction set leave it out.
         declared = self._numbers(self._records[self._kernel][1][2:3])
         return replace(
@@ -110,7 +127,7 @@ class KernelReader:
         """Return the operands of every record of these kinds."""
         return [rest for kind, rest in self._records.values() if kind in kinds]
 
-    def _of_kind(self, *kinds: int) -> list[_Argument]:
+    def of_kind(self, *kinds: int) -> list[_Argument]:
         return [argument for argument in self._arguments if argument.kind in kinds]
 
     def _numbers(self, results: Sequence[int]) -> list[int]:
@@ -122,11 +139,13 @@ class KernelReader:
             if kind in _ARGUMENTS and rest[0] == self._kernel:
                 _, info = self._records[rest[-1]]
                 name, type_name, *_ = *map(self._reader.binary.string, info[:2]), ""
-                yield _Argument(kind, name, type_name, self._numbers(rest[2:-1]))
+                yield _Argument(
+                    kind, self._reader.constants[rest[1]], name, type_name, self._numbers(rest[2:-1])
+                )
 
     def _launch_fields(self) -> tuple[Field, ...]:
         return tuple(
-            _vector(_LAUNCH_FIELDS[kind], self._numbers(rest)[0], "u32", 3)
+            as_field(_LAUNCH_FIELDS[kind], _UINT3, self._numbers(rest)[0])
             for kind, rest in self._records.values()
             if kind in _LAUNCH_FIELDS
         )
@@ -137,12 +156,12 @@ class KernelReader:
         variables = [
             v for v in self._variables if v.storage in BUFFERS and list(self._reader.slot(v)) == slot
         ]
-        for argument in self._of_kind(*_BUFFERS):
+        for argument in self.of_kind(*_BUFFERS):
             if argument.numbers == slot:
-                scalar, _ = _parse_type(argument.type_name)
-                types = (scalar,) if scalar else tuple(map(_signless, buffer.types))
                 written = any(variable.id in self._written for variable in variables)
-                return replace(buffer, names=(argument.name,), types=types, written=written, min_size=0)
+                return self._typed(
+                    replace(buffer, names=(argument.name,), written=written, min_size=0), argument
+                )
         for *place, size in map(self._numbers, self._all(_PRINTF_BUFFER)):
             if place == slot:
                 return replace(buffer, names=(LOG_NAME,), written=True, min_size=size)
@@ -150,46 +169,61 @@ class KernelReader:
         for rest in self._all(*_CONSTANT_DATA):
             if self._numbers(rest[:2]) == slot:
                 return replace(implicit, data=self._reader.binary.string(rest[2]))
-        values = [argument for argument in self._of_kind(*_BUFFERED_VALUES) if argument.numbers[:2] == slot]
+        values = [argument for argument in self.of_kind(*_BUFFERED_VALUES) if argument.numbers[:2] == slot]
         if not values:
             raise truncated()
         return replace(implicit, fields=tuple(self._field(argument, variables) for argument in values))
 
+    def _source_type(self, argument: _Argument) -> DataType | None:
+        return built_in_type(argument.type_name) or self._declared.get((self._name, argument.name))
+
+    def _typed(self, buffer: Buffer, argument: _Argument) -> Buffer:
+        """Say what a pointer takes. clspv gives its buffer whatever type suits the code."""
+        if declared := self._source_type(argument):
+            scalars = (declared if built_in_type(argument.type_name) else declared.without_signs()).scalars()
+            is_plain = len(scalars) == 1 and not any(
+                s.startswith(("raw", "bool", "pointer")) for s in scalars
+            )
+            return replace(buffer, types=tuple(scalars) if is_plain else (), layouts=(declared,))
+        blocks = [block.without_signs() for block in buffer.layouts]
+        types = tuple(sorted(set().union(*map(DataType.scalars, blocks)))) if buffer.types else ()
+        # An array of structs can only be the source's own. Any other type may be a view of it.
+        of_structs = all(
+            block.item.length is not None and block.item.item.kind == "struct" for block in blocks
+        )
+        return replace(buffer, types=types, layouts=tuple(blocks) if of_structs else ())
+
+    def _misplaced_values(self) -> Iterator[str]:
+        """clspv reports a wrong offset for a value that follows padding in a uniform buffer."""
+        values = sorted(self.of_kind(*_BUFFERED_VALUES), key=lambda argument: argument.ordinal)
+        for first, second in pairwise(values):
+            if first.numbers[:2] == second.numbers[:2] and second.numbers[2] < sum(first.numbers[2:]):
+                yield f"a uniform buffer in which clspv has misplaced {second.name!r}"
+
     def _field(self, argument: _Argument, holders: list[Variable]) -> Field:
         """Describe an argument passed by value. `holders` are the variables that may contain it."""
         offset, size = argument.numbers[-2:]
-        scalar, length = _parse_type(argument.type_name)
-        if scalar and length:
-            return _vector(argument.name, offset, scalar, length)
-        if scalar:
-            return Field(argument.name, offset, size, scalar)
-        # When the push constants also describe the launch, clspv declares the parameters as plain words,
-        # and their types are lost.
-        if holders and not (argument.kind == _PUSHED_VALUE and self._launch_fields()):
-            (outer,) = self._reader.layout.field("", holders[0].type).members
+        if declared := self._source_type(argument):
+            return as_field(argument.name, declared, offset)
+        pushed = argument.kind == _PUSHED_VALUE
+        if holders and not (pushed and self._is_packed_in_words(holders[0])):
+            outer = self._reader.layout.of(holders[0].type).members[0]
             # The parameter is one member of a struct into which clspv gathered several, or the whole value.
-            cluster = outer.members if outer.type == "struct" else ()
-            if fits := [f for f in (*cluster, outer) if f.offset == offset and size // 2 < f.size <= size]:
-                return replace(_without_signs(max(fits, key=lambda field: field.size)), name=argument.name)
+            places = [
+                *(outer.type.members if outer.type.kind == "struct" else ()),
+                *([] if pushed else [outer]),
+            ]
+            if fits := [data for _, at, data in places if at == offset and size // 2 < data.size <= size]:
+                # The innermost: the struct that gathers a lone parameter is as large as the parameter.
+                return as_field(argument.name, max(fits, key=lambda data: data.size).without_signs(), offset)
         return Field(argument.name, offset, size, f"raw{8 * size}")
 
+    def _is_packed_in_words(self, pushed: Variable) -> bool:
+        """Whether clspv declared the push constants as plain words, so that the parameters' types are lost.
 
-def _parse_type(type_name: str) -> tuple[str | None, int]:
-    """Split a name such as "float4*" into "f32" and 4. Structs and typedefs give None."""
-    match = re.fullmatch(r"([a-z]+)(\d*)\*?", type_name)
-    return (_SCALARS.get(match[1]), int(match[2] or 0)) if match else (None, 0)
-
-
-def _vector(name: str, offset: int, scalar: str, length: int) -> Field:
-    size = int(scalar[1:]) // 8
-    items = tuple(Field("", offset + index * size, size, scalar) for index in range(length))
-    return Field(name, offset, size * length, "array", items)
-
-
-def _signless(scalar: str) -> str:
-    """Turn "u32" into "i32", an integer of unknown sign: clspv declares every integer as unsigned."""
-    return re.sub("^u", "i", scalar)
-
-
-def _without_signs(field: Field) -> Field:
-    return replace(field, type=_signless(field.type), members=tuple(map(_without_signs, field.members)))
+        It then reads them word by word. Otherwise it loads their whole struct, through a pointer to it.
+        """
+        binary = self._reader.binary
+        gathered = binary.definition(pushed.type)[1][1]
+        pointers = [tuple(pointer[1:]) for pointer in binary.declarations(Op.TYPE_POINTER)]
+        return bool(self._launch_fields()) or (Storage.PUSH_CONSTANT, gathered) not in pointers

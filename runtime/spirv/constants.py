@@ -10,7 +10,7 @@ from vkiln.runtime.spirv.interface import Constant
 
 _TRUE, _SPEC_TRUE, _SPEC_OP = 41, 48, 52
 _LITERALS, _COMPOSITES = (43, 50), (44, 51)
-_SHUFFLE, _EXTRACT = 79, 81
+_SHUFFLE, _EXTRACT, _INSERT = 79, 81, 82
 _FLOAT_CODES = {"f16": "e", "f32": "f", "f64": "d"}
 
 
@@ -94,6 +94,15 @@ class Constants:
             self._values[result] = self._wrap(value, self._bits(result))
         return self._values[result]
 
+    def integer(self, result: int) -> int | None:
+        """Return an integer with its sign, or None if only the driver knows it, as a matrix's length."""
+        try:
+            value: int = self[result]
+        except (LookupError, TypeError):
+            return None
+        is_signed = scalar_name(self._binary, self._binary.definition(result)[1][0]).startswith("s")
+        return _signed(value, self._bits(result)) if is_signed else value
+
     def spec_id(self, result: int) -> int | None:
         return self._binary.decorations.get((result, Decoration.SPEC_ID))
 
@@ -111,7 +120,8 @@ class Constants:
         elif kind.startswith("s"):
             value = _signed(value, self._bits(result))
         spec_id = self._binary.decorations[result, Decoration.SPEC_ID]
-        return Constant(self._binary.name(result), spec_id, kind, value)
+        name, *aliases = dict.fromkeys(self._binary.names(result) or [""])
+        return Constant(name, spec_id, kind, value, tuple(aliases))
 
     def _bits(self, result: int) -> int:
         opcode, operands = self._binary.definition(self._binary.definition(result)[1][0])
@@ -142,6 +152,9 @@ class Constants:
             for index in operands[1:]:
                 value = value[index]
             return value
+        if opcode == _INSERT:
+            part, vector, position = operands
+            return [self[part] if index == position else old for index, old in enumerate(self[vector])]
         if opcode == _SHUFFLE:
             both = self[operands[0]] + self[operands[1]]
             return [both[index] for index in operands[2:]]

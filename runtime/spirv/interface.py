@@ -8,11 +8,12 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from vkiln.runtime.errors import ArgumentError, suggest
+from vkiln.runtime.spirv.datatypes import DataType
 
 
 @dataclass(frozen=True)
 class Field:
-    """A value passed by copy: a scalar, a "struct", or an "array" (which covers vectors and matrices)."""
+    """A value passed by copy: a scalar, a "struct", a "union", or an "array" (or vector, or matrix)."""
 
     name: str
     offset: int
@@ -35,16 +36,19 @@ class Buffer:
     count: int | None = None  # the length of a descriptor array; 0 if it is unsized
     fields: tuple[Field, ...] = ()  # OpenCL parameters that clspv moved into this buffer
     data: str = ""  # program constants that clspv moved into this buffer, in hexadecimal
+    stride: int = 0  # between the items of its unsized array, the largest among its blocks; 0 if it has none
+    layouts: tuple[DataType, ...] = ()  # of each block on this binding; empty if unknown
 
 
 @dataclass(frozen=True)
 class Constant:
-    """A specialisation constant."""
+    """A specialisation constant. Several may share an id."""
 
     name: str
     id: int
     type: str
     default: int | float
+    aliases: tuple[str, ...] = ()  # the names of constants that are plain copies of it
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ class EntryPoint:
     local_size_ids: tuple[int | None, ...] = (None, None, None)  # the constants that set `local_size`
     float_modes: tuple[str, ...] = ()  # such as "SignedZeroInfNanPreserveFloat32"
     unsupported: tuple[str, ...] = ()  # resources in the module that the runtime cannot bind, in words
+    conflicts: tuple[str, ...] = ()  # what the constants' values have made invalid, in words
     # The rest is for OpenCL C only.
     free_local_size: bool = False  # the source leaves the workgroup size to the launch
     local_arguments: tuple[str, ...] = ()  # `local` pointers; each is also a constant, its element count
@@ -79,6 +84,7 @@ class Module:
     capabilities: tuple[int, ...]
     extensions: tuple[str, ...]
     entry_points: tuple[EntryPoint, ...]
+    features: tuple[str, ...] = ()  # device features that it uses, beyond what its capabilities say
 
     def entry(self, name: str | None = None) -> EntryPoint:
         """Return the entry point called `name`, or the only one."""
@@ -95,4 +101,4 @@ class Module:
 
     def to_json(self) -> dict[str, Any]:
         """Return plain data for `json.dumps`."""
-        return asdict(self)
+        return asdict(self, dict_factory=lambda items: {key: v for key, v in items if key != "layouts"})

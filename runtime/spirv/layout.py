@@ -1,18 +1,39 @@
 """Sizes, offsets and scalar types of a module's types."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 from vkiln.runtime.errors import UnsupportedError
 from vkiln.runtime.spirv.binary import Binary, Decoration, Op
 from vkiln.runtime.spirv.constants import Constants, scalar_name
+from vkiln.runtime.spirv.datatypes import DataType, Member, sequence
 from vkiln.runtime.spirv.interface import Field
 
 MAX_VALUE_BYTES = 1 << 16  # of the values passed by copy; devices offer a few hundred
-_SEQUENCES = (Op.TYPE_VECTOR, Op.TYPE_MATRIX, Op.TYPE_ARRAY, Op.TYPE_RUNTIME_ARRAY)
+_ARRAYS = (Op.TYPE_ARRAY, Op.TYPE_RUNTIME_ARRAY)
 
-Member = tuple[int, int]  # a struct's id and a member's index
+_MatrixLayout = tuple[int, bool]  # the stride, or 0 if none is declared, and whether it is row-major
 
 
 def round_up(value: int, step: int) -> int:
     return -(-value // step) * step
+
+
+def alignment(data: DataType) -> int:
+    """Return a type's alignment in std430."""
+    if data.kind == "matrix" and data.stride < data.item.stride:  # row-major: its rows are the vectors
+        return alignment(sequence("vector", data.item.item, data.length or 1, data.stride))
+    if data.kind == "vector":
+        return data.item.size * (4 if data.length == 3 else data.length or 1)
+    return max((alignment(member.type) for member in data.members), default=data.size or 1)
+
+
+def as_field(name: str, data: DataType, offset: int = 0) -> Field:
+    """Describe a value that is passed by copy, down to each scalar."""
+    if max(data.size, data.data_size) > MAX_VALUE_BYTES:
+        raise UnsupportedError(f"The values passed to the kernel take over {MAX_VALUE_BYTES} bytes.")
+    parts = tuple(as_field(part.name, part.type, offset + part.offset) for part in data.parts() if data.size)
+    return Field(name, offset, data.size, data.kind if data.length is None else "array", parts)
 
 
 class Layout:
@@ -21,87 +42,87 @@ class Layout:
     def __init__(self, binary: Binary, constants: Constants) -> None:
         self._binary = binary
         self._constants = constants
+        self._types: dict[tuple[int, _MatrixLayout], DataType] = {}
 
     def pointee(self, pointer_type: int) -> int:
         return self._binary.definition(pointer_type)[1][2]
 
-    def members(self, struct: int) -> list[int]:
-        return list(self._binary.definition(struct)[1][1:])
-
     def elements(self, type_id: int) -> tuple[int, int | None]:
-        """Return a sequence's element type and length (0 if unsized), or any other type and None."""
+        """Return an array's element type and length (0 if unsized), or any other type and None."""
         opcode, operands = self._binary.definition(type_id)
-        if opcode not in _SEQUENCES:
+        if opcode not in _ARRAYS:
             return type_id, None
-        if opcode == Op.TYPE_RUNTIME_ARRAY:
-            return operands[1], 0
-        return operands[1], self._constants[operands[2]] if opcode == Op.TYPE_ARRAY else operands[2]
+        return operands[1], self._constants[operands[2]] if opcode == Op.TYPE_ARRAY else 0
 
-    def scalars(self, type_id: int) -> set[str]:
-        """Return the names of the scalar types that a type is made of."""
+    def of(self, type_id: int, matrix: _MatrixLayout = (0, False)) -> DataType:
+        """Describe a type. Where no offsets are declared, as in shared memory, assume std430.
+
+        A matrix's layout is declared on the struct member that holds it, and is passed down in `matrix`.
+        """
+        if (type_id, matrix) not in self._types:
+            self._types[type_id, matrix] = self._describe(type_id, matrix)
+        return self._types[type_id, matrix]
+
+    def _describe(self, type_id: int, matrix: _MatrixLayout) -> DataType:
         opcode, operands = self._binary.definition(type_id)
         if opcode == Op.TYPE_STRUCT:
-            return {name for member in set(operands[1:]) for name in self.scalars(member)}
-        return self.scalars(operands[1]) if opcode in _SEQUENCES else {scalar_name(self._binary, type_id)}
-
-    def size(self, type_id: int) -> int:
-        """Return the bytes that a type spans, leaving out an unsized array."""
-        return self._measure(type_id)[0]
-
-    def _measure(self, type_id: int) -> tuple[int, int]:
-        """Return size and alignment. Where no offsets are declared, as in shared memory, assume std430."""
-        opcode, operands = self._binary.definition(type_id)
-        if opcode == Op.TYPE_STRUCT:
-            end, widest = 0, 1
-            for index, member in enumerate(operands[1:]):
-                size, alignment = self._measure(member)
-                declared = self._binary.member_decorations.get((type_id, index, Decoration.OFFSET))
-                offset = round_up(end, alignment) if declared is None else declared
-                end, widest = max(end, offset + size), max(widest, alignment)
-            return end, widest
+            return self._struct(type_id)
+        if opcode == Op.TYPE_VECTOR:
+            scalar = self.of(operands[1])
+            return sequence("vector", scalar, operands[2], scalar.size)
+        if opcode == Op.TYPE_MATRIX:
+            column, (stride, row_major) = self.of(operands[1]), matrix
+            if row_major:
+                column, stride = sequence("matrix", column.item, column.length or 1, stride), column.stride
+            return sequence("matrix", column, operands[2], stride or alignment(column))
         element, length = self.elements(type_id)
         if length is None:
             size = {Op.TYPE_BOOL: 4, Op.TYPE_POINTER: 8}.get(opcode) or operands[1] // 8
-            return size, size
-        size, alignment = self._measure(element)
-        if opcode == Op.TYPE_VECTOR:
-            return size * length, size * (4 if length == 3 else length)
-        stride = self._binary.decorations.get((type_id, Decoration.ARRAY_STRIDE), round_up(size, alignment))
-        return (stride * (length - 1) + size if length else 0), alignment
+            return DataType(scalar_name(self._binary, type_id), size)
+        item, declared = (
+            self.of(element, matrix),
+            self._binary.decorations.get((type_id, Decoration.ARRAY_STRIDE)),
+        )
+        return sequence("array", item, length, declared or round_up(item.size, alignment(item)))
 
-    def field(
-        self, name: str, type_id: int, offset: int = 0, member: Member = (0, 0), step: int = 0
-    ) -> Field:
-        """Describe a value down to its scalars.
+    def _struct(self, struct: int) -> DataType:
+        find, end, members = self._binary.member_decorations.get, 0, []
+        for index, type_id in enumerate(self._binary.definition(struct)[1][1:]):
+            row_major = find((struct, index, Decoration.ROW_MAJOR)) is not None
+            member = self.of(type_id, (find((struct, index, Decoration.MATRIX_STRIDE), 0), row_major))
+            offset = find((struct, index, Decoration.OFFSET))
+            offset = round_up(end, alignment(member)) if offset is None else offset
+            members.append(Member(self._binary.member_name(struct, index), offset, member))
+            end = max(end, offset + member.size)
+        return DataType("struct", end, tuple(members))
 
-        `member` is the enclosing struct member, which carries a matrix's layout. `step` is the distance in
-        bytes between the items of a row-major matrix's column.
-        """
+    def conflicts(self) -> Iterator[str]:
+        """Say what the constants have made invalid: an array's length follows them, but no offset does."""
         binary = self._binary
-        opcode, _ = binary.definition(type_id)
-        element, length = self.elements(type_id)
-        if self.size(type_id) > MAX_VALUE_BYTES:
-            raise UnsupportedError(f"The values passed to the kernel take over {MAX_VALUE_BYTES} bytes.")
-        if opcode == Op.TYPE_STRUCT:
-            kind = "struct"
-            parts = [
-                self.field(
-                    binary.member_name(type_id, index),
-                    part,
-                    offset + binary.member_decorations[type_id, index, Decoration.OFFSET],
-                    (type_id, index),
+        lengths = {array[2] for array in binary.declarations(Op.TYPE_ARRAY)}
+        specialised = sorted(length for length in lengths if binary.definition(length)[0] != Op.CONSTANT)
+        for length in specialised:
+            if (value := self._constants.integer(length)) is not None and value < 1:
+                yield f"an array has the length {value}, from {binary.name(length) or 'its constants'}"
+        for struct, *_ in binary.declarations(Op.TYPE_STRUCT) if specialised else ():
+            if (struct, 0, Decoration.OFFSET) in binary.member_decorations:
+                yield from _overlaps(self.of(struct))
+
+
+def _overlaps(struct: DataType) -> Iterator[str]:
+    fixed = "was fixed when the shader was compiled, so raise the constant's default in the source"
+    members = [member._replace(name=member.name or f"member {i}") for i, member in enumerate(struct.members)]
+    for first, second in pairwise(sorted(members, key=lambda member: member.offset)):
+        if (end := first.offset + first.type.size) > second.offset:
+            yield (
+                f"{first.name} ends at byte {end} and overlaps {second.name}, which starts at "
+                f"{second.offset}. That offset {fixed}"
+            )
+    for name, _, array in members:
+        while array.kind == "array":
+            if array.item.size > array.stride and array.length != 1:
+                yield (
+                    f"the items of {name} take {array.item.size} bytes and overlap, as they are "
+                    f"{array.stride} apart. That stride {fixed}"
                 )
-                for index, part in enumerate(self.members(type_id))
-            ]
-        elif length is not None:
-            kind = "array"
-            stride = binary.decorations.get((type_id, Decoration.ARRAY_STRIDE)) or step or self.size(element)
-            if opcode == Op.TYPE_MATRIX:
-                stride = binary.member_decorations[*member, Decoration.MATRIX_STRIDE]
-                if (*member, Decoration.ROW_MAJOR) in binary.member_decorations:
-                    stride, step = self.size(self.elements(element)[0]), stride
-            parts = [self.field("", element, offset + i * stride, member, step) for i in range(length)]
-        else:
-            return Field(name, offset, self.size(type_id), scalar_name(binary, type_id))
-        end = max((part.offset + part.size for part in parts), default=offset)
-        return Field(name, offset, end - offset, kind, tuple(parts))
+            array = array.item

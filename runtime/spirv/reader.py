@@ -8,11 +8,11 @@ from typing import NamedTuple
 from vkiln.runtime.spirv.binary import Binary, Decoration, Op, Storage
 from vkiln.runtime.spirv.constants import Constants
 from vkiln.runtime.spirv.interface import Buffer, Constant, EntryPoint, Field
-from vkiln.runtime.spirv.layout import Layout
+from vkiln.runtime.spirv.layout import Layout, as_field
 from vkiln.runtime.spirv.usage import Usage
 
 BUFFERS = (Storage.UNIFORM, Storage.STORAGE_BUFFER)
-_LOCAL_SIZE, _LOCAL_SIZE_ID, _WORKGROUP_SIZE_BUILT_IN = 17, 38, 25
+_LOCAL_SIZE, LOCAL_SIZE_ID, _WORKGROUP_SIZE_BUILT_IN = 17, 38, 25
 _FLOAT_MODES = {
     4459: "DenormPreserve",
     4460: "DenormFlushToZero",
@@ -66,7 +66,7 @@ class Reader:
             name=name,
             local_size=(local_size[0], local_size[1], local_size[2]),
             shared_bytes=self._shared_bytes(variables),
-            push_bytes=max((self.layout.size(variable.type) for variable in pushed), default=0),
+            push_bytes=max((self.layout.of(variable.type).size for variable in pushed), default=0),
             buffers=self._buffers(variables),
             push_constants=(),
             constants=tuple(self._named_constants(local_size_ids)),
@@ -78,6 +78,7 @@ class Reader:
                 for variable in declared
                 if variable.storage == Storage.UNIFORM_CONSTANT
             ),
+            conflicts=tuple(self.layout.conflicts()),
             local_size_ids=tuple(local_size_ids),
             float_modes=tuple(
                 f"{_FLOAT_MODES[mode]}Float{operands[0]}"
@@ -94,7 +95,7 @@ class Reader:
     def _local_size(self, function: int) -> tuple[list[int], list[int | None]]:
         binary, parts = self.binary, []
         for target, mode, *operands in binary.declarations(Op.EXECUTION_MODE_ID):
-            if (target, mode) == (function, _LOCAL_SIZE_ID):
+            if (target, mode) == (function, LOCAL_SIZE_ID):
                 parts = operands
         for (result, decoration), value in binary.decorations.items():
             if decoration == Decoration.BUILT_IN and value == _WORKGROUP_SIZE_BUILT_IN:
@@ -114,7 +115,7 @@ class Reader:
         """Workgroup variables add up, unless they are blocks with an explicit layout, which alias."""
         types = [variable.type for variable in variables if variable.storage == Storage.WORKGROUP]
         aliased = any((type_id, Decoration.BLOCK) in self.binary.decorations for type_id in types)
-        sizes = [self.layout.size(type_id) for type_id in types]
+        sizes = [self.layout.of(type_id).size for type_id in types]
         return max(sizes) if aliased else sum(sizes)
 
     def _buffers(self, variables: list[Variable]) -> tuple[Buffer, ...]:
@@ -128,21 +129,24 @@ class Reader:
     def _buffer(self, variable: Variable) -> Buffer:
         binary = self.binary
         block, count = self.layout.elements(variable.type)
-        members = range(len(self.layout.members(block)))
+        data = self.layout.of(block)
+        members = range(len(data.members))
         uniform = variable.storage == Storage.UNIFORM and (block, Decoration.BLOCK) in binary.decorations
         read_only = (variable.id, Decoration.NON_WRITABLE) in binary.decorations or all(
             (block, member, Decoration.NON_WRITABLE) in binary.member_decorations for member in members
         )
         own_name = binary.member_name(block, 0) if len(members) == 1 else binary.name(block)
-        scalars = self.layout.scalars(block)
+        scalars = data.scalars()
         return Buffer(
             (self._resource_name(variable, own_name),),
             *self.slot(variable),
             kind="uniform" if uniform else "storage",
             written=not (uniform or read_only),
             types=tuple(scalars) if len(scalars) == 1 else (),
-            min_size=self.layout.size(block),
+            min_size=data.size,
             count=count,
+            stride=max((part.stride for part in data.walk() if part.length == 0), default=0),
+            layouts=(data,),
         )
 
     def _resource_name(self, variable: Variable, otherwise: str = "") -> str:
@@ -152,7 +156,7 @@ class Reader:
         return self.binary.name(variable.id) or otherwise or by_slot
 
     def _fields(self, variable: Variable, taken: set[str]) -> Iterator[Field]:
-        for index, member in enumerate(self.layout.field("", variable.type).members):
+        for index, member in enumerate(as_field("", self.layout.of(variable.type)).members):
             name = member.name or f"push{index}"
             yield replace(member, name=f"{self.binary.name(variable.id)}.{name}" if name in taken else name)
 
@@ -167,4 +171,6 @@ def _merge(first: Buffer, second: Buffer) -> Buffer:
         types=tuple(dict.fromkeys(first.types + second.types)) if first.types and second.types else (),
         min_size=min(first.min_size, second.min_size),
         count=max(counts, default=None),
+        stride=max(first.stride, second.stride),
+        layouts=first.layouts + second.layouts,
     )

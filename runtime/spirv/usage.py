@@ -18,6 +18,8 @@ _READS |= dict.fromkeys([63, 64], slice(1, 2))
 # integer can no longer be followed, so it counts as written.
 _WRITES = dict.fromkeys([63, 64, 228, 254], slice(0, 1)) | dict.fromkeys([117, *range(229, 243)], slice(2, 3))
 _WRITES |= {62: slice(0, 2), Op.EXT_INST: slice(4, None)}
+# Atomics, subgroup rotations and clocks, whose operands decide which feature they need.
+_OPTIONAL = {*range(227, 243), 5614, 5615, 6035, 4431, 5056}
 _FIRST_EXTENSION_OPCODE = 4096  # what an unknown extension does with a pointer counts as writing
 
 
@@ -34,6 +36,8 @@ class Usage:
 
     def __init__(self, binary: Binary) -> None:
         self.trailer: list[Sequence[int]] = []  # extended instructions outside any function
+        self.optional: list[tuple[int, Sequence[int]]] = []  # the instructions in _OPTIONAL
+        self.pointer_types = {variable[1]: variable[0] for variable in binary.declarations(Op.VARIABLE)}
         self._functions: dict[int, _Function] = {}
         self._sources: defaultdict[int, list[int]] = defaultdict(list)
         function = None
@@ -54,12 +58,16 @@ class Usage:
     def _visit(self, function: _Function, opcode: int, operands: Sequence[int]) -> None:
         if opcode in _DERIVED_FROM:
             self._sources[operands[1]] += operands[_DERIVED_FROM[opcode]]
+            self.pointer_types[operands[1]] = operands[0]
             function.read.add(operands[1])
         elif opcode == Op.FUNCTION_PARAMETER:
             function.parameters.append(operands[1])
+            self.pointer_types[operands[1]] = operands[0]
         elif opcode == Op.FUNCTION_CALL:
             function.calls.append((operands[2], operands[3:]))
             function.read.update(operands[3:])
+        elif opcode in _OPTIONAL:
+            self.optional.append((opcode, operands))
         if opcode in _READS:
             function.read.update(operands[_READS[opcode]])
         elif opcode >= _FIRST_EXTENSION_OPCODE:

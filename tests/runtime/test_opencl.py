@@ -66,8 +66,12 @@ def test_structs_vectors_and_constant_tables(dev, kernel, module):
     out, echo = dev.empty(4), kernel("echo", module)
     dev.run(echo.bind(out=out, record=(-1, 2.5, (0, 0)), vector=[1, 2, 3, 4], index=2, grid=1))
     assert np.asarray(out).tolist() == [-1, 2.5, 4, 5]
+
+
+def test_members_have_no_names_in_a_module_without_types(dev, kernel):
+    record = {"second": 1, "first": 2, "rest": (0, 0)}
     with pytest.raises(ArgumentError, match="Pass a tuple"):
-        echo.bind(out=out, record={"second": 1, "first": 2, "rest": (0, 0)}, vector=[0] * 4, index=0, grid=1)
+        kernel("echo", "opencl_bare").bind(out=dev.empty(4), record=record, vector=[0] * 4, index=0, grid=1)
 
 
 def test_a_scalar_of_unknown_type_is_never_guessed(dev, kernel):

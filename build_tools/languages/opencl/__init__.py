@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from vkiln.build_tools.languages.interface import Compiled, Language
-from vkiln.build_tools.languages.opencl import builtins, clspv
+from vkiln.build_tools.languages.opencl import builtins, clspv, parameters
 from vkiln.build_tools.recipe import Defines, Recipe
 from vkiln.build_tools.sources import Sources
 
@@ -15,7 +15,7 @@ class OpenCL(Language):
 
     def compiler(self) -> tuple[str, list[Path]]:
         kind, path = clspv.find()
-        return kind, [path, *builtins.FILES]
+        return kind, [path, *builtins.FILES, *parameters.FILES]
 
     def translate(self, recipe: Recipe, defines: Defines, sources: Sources) -> Compiled:
         return clspv.translate(recipe, defines)

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from vkiln.build_tools.errors import CompileError, ToolchainError
 from vkiln.build_tools.languages.interface import Compiled
-from vkiln.build_tools.languages.opencl import builtins, clang_log
+from vkiln.build_tools.languages.opencl import builtins, clang_log, parameters
 from vkiln.build_tools.languages.opencl.clang_log import MAIN_NAME
 from vkiln.build_tools.recipe import SPIRV_OF_TARGET, Defines, Recipe
 from vkiln.build_tools.sources import Sources
@@ -88,8 +88,16 @@ def _run(recipe: Recipe, defines: Defines, sources: Sources) -> tuple[bytes, str
             [MAIN_NAME, *search, *arguments(recipe, defines), "-o", str(output)], scratch, log_file
         )
         log = log_file.read_text(encoding="utf-8", errors="replace")
+
+        def debug_ir() -> str:
+            flags = [flag for flag in arguments(recipe, defines) if flag != "-g"]
+            if _call([MAIN_NAME, *search, *flags, *parameters.FLAGS, "-o", "types.ll"], scratch, log_file):
+                raise CompileError("error: clspv failed while describing the kernel's parameters.")
+            return (scratch / "types.ll").read_text(encoding="utf-8", errors="replace")
+
         if status == 0:
-            return builtins.repair(output.read_bytes()) if output.exists() else b"", log
+            spirv = builtins.repair(output.read_bytes()) if output.exists() else b""
+            return parameters.declare(spirv, debug_ir), log
     messages = clang_log.messages(log, sources)
     if status < 0:
         messages += f"\nerror: clspv crashed ({system.cause_of_death(status)})."
