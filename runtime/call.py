@@ -83,7 +83,10 @@ class Call(Work):
         uses = []
         for buffer in self.kernel.entry.buffers:
             bound = self._regions[buffer.names[0]] if buffer.names else [engine.constant(bytes(next(blocks)))]
-            uses += [(region, buffer.written) for region in bound]
+            for region in bound:
+                # A bounds check may fail the whole of a last vector, if the array ends in the middle of it.
+                ends_early = region.size % (buffer.stride or 1) and not self._pipeline.source.reads_lengths
+                uses.append((region.padded() if ends_early else region, buffer.written))
         return Bindings(self._pipeline.layout, uses)
 
 

@@ -45,6 +45,8 @@ class Device:
         which: The device's index or part of its name, as `vkiln devices` lists them. The default is the
             environment variable VKILN_DEVICE, or else the best device: any GPU before a software one.
         validate: Turn on the Khronos validation layer. What it finds raises ValidationError.
+        robust: Check every access to a buffer, so that a kernel cannot overwrite another array. Turn it off
+            to match an application that runs without robust buffer access.
         pipeline_cache: The folder that keeps compiled pipelines between runs, True for the user's cache
             folder, or False for none.
     """
@@ -54,10 +56,11 @@ class Device:
         which: int | str | None = None,
         *,
         validate: bool = False,
+        robust: bool = True,
         pipeline_cache: bool | str | os.PathLike[str] = True,
     ) -> None:
         folder = paths.user_cache() / "pipelines" if pipeline_cache is True else pipeline_cache
-        self.engine = Engine(which, validate, Path(folder).absolute() if folder else None)
+        self.engine = Engine(which, validate, robust, Path(folder).absolute() if folder else None)
         self.info = self.engine.context.info
         self._kernels: OrderedDict[object, Kernel] = OrderedDict()
         self._finalizer = weakref.finalize(self, self.engine.close)  # also runs when Python exits
@@ -118,7 +121,7 @@ class Device:
         return requirements.missing(module_of(_as_shader(shader)), self.info)
 
     def kernel(
-        self, shader: ShaderSource, constants: ConstantValues | None = None, entry: str | None = None
+        self, shader: ShaderSource, constants: ConstantValues | None = None, entry: str | None = None, *, robust: bool = True
     ) -> Kernel:
         """Compile a shader for this device. Asking again returns the same kernel.
 
@@ -126,14 +129,15 @@ class Device:
             shader: A library's Shader, the path of a .spv file, or SPIR-V bytes.
             constants: Values for specialisation constants, by name or by id.
             entry: The entry point, if the module has several and its manifest names none.
+            robust: False drops the bounds checks for this kernel alone, where the device can do that.
         """
         shader, constants = _as_shader(shader), constants or {}
         if not isinstance(constants, Mapping):
             raise ArgumentError("constants must be a dictionary of values, by name or by id.")
         entry = shader.entry if entry is None else entry
-        key = shader.sha256, shader.label, entry, frozenset((k, repr(v)) for k, v in constants.items())
+        key = shader.sha256, shader.label, entry, robust, frozenset((k, repr(v)) for k, v in constants.items())
         self.engine.context.lease()
-        kernel = self._kernels.get(key) or Kernel(self, shader, constants, entry)
+        kernel = self._kernels.get(key) or Kernel(self, shader, constants, entry, robust)
         with self.engine.context.lock:
             kernel = self._kernels.setdefault(key, kernel)
             self._kernels.move_to_end(key)

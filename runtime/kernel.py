@@ -30,6 +30,7 @@ class Kernel:
     """One entry point of a shader, compiled for one device. `Device.kernel` makes one.
 
     `shader` is what it was made from, `label` names it in messages, and `local_size` is its workgroup size.
+    `robust` says whether its accesses to buffers are bounds-checked.
 
     Most kernels are compiled at once. But OpenCL C may leave the workgroup size and the size of `local`
     arguments to the launch, and Vulkan needs both in order to compile. Such a kernel, or one with an unsized
@@ -37,9 +38,11 @@ class Kernel:
     """
 
     def __init__(
-        self, device: "Device", shader: Shader, constants: ConstantValues, entry: str | None
+        self, device: "Device", shader: Shader, constants: ConstantValues, entry: str | None, robust: bool
     ) -> None:
         self.device, self.shader, self.label = device, shader, shader.label
+        features = device.info.features
+        self.robust = "robustBufferAccess" in features and (robust or "pipelineRobustness" not in features)
         shader, self.log = with_log(device, shader)
         self._instrumented = shader
         declared = module_of(shader).entry(entry)
@@ -169,5 +172,5 @@ class Kernel:
                 specialise(self._instrumented, self.entry.name, constants) if launch_constants else self.entry
             )
             source = pipeline_source(self.device.info, self._instrumented, entry, constants, lengths)
-            self._pipelines[key] = self.device.engine.compiler.compile(source)
+            self._pipelines[key] = self.device.engine.compiler.compile(replace(source, robust=self.robust))
         return self._pipelines[key]

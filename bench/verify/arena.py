@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 GUARD = 1024
 ALIGNMENT = 256  # The most that Vulkan lets a device ask of a binding's offset.
-_OP_ARRAY_LENGTH = 68
 
 
 class Arena:
@@ -60,8 +59,8 @@ class Arena:
         return Transfer(self._buffer.device, map(self._lengthened, steps))
 
     def _lengthened(self, command: Command) -> Command:
-        if not isinstance(command, Dispatch) or _uses_array_length(command.pipeline.source.spirv):
-            return command
+        if not isinstance(command, Dispatch) or command.pipeline.source.reads_lengths:
+            return command  # it would take a longer binding for a longer array
         pipeline, limits = command.pipeline, self._buffer.device.info.limits
         kinds = [each.kind for each in pipeline.source.bindings if each.used for _ in range(each.length)]
         uses = []
@@ -95,9 +94,3 @@ class Arena:
             changed[span.start : after] = False
         if changed.any():
             yield "It wrote outside its arrays."
-
-
-@lru_cache(maxsize=16)
-def _uses_array_length(spirv: bytes) -> bool:
-    """Whether the kernel calls `length()`. If so, a longer binding would change what it computes."""
-    return any(opcode == _OP_ARRAY_LENGTH for opcode, _ in Binary(spirv).code())

@@ -32,7 +32,7 @@ class Job:
             try:
                 library = self.selection.opened()
                 entries = self.selection.entries(library)
-                dev = stack.enter_context(vkiln.Device(validate=self.validate))
+                dev = stack.enter_context(vkiln.Device(validate=self.validate, robust=False))
             except Error as error:
                 unusable = Reply(Outcome("error", str(error)), False)
                 yield lambda _: unusable

@@ -100,7 +100,7 @@ class Conv2d(FusedOperation):
             self._tile or self._best_tile(extent), extent, self._bias.dtype.kind == "f"
         )
         fusion = self._fuse(shader, x, operands, out, self._algorithm.aligned())
-        kernel = self.device.kernel(shader, constants=launch.constants | fusion.constants)
+        kernel = self.device.kernel(shader, constants=launch.constants | fusion.constants, robust=False)
         bias = self._packed_bias(self._algorithm.input_offset(x.dtype))
         return kernel.bind(
             launch.arguments | fusion.arguments,

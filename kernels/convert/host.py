@@ -64,7 +64,7 @@ class Convert(Operation):
             "OUT_TYPE": type_id(out),
         }
         kernel = self.device.kernel(
-            self.library.get("convert", dtype=element_type(x.dtype, "x")), constants=constants
+            self.library.get("convert", dtype=element_type(x.dtype, "x")), constants=constants, robust=False
         )
         groups = spread(matrices * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns))
         return kernel.bind(x=x, y=out.words(), matrices=matrices, rows=rows, columns=columns, groups=groups)

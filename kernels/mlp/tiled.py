@@ -106,7 +106,7 @@ class Tiled(Backend):
         block = min(_LOSS_THREADS, ceil_div(16 * _LOSS_THREADS, outputs))
         losses = self.scratch("losses", min(_MAX_PARTS, ceil_div(batch, block)), 1)
         sizes = {"batch": batch, "outputs": outputs, "block": block, "type": type_id(target)}
-        call = self.device.kernel(self._loss).bind(
+        call = self.device.kernel(self._loss, robust=False).bind(
             sizes,
             y=y,
             target=target.words(),
@@ -136,7 +136,7 @@ class Tiled(Backend):
     def _bind_total(self, parts: Array, result: Array, **scalars: float) -> Work:
         count, size = parts.shape
         groups = spread(ceil_div(size, _TOTAL_THREADS))
-        kernel = self.device.kernel(self._total)
+        kernel = self.device.kernel(self._total, robust=False)
         return kernel.bind(scalars, parts=parts, result=result, count=count, size=size, groups=groups)
 
     def _product(
@@ -152,7 +152,7 @@ class Tiled(Backend):
     ) -> Work:
         rows, columns, depth = sizes
         slice_depth = slice_depth or depth
-        return self.device.kernel(self._layer).bind(
+        return self.device.kernel(self._layer, robust=False).bind(
             {"rows": rows, "columns": columns, "depth": depth, "slice_depth": slice_depth},
             a=a,
             b=b,

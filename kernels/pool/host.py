@@ -79,7 +79,7 @@ class Pool2d(Operation):
         lanes = _PACK_BYTES // x.dtype.itemsize if wide else 1
         shader = self.library.get("pool", op=self.op, dtype=element_type(x.dtype, "x"))
         kernel = self.device.kernel(
-            shader, constants={"KH": self.window[0], "KW": self.window[1], "WIDE": wide}
+            shader, constants={"KH": self.window[0], "KW": self.window[1], "WIDE": wide}, robust=False
         )
         out_height, out_width = reorder(out.shape, self.layout, "hw")
         return kernel.bind(

@@ -54,6 +54,6 @@ class PostOps(FusedOperation):
         quads = 1
         if self.impl == "glsl" and len(self.chain) <= _MAX_UNROLLED_STAGES:
             quads = fusion.constants["QUADS"] = min(4, _BYTES_IN_FLIGHT // (4 * x.dtype.itemsize))
-        kernel = self.device.kernel(shader, constants=fusion.constants)
+        kernel = self.device.kernel(shader, constants=fusion.constants, robust=False)
         groups = ceil_div(x.size, 4 * quads * kernel.local_size[0])
         return kernel.bind(fusion.arguments, size=x.size, groups=spread(groups))

@@ -74,7 +74,7 @@ class Reduce(Operation):
     def _call(self, x: Array, y: Array, sizes: dict[str, int]) -> Work:
         shader = self.library.get("reduce", op=self.op, dtype=element_type(x.dtype, "x", (*_RESULT_TYPES,)))
         groups = spread(ceil_div(sizes["outputs"] * sizes["team"], _THREADS))
-        return self.device.kernel(shader).bind(sizes, x=x, y=y, groups=groups)
+        return self.device.kernel(shader, robust=False).bind(sizes, x=x, y=y, groups=groups)
 
 
 def _passes(shape: Shape, axes: tuple[int, ...]) -> Iterator[dict[str, int]]:

@@ -22,9 +22,9 @@ class Lease:
 class Context:
     """The VkDevice, its functions, and the lock that guards its externally synchronised objects."""
 
-    def __init__(self, physical: PhysicalDevice) -> None:
+    def __init__(self, physical: PhysicalDevice, robust: bool) -> None:
         self.physical = physical
-        self.info, features = physical.describe()
+        self.info, features = physical.describe(robust)
         self.messages = physical.instance.messages
         self.lock = threading.RLock()  # guards the queue and the pools, which Vulkan leaves to its caller
         queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=physical.queue_family, pQueuePriorities=[1.0])

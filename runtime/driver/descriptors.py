@@ -72,8 +72,7 @@ class Layout:
                 self._add_pool()
             sets = self._unused.pop()
             context.on_release(owner, partial(self._unused.append, sets))
-            # Vulkan forbids a range of 0. With 1 byte, length() is still 0 for any wider element.
-            self._targets[0 : len(regions)] = [(r.block.buffer, r.offset, r.size or 1) for r in regions]
+            self._targets[0 : len(regions)] = [region.descriptor for region in regions]
             for write, item in zip(self._writes, self._used, strict=True):
                 write.dstSet = sets[item.set]
             context.functions.vkUpdateDescriptorSets(context.handle, len(self._used), self._writes, 0, NULL)

@@ -25,6 +25,8 @@ _CORE = [_known("Features2"), _known("Vulkan11Features"), _known("Vulkan12Featur
 _MATRIX2 = ["WorkgroupScope", "FlexibleDimensions", "Reductions", "Conversions", "PerElementOperations"]
 _MATRIX2 += ["TensorAddressing", "BlockLoads"]
 EXTENSIONS: dict[str, _Struct | None] = {
+    "VK_EXT_pipeline_robustness": _known("PipelineRobustnessFeaturesEXT"),
+    "VK_EXT_robustness2": _known("Robustness2FeaturesEXT"),
     "VK_EXT_shader_atomic_float": _known("ShaderAtomicFloatFeaturesEXT"),
     "VK_EXT_shader_atomic_float2": _known("ShaderAtomicFloat2FeaturesEXT"),
     "VK_EXT_subgroup_size_control": _known("SubgroupSizeControlFeatures"),
@@ -60,9 +62,10 @@ EXTENSIONS: dict[str, _Struct | None] = {
     "VK_NV_cooperative_vector": _Struct(1000491000, ["cooperativeVector", "cooperativeVectorTraining"]),
     "VK_NV_shader_atomic_float16_vector": _Struct(1000563000, ["shaderFloat16VectorAtomics"]),
 }
-# Features whose names contain these words stay off. Robustness costs speed, and the others change how a
-# driver manages memory.
-_NEVER_ENABLED = ("robust", "sparse", "protected", "capturereplay", "multidevice")
+# Features whose names contain these words stay off. Most change how a driver manages memory, and some
+# devices cannot have update-after-bind together with robust buffer access.
+_NEVER_ENABLED = ("sparse", "protected", "capturereplay", "multidevice", "updateafterbind", "nulldescriptor")
+_BOUNDS_CHECKS = ("robustbuffer", "robustimage", "robustmatrix")
 
 
 class Features:
@@ -72,7 +75,7 @@ class Features:
     array of 32-bit words, because the `vulkan` package does not declare the newer ones.
     """
 
-    def __init__(self, physical: Handle, offered: Collection[str]) -> None:
+    def __init__(self, physical: Handle, offered: Collection[str], robust: bool) -> None:
         self.extensions = [name for name in EXTENSIONS if name in offered]
         structs = _CORE + [struct for name in self.extensions if (struct := EXTENSIONS[name])]
         header = ffi.sizeof("VkBaseOutStructure") // 4
@@ -85,6 +88,6 @@ class Features:
         self.first = chain(*(ffi.cast("VkBaseInStructure*", self._words + start)[0] for start in starts))
         lib.vkGetPhysicalDeviceFeatures2(physical, ffi.cast("void*", self.first))
         for position, name in name_at.items():
-            if any(word in name.lower() for word in _NEVER_ENABLED):
+            if any(word in name.lower() for word in _NEVER_ENABLED + (() if robust else _BOUNDS_CHECKS)):
                 self._words[position] = False
         self.names = {name for position, name in name_at.items() if self._words[position]}

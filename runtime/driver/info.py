@@ -133,12 +133,12 @@ class PhysicalDevice:
         self.queue_family = min(computing, key=ranks.__getitem__, default=0)
         self.timestamp_bits = families[self.queue_family].timestampValidBits
 
-    def describe(self) -> tuple[DeviceInfo, Features]:
+    def describe(self, robust: bool = True) -> tuple[DeviceInfo, Features]:
         offered = {
             text(e.extensionName)
             for e in enumerate_all(lib.vkEnumerateDeviceExtensionProperties, self.handle, NULL)
         }
-        features, values = Features(self.handle, offered), self._property_values(offered)
+        features, values = Features(self.handle, offered, robust), self._property_values(offered)
         names = features.names | {
             name for name, value in values.items() if re.match(r"shader.*Float\d+$", name) and value
         }

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vkiln.runtime.driver.api import NULL, ffi, vk
+from vkiln.runtime.driver.api import NULL, Handle, ffi, vk
 from vkiln.runtime.driver.context import Context
 from vkiln.runtime.driver.errors import OutOfMemoryError
 from vkiln.runtime.driver.hazards import Span
@@ -39,13 +39,25 @@ def choose_memory_type(flags: list[int], allowed: int, on_host: bool) -> int:
     return min(fitting, key=lambda index: not flags[index] & preferred)
 
 
+def _new_buffer(context: Context, size: int) -> Handle:
+    return context.create("Buffer", vk.VkBufferCreateInfo(size=size, usage=_USAGE))
+
+
+def _buffer_granularity(context: Context) -> int:
+    """The bytes of memory that the smallest VkBuffer occupies, as a power of two."""
+    buffer = _new_buffer(context, 1)
+    needs = vk.vkGetBufferMemoryRequirements(context.handle, buffer)
+    context.destroy("Buffer", buffer)
+    return 1 << int(max(needs.alignment, needs.size) - 1).bit_length()
+
+
 class Block:
     """One VkDeviceMemory, with one VkBuffer over all of it. `host` is its mapping, if it is host-visible."""
 
     def __init__(self, context: Context, size: int, on_host: bool) -> None:
         self.number, self.size = next(_block_numbers), size
         self.host: NDArray[np.uint8] | None = None
-        self.buffer = context.create("Buffer", vk.VkBufferCreateInfo(size=size, usage=_USAGE))
+        self.buffer = _new_buffer(context, size)
         buffer, memory, functions = self.buffer, ffi.new("VkDeviceMemory*"), context.functions
 
         def release() -> None:
@@ -65,6 +77,7 @@ class Block:
         info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=index)
         context.check(functions.vkAllocateMemory(context.handle, ffi.addressof(info), NULL, memory), doing)
         context.allocations[self] = heap, needs.size
+        self.memory = memory[0]
         context.check(functions.vkBindBufferMemory(context.handle, buffer, memory[0], 0), doing)
         if on_host:
             pointer = ffi.new("void**")
@@ -75,14 +88,29 @@ class Block:
 class Region:
     """A range of bytes in a block. A part keeps its `root`, the whole allocation, from being freed."""
 
-    __slots__ = ("__weakref__", "block", "offset", "root", "size")
+    __slots__ = ("__weakref__", "block", "offset", "own_buffer", "root", "size")
 
     def __init__(self, block: Block, offset: int, size: int, root: "Region | None" = None) -> None:
         self.block, self.offset, self.size, self.root = block, offset, size, root
+        self.own_buffer: Handle | None = None  # a VkBuffer over just this allocation, on some devices
 
     def part(self, offset: int, size: int) -> "Region":
         """Return `size` bytes from `offset` within this region."""
         return Region(self.block, self.offset + offset, size, self.root or self)
+
+    def padded(self) -> "Region":
+        """Return this region with the padding that follows it, if it reaches the end of its allocation."""
+        root, end = self.root or self, self.offset + self.size
+        return self.part(0, self.size + -end % PADDING) if end >= root.offset + root.size else self
+
+    @property
+    def descriptor(self) -> tuple[Handle, int, int]:
+        """The members of a VkDescriptorBufferInfo."""
+        root, size = self.root or self, self.size
+        # Vulkan forbids a range of 0. With 1 byte, length() is still 0 for any wider element.
+        if root.own_buffer is None:
+            return self.block.buffer, self.offset, size or 1
+        return root.own_buffer, self.offset - root.offset, size or 1
 
     @property
     def span(self) -> Span:
@@ -113,8 +141,14 @@ class Pool:
         self._alignment = max(
             PADDING, limits.min_storage_buffer_offset_alignment, limits.min_uniform_buffer_offset_alignment
         )
+        # Without robustBufferAccess2, a stray write is only kept within the memory of its VkBuffer.
+        features = context.info.features
+        self._separates = "robustBufferAccess" in features and "robustBufferAccess2" not in features
+        if self._separates:
+            self._alignment = max(self._alignment, _buffer_granularity(context))
         self._largest = min(limits.max_memory_allocation_size, getattr(limits, "max_buffer_size", 1 << 62))
         self._blocks: dict[int, Block] = {}
+        self._own_buffers: dict[int, Handle] = {}  # by address
         self._holes: list[tuple[int, int]] = []  # (size, address), sorted
         self._end_of: dict[int, int] = {}  # a hole's end, by its start
         self._start_of: dict[int, int] = {}  # and its start, by its end
@@ -145,6 +179,10 @@ class Pool:
             number, offset = divmod(start, 1 << _ADDRESS_BITS)
             region = Region(self._blocks[number], offset, size)
             self._context.on_release(region, partial(self._free, start, start + padded))
+            if self._separates:
+                region.own_buffer = self._own_buffers[start] = _new_buffer(self._context, padded)
+                bind, device = self._context.functions.vkBindBufferMemory, self._context.handle
+                self._context.check(bind(device, region.own_buffer, region.block.memory, offset), "allocating")
             return region
 
     def trim(self, spare: int = 0) -> None:
@@ -178,6 +216,8 @@ class Pool:
         return start
 
     def _free(self, start: int, end: int) -> None:
+        if start in self._own_buffers:
+            self._context.destroy("Buffer", self._own_buffers.pop(start))
         if end in self._end_of:
             end = self._remove_hole(end)
         if start in self._start_of:

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from vkiln.runtime.driver.api import NULL, Handle, chain, enumerate_all, ffi, text, vk
@@ -13,6 +13,8 @@ from vkiln.runtime.driver.pipeline_cache import PipelineCache
 from vkiln.runtime.spirv.binary import strip_non_semantic
 
 _STATISTIC_MEMBERS = ["b32", "i64", "u64", "f64"]  # by VkPipelineExecutableStatisticFormatKHR
+_ARRAY_LENGTH = struct.pack("<HH", 68, 5)  # the first word of an OpArrayLength
+_UNCHECKED = vk.VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_DISABLED_EXT
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,12 @@ class PipelineSource:
     bindings: tuple[LayoutBinding, ...]
     push_bytes: int
     full_subgroups: bool
+    robust: bool = True  # whether accesses to buffers are bounds-checked
+
+    @cached_property
+    def reads_lengths(self) -> bool:
+        """Whether it may call length() on a buffer. A constant with the same bits also counts."""
+        return _ARRAY_LENGTH in self.spirv
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +74,11 @@ class Compiler:
                 stage.flags = vk.lib.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
                 stage.pNext = chain(size)
             info = vk.VkComputePipelineCreateInfo(flags=flags, stage=stage, layout=layout.handle)
+            if not source.robust and "robustBufferAccess" in context.info.features:
+                unchecked = vk.VkPipelineRobustnessCreateInfoEXT(
+                    storageBuffers=_UNCHECKED, uniformBuffers=_UNCHECKED
+                )
+                info.pNext = chain(unchecked)
             result = context.functions.vkCreateComputePipelines(
                 context.handle, self.cache.handle(), 1, ffi.addressof(info), NULL, handle
             )
