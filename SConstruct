@@ -14,6 +14,7 @@ scons [OPTION=VALUE ...] [bench] [test] [lint]
   kernels=a,b_*      build these kernels, and leave the others in the library as they are
   shard=2/8          compile a share of the variants into the cache, and write no library
   out=DIR            where the library goes (build/shaders)
+  replace=1          replace a library of other kernels that is in that folder
   timeout=SECONDS    the limit for one compile (120)
   verbose=1          print a command for each compile
 """)

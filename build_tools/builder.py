@@ -16,13 +16,13 @@ from vkiln.build_tools.options import Options, matching
 from vkiln.build_tools.recipe import fingerprint
 from vkiln.build_tools.report import Summary
 from vkiln.build_tools.sources import THE_SOURCE, Inputs, Sources
-from vkiln.build_tools.store import packs
+from vkiln.build_tools.store import ownership, packs
 from vkiln.build_tools.store.cache import Cache
 from vkiln.build_tools.variant import Variant
 from vkiln.runtime import paths
 from vkiln.runtime.errors import ArgumentError, suggest
 from vkiln.runtime.library import Library
-from vkiln.runtime.library_format import KernelRecord, LibraryError
+from vkiln.runtime.library_format import KernelRecord, LibraryError, listed
 
 
 class Build:
@@ -30,7 +30,7 @@ class Build:
         self.output, self.options = output, options
         if files := [path for path in (output, *output.parents) if path.is_file()]:
             raise ArgumentError(f"A library is a folder, but {files[0]} is a file. Choose another output.")
-        declared = load_kernels(places, full=options.matrix == "full")
+        self._declared = declared = load_kernels(places, full=options.matrix == "full")
         self.kernels = [_with_options(kernel, options) for kernel in _select(declared, options)]
         # Building some kernels by name leaves the others as the library has them.
         self._kept = {k.name for k in declared} - {k.name for k in self.kernels} if options.kernels else set()
@@ -38,9 +38,12 @@ class Build:
     def run(self) -> Summary:
         """Build, and print any compiler messages. The library is replaced only if every variant is good."""
         if not self.options.shard and (library := self._up_to_date()):
+            ownership.note_origins(self.output, library.kernels, self._declared)
             records = [library.index["kernels"][kernel.name] for kernel in self.kernels]
             return Summary(cached=sum(row is not None for record in records for row in record["modules"]))
 
+        if not self.options.shard:
+            self._kernels_to_keep()  # fail before compiling, if the library may not be replaced
         variants = {k.name: [Variant(k, p) for p in k.included()] for k in self.kernels}
         shard, shards = self.options.shard or (1, 1)
         ours = [variant for group in variants.values() for variant in group][shard - 1 :: shards]
@@ -144,15 +147,29 @@ class Build:
         modules = {variant.point: variant.module for variant in variants}
         return packs.BuiltKernel(record, [modules.get(point) for point in kernel.points()], compiler)
 
+    def _kernels_to_keep(self) -> dict[str, packs.BuiltKernel]:
+        """What stays of the library in the output folder. Raise if a build would lose more than was asked."""
+        foreign = [] if self.options.replace else ownership.foreign_kernels(self.output, self._declared)
+        if foreign:
+            raise ArgumentError(
+                f"{self.output} holds a library of other kernels ({listed(foreign)}), which this build would "
+                "destroy. Build into another folder, or replace it with --replace (in SCons, replace=1)."
+            )
+        if not self._kept or not packs.holds_library(self.output):
+            return {}
+        if old := self._existing():
+            return {name: packs.BuiltKernel.from_library(old, name) for name in self._kept if name in old}
+        raise ArgumentError(
+            f"The library in {self.output} is damaged, so building only some kernels would lose the others. "
+            "Build them all to repair it."
+        )
+
     def _write(self, built: dict[str, packs.BuiltKernel]) -> None:
         try:
             with packs.locked(self.output):
-                if self._kept and (old := self._existing()):
-                    kept = {
-                        name: packs.BuiltKernel.from_library(old, name) for name in self._kept if name in old
-                    }
-                    built = kept | built
+                built = self._kernels_to_keep() | built
                 packs.write_library(self.output, built)
+                ownership.note_origins(self.output, list(built), self._declared)
         except OSError as error:
             raise ArgumentError(f"Cannot write the library to {self.output}: {error.strerror}.") from None
 

@@ -26,6 +26,7 @@ class Options:
     include: tuple[Path, ...] = ()
     jobs: int = field(default_factory=cores)
     timeout: float = DEFAULT_TIMEOUT
+    replace: bool = False
     verbose: bool = False
 
     @classmethod
@@ -74,5 +75,6 @@ PARSERS: dict[str, Any] = {
     "include": lambda _, folders: tuple(Path(folder).absolute() for folder in folders),
     "jobs": lambda name, value: int(_positive(name, value, r"\d{1,4}")),
     "timeout": lambda name, value: _positive(name, value, r"\d{1,7}(\.\d*)?"),
+    "replace": _switch,
     "verbose": _switch,
 }

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from vkiln.build_tools.languages import languages
 from vkiln.build_tools.options import DEFAULT_TIMEOUT
 from vkiln.build_tools.recipe import DEFAULT_TARGET, Defines, Recipe
 from vkiln.runtime.system import shell_command
@@ -27,11 +28,13 @@ def command(recipe: Recipe, defines: Defines, timeout: float) -> str:
     words += [f"-I{folder}" for folder in recipe.include]
     words += [f"-D{name}={value}" for name, value in defines.items()]
     words += [f"--flag={flag}" for flag in recipe.flags]
+    by_default = languages()[recipe.language].preserves_nan
     optional = {
         f"--entry={recipe.entry}": recipe.entry is not None,
         f"--target={recipe.target}": recipe.target != DEFAULT_TARGET,
         "--optimize": recipe.optimize,
-        "--preserve-nan": recipe.preserve_nan,
+        "--preserve-nan": recipe.preserve_nan and not by_default,
+        "--no-preserve-nan": by_default and not recipe.preserve_nan,
         "--debug": recipe.debug,
         f"--timeout={timeout:g}": timeout != DEFAULT_TIMEOUT,
     }

@@ -121,7 +121,12 @@ class Device:
         return requirements.missing(module_of(_as_shader(shader)), self.info)
 
     def kernel(
-        self, shader: ShaderSource, constants: ConstantValues | None = None, entry: str | None = None, *, robust: bool = True
+        self,
+        shader: ShaderSource,
+        constants: ConstantValues | None = None,
+        entry: str | None = None,
+        *,
+        robust: bool = True,
     ) -> Kernel:
         """Compile a shader for this device. Asking again returns the same kernel.
 
@@ -135,7 +140,13 @@ class Device:
         if not isinstance(constants, Mapping):
             raise ArgumentError("constants must be a dictionary of values, by name or by id.")
         entry = shader.entry if entry is None else entry
-        key = shader.sha256, shader.label, entry, robust, frozenset((k, repr(v)) for k, v in constants.items())
+        key = (
+            shader.sha256,
+            shader.label,
+            entry,
+            robust,
+            frozenset((k, repr(v)) for k, v in constants.items()),
+        )
         self.engine.context.lease()
         kernel = self._kernels.get(key) or Kernel(self, shader, constants, entry, robust)
         with self.engine.context.lock:

@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -87,6 +87,7 @@ def _parser() -> ArgumentParser:
     add("--debug", action="store_true", help="define VKILN_DEBUG=1, and allow printf in OpenCL C")
     add("--shard", metavar="I/N", help="compile a share of the variants into the cache, and write no library")
     add("--timeout", metavar="S", help=TIMEOUT_HELP)
+    add("--replace", action="store_true", help="replace a library of other kernels that is in OUT")
     add("-v", "--verbose", action="store_true", help="print a command for each compile")
 
     add = command("compile", commands.compile_one, "compile one source as a build would, without the cache")
@@ -108,7 +109,11 @@ def _parser() -> ArgumentParser:
     add("--entry", metavar="NAME", help="the kernel to use, if the source holds several")
     add("--target", choices=SPIRV_OF_TARGET, default=DEFAULT_TARGET, help="default: %(default)s")
     add("--optimize", action="store_true", help="run spirv-opt")
-    add("--preserve-nan", action="store_true", help="ask the driver to keep NaN, infinity and signed zero")
+    add(
+        "--preserve-nan",
+        action=BooleanOptionalAction,
+        help="ask the driver to keep NaN, infinity and signed zero (default: as in a manifest)",
+    )
     add("--debug", action="store_true", help="define VKILN_DEBUG=1, and allow printf in OpenCL C")
     add("--timeout", metavar="S", help=TIMEOUT_HELP)
 

@@ -34,7 +34,7 @@ def setup(given: Namespace) -> None:
 def build(given: Namespace) -> int:
     from vkiln.build_tools.tool import build_now
 
-    names = ["jobs", "include", "languages", "matrix", "debug", "shard", "timeout", "verbose"]
+    names = ["jobs", "include", "languages", "matrix", "debug", "shard", "timeout", "replace", "verbose"]
     options = Options.parse({name: getattr(given, name) for name in names} | {"kernels": given.only})
     output = given.output or (Path("build/shaders") if given.folders else paths.builtin_output())
     return build_now(given.folders or [paths.KERNEL_SOURCES], output, options)
@@ -44,14 +44,19 @@ def compile_one(given: Namespace) -> int:
     from vkiln.build_tools.recipe import Recipe
     from vkiln.build_tools.service import compile_in_worker
 
-    settings = {
-        name: getattr(given, name) for name in ["entry", "target", "optimize", "preserve_nan", "debug"]
-    }
-    include = tuple(folder.absolute() for folder in given.include)
+    language = language_of(given.source)
+    for flag in given.flags:
+        language.check_flag(flag)
     recipe = Recipe(
-        given.source.absolute(), language_of(given.source).name, include, flags=tuple(given.flags), **settings
+        given.source.absolute(),
+        language.name,
+        include=tuple(folder.absolute() for folder in given.include),
+        flags=tuple(given.flags),
+        preserve_nan=language.preserves_nan if given.preserve_nan is None else given.preserve_nan,
+        **{name: getattr(given, name) for name in ["entry", "target", "optimize", "debug"]},
     )
     defines = dict(define.split("=", 1) if "=" in define else (define, "1") for define in given.defines)
+    defines = dict(sorted(defines.items()))  # as a build passes them
     if given.output and given.output.suffix != ".spv":
         raise ArgumentError(f"The output {given.output} must end in .spv.")
     spirv, warnings = compile_in_worker(recipe, defines, Options.parse({"timeout": given.timeout}).timeout)

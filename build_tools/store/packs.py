@@ -43,6 +43,11 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
+def holds_library(folder: Path) -> bool:
+    """Whether `folder` has a library's files, in any state."""
+    return (folder / INDEX_NAME).exists() or any(PACK_NAME.fullmatch(p.name) for p in folder.glob("*.pack"))
+
+
 def write_library(folder: Path, kernels: dict[str, BuiltKernel]) -> None:
     """New packs go in beside the old ones. Replacing the index then switches readers over at once."""
     names = sorted(kernels)

@@ -54,7 +54,9 @@ class Fused(Backend):
             "BY_LANE": on_nv and self.side**2 == 8 * self.lanes,
         }
         threads = min(dev.info.limits.max_compute_work_group_size[0], 4 * self.side**2)
-        self._update = dev.kernel(kernels.get("mlp_matrix_update"), self._layout | {"THREADS": threads}, robust=False)
+        self._update = dev.kernel(
+            kernels.get("mlp_matrix_update"), self._layout | {"THREADS": threads}, robust=False
+        )
         self._parameters = dev.empty((self.layers, self.across + 1, self.across, self.side, self.side))
         self._weights = dev.empty(self._parameters.size, np.uint32)
         self._tables: dict[tuple[int, ...], Array] = {}

@@ -38,7 +38,9 @@ after_fork(_abandon_all)
 class Engine:
     """Owns a device's context, queue, memory pools, staging ring, pipeline compiler and timers."""
 
-    def __init__(self, which: int | str | None, validate: bool, robust: bool, cache_folder: Path | None) -> None:
+    def __init__(
+        self, which: int | str | None, validate: bool, robust: bool, cache_folder: Path | None
+    ) -> None:
         instance = Instance(validate)
         try:
             self.context = context = Context(choose(physical_devices(instance), which), robust)

@@ -182,7 +182,9 @@ class Pool:
             if self._separates:
                 region.own_buffer = self._own_buffers[start] = _new_buffer(self._context, padded)
                 bind, device = self._context.functions.vkBindBufferMemory, self._context.handle
-                self._context.check(bind(device, region.own_buffer, region.block.memory, offset), "allocating")
+                self._context.check(
+                    bind(device, region.own_buffer, region.block.memory, offset), "allocating"
+                )
             return region
 
     def trim(self, spare: int = 0) -> None:
