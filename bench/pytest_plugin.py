@@ -57,6 +57,7 @@ def vkiln_benchmark(
     """`vkiln_benchmark(work)` times one run by GPU timestamps. A vkiln.Case is checked first."""
     from vkiln.bench.core.benchmark import Trial
     from vkiln.bench.core.case import Case, check
+    from vkiln.bench.core.provenance import robustness
     from vkiln.bench.core.timing import calibrate, on_device
     from vkiln.bench.core.warmup import GpuWarmup
     from vkiln.runtime.work import as_work
@@ -78,7 +79,11 @@ def vkiln_benchmark(
 
         shaders = {shader.label: shader.sha256 for shader in work.shaders}
         benchmark.extra_info.update(
-            device=dev.info.name, driver=dev.info.driver, shaders=shaders, loops=loops
+            device=dev.info.name,
+            driver=dev.info.driver,
+            shaders=shaders,
+            robust=robustness(work),
+            loops=loops,
         )
         benchmark.pedantic(sample, rounds=rounds, warmup_rounds=1)
 

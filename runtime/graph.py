@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from vkiln.runtime.driver.commands import Replay
+from vkiln.runtime.driver.commands import flatten
 from vkiln.runtime.work import Steps, Work, commands_for
 
 if TYPE_CHECKING:
@@ -23,11 +23,7 @@ class Graph(Work):
 
     def __init__(self, device: "Device", work: Work | Iterable[Work]) -> None:
         steps = work if isinstance(work, Work) else Steps(work)
-        flat = [
-            inner
-            for command in commands_for(device, steps)
-            for inner in (command.commands if isinstance(command, Replay) else [command])
-        ]
+        flat = flatten(commands_for(device, steps))
         with device.engine.context.lock:
             device.engine.context.lease()
             replay = device.engine.queue.recorder.record_replay(flat)

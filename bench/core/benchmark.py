@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 from argparse import Namespace
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from vkiln.runtime.library_format import LibraryError
 
 if TYPE_CHECKING:
     from vkiln.runtime.device import Device
+    from vkiln.runtime.work import Work
 
 T = TypeVar("T")
 Axes = Mapping[str, str | int]
@@ -69,7 +70,7 @@ class Trial:
     time: Callable[[int], Sample]  # runs that many loops
     inner: int = 1  # operations in a loop; results are per operation
     loops: int | None = None  # None calibrates it to the sample time
-    shaders: Sequence[Shader] = ()
+    work: Work | None = None  # what it runs, where that is vkiln's
     metadata: Metadata = field(default_factory=dict)  # stored with the result, as it stands after timing
 
 

@@ -58,14 +58,14 @@ def copy(session: Session) -> Trial:
     dev, size = session.dev, copy_size(session)
     words = random_words(size)
     target = dev.empty(words.size, np.uint32)
-    kernel = dev.kernel(session.probe("probe_copy"))
+    kernel = dev.kernel(session.probe("probe_copy"), robust=False)
     call = kernel.bind(source=dev.array(words), target=target, groups=size // COPY_BLOCK)
 
     def check() -> None:
         dev.run(call)
         require_equal(target, words)
 
-    return Trial(check, on_device(dev, call), shaders=call.shaders)
+    return Trial(check, on_device(dev, call), work=call)
 
 
 def _fma(session: Session, groups: int, turns: int) -> Trial:
@@ -73,7 +73,7 @@ def _fma(session: Session, groups: int, turns: int) -> Trial:
     start = np.random.default_rng(0).standard_normal((FMA_SUMS, FMA_WIDTH), np.float32)
     scale = 1 - 2**-14  # so near 1 that every step shows in the result
     totals = dev.empty((groups, FMA_WIDTH), np.float32)
-    kernel = dev.kernel(session.probe("probe_fma"))
+    kernel = dev.kernel(session.probe("probe_fma"), robust=False)
     call = kernel.bind(start=dev.array(start), totals=totals, scale=scale, turns=turns, groups=groups)
 
     def check() -> None:
@@ -82,7 +82,7 @@ def _fma(session: Session, groups: int, turns: int) -> Trial:
         expected = (start * decay + start[0] * (1 - decay) / (1 - scale)).sum(axis=0)
         require_close(totals, np.broadcast_to(expected, totals.shape), 2e-4)
 
-    return Trial(check, on_device(dev, call), shaders=call.shaders)
+    return Trial(check, on_device(dev, call), work=call)
 
 
 def _matrix(session: Session, dtype: str, shape: tuple[int, int, int], groups: int, turns: int) -> Trial:
@@ -92,7 +92,7 @@ def _matrix(session: Session, dtype: str, shape: tuple[int, int, int], groups: i
     left, right = ((8 * rng.standard_normal((MATRIX_SIDE, rows, k))).astype(operand) for rows in (m, n))
     totals = dev.empty((groups * MATRIX_SUBGROUPS, m, n), total)
     constants = dict(enumerate([MATRIX_SUBGROUPS * dev.info.subgroup_size, m, n, k]))
-    kernel = dev.kernel(session.probe("probe_matrix", dtype=dtype), constants=constants)
+    kernel = dev.kernel(session.probe("probe_matrix", dtype=dtype), constants=constants, robust=False)
     call = kernel.bind(
         left=dev.array(left), right=dev.array(right), totals=totals, turns=turns, groups=groups
     )
@@ -102,4 +102,4 @@ def _matrix(session: Session, dtype: str, shape: tuple[int, int, int], groups: i
         expected = turns * left.sum(0, np.float64) @ right.sum(0, np.float64).T
         require_close(totals, np.broadcast_to(expected, totals.shape), 1e-3)
 
-    return Trial(check, on_device(dev, call), shaders=call.shaders)
+    return Trial(check, on_device(dev, call), work=call)

@@ -31,7 +31,7 @@ def case_trial(
         dev.run(work)
         (judge or by_reference)({name: np.asarray(arrays[name]) for name in case.outputs})
 
-    return Trial(check, on_device(dev, work), shaders=work.shaders)
+    return Trial(check, on_device(dev, work), work=work)
 
 
 def counted(run: Callable[[], object], read: Callable[[], ArrayLike], calls: int) -> Trial:

@@ -13,7 +13,7 @@ import pyperf
 
 from vkiln.bench.core import ceilings
 from vkiln.bench.core.benchmark import Benchmark, Session, Trial
-from vkiln.bench.core.provenance import provenance
+from vkiln.bench.core.provenance import provenance, robustness
 from vkiln.bench.core.results import Result
 from vkiln.bench.core.timing import calibrate
 from vkiln.bench.core.warmup import GpuWarmup
@@ -104,6 +104,7 @@ class Measurer:
             "tags": [benchmark.suite],
             "axes": json.dumps(benchmark.axes),
             "shaders": json.dumps(_hashes(trial)),
+            **({"robust": robustness(trial.work)} if trial.work else {}),
             "unit": "second",
             "date": datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S.%f"),
             "loops": loops,
@@ -140,7 +141,7 @@ class Measurer:
 
 
 def _hashes(trial: Trial) -> dict[str, str]:
-    return {shader.label: shader.sha256 for shader in trial.shaders}
+    return {shader.label: shader.sha256 for shader in trial.work.shaders} if trial.work else {}
 
 
 def _is_concurrent(benchmark: Benchmark) -> bool:

@@ -39,6 +39,7 @@ def make_parser(prog: str = "python -m bench") -> ArgumentParser:
         help="drop benchmarks that have another value on this axis")  # fmt: skip
     add("--peers", action="store_true", help="also time those installed of PyTorch, ncnn, slangpy and wgpu")
     add("--cold", action="store_true", help="clear the device's cache before each run of a kernel")
+    add("--no-robust", dest="robust", action="store_false", help="time kernels without bounds checks")
     add("--library", type=Path, metavar="DIR", help="the built shaders (default: the built-in kernels)")
     add(
         "--processes",

@@ -7,7 +7,9 @@ import subprocess
 
 from vkiln.bench.core.benchmark import Metadata, Session
 from vkiln.bench.core.results import FORMAT
+from vkiln.runtime.driver.commands import Dispatch, flatten
 from vkiln.runtime.library_format import LibraryError
+from vkiln.runtime.work import Work
 
 
 def provenance(session: Session) -> Metadata:
@@ -23,6 +25,13 @@ def provenance(session: Session) -> Metadata:
         "python_version": platform.python_version(),
         "cpu_count": os.cpu_count() or 1,
     }
+
+
+def robustness(work: Work) -> str:
+    """Whether the kernels of `work` are bounds-checked: "on", "off", or "mixed" if only some are."""
+    dispatches = [command for command in flatten(work.commands) if isinstance(command, Dispatch)]
+    modes = {"on" if dispatch.pipeline.source.robust else "off" for dispatch in dispatches}
+    return "mixed" if len(modes) > 1 else next(iter(modes), "off")
 
 
 def _compilers(session: Session) -> dict[str, str]:

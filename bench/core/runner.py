@@ -45,7 +45,7 @@ class Run:
 
 @contextmanager
 def open_session(options: Namespace, scratch: Path) -> Iterator[Session]:
-    with Device() as dev:
+    with Device(robust=options.robust) as dev:
         yield Session(dev, options, scratch)
 
 

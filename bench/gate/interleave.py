@@ -41,7 +41,10 @@ def version(library: Path, words: Sequence[str]) -> Namespace:
 def interleave(versions: Sequence[Namespace], runs: Sequence[Run], rounds: int = ROUNDS) -> None:
     """Add each finished benchmark of the two `versions` to their `runs`, with a pyperf run for each round."""
     token = secrets.token_hex(8)
-    with TemporaryDirectory(prefix="vkiln-compare-", ignore_cleanup_errors=True) as scratch, Device() as dev:
+    with (
+        TemporaryDirectory(prefix="vkiln-compare-", ignore_cleanup_errors=True) as scratch,
+        Device(robust=versions[0].robust) as dev,
+    ):
         sides = [_Side(Session(dev, options, Path(mkdtemp(dir=scratch))), token) for options in versions]
         names = list(sides[0].planned | sides[1].planned)
         with progress("Interleaving", names) as advance:

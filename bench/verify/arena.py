@@ -1,16 +1,14 @@
 """All of a case's arrays in one buffer, with a guard band before and after each."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vkiln.bench.core.case import Arrays
-from vkiln.runtime.driver.commands import Command, Dispatch, Replay
+from vkiln.runtime.driver.commands import Command, Dispatch, flatten
 from vkiln.runtime.driver.descriptors import Bindings
-from vkiln.runtime.spirv.binary import Binary
 from vkiln.runtime.transfers import Transfer
 from vkiln.runtime.work import Work
 
@@ -55,8 +53,7 @@ class Arena:
         lavapipe, among other drivers, drops an access past the end of a binding. Without the longer
         bindings it would hide an overrun that corrupts memory on other devices.
         """
-        steps = (inner for c in work.commands for inner in (c.commands if isinstance(c, Replay) else [c]))
-        return Transfer(self._buffer.device, map(self._lengthened, steps))
+        return Transfer(self._buffer.device, map(self._lengthened, flatten(work.commands)))
 
     def _lengthened(self, command: Command) -> Command:
         if not isinstance(command, Dispatch) or command.pipeline.source.reads_lengths:

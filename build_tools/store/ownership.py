@@ -53,7 +53,7 @@ def note_origins(folder: Path, built: list[str], declared: list[Kernel]) -> None
 
 
 def _origin(manifest: Path) -> str:
-    """The path of a built-in kernel is relative, so that every installation of vkiln counts as one project."""
+    """A built-in kernel gets a relative path, so that all installations of vkiln count as one project."""
     path = manifest.resolve()
     return str(path.relative_to(paths.KERNEL_SOURCES) if path.is_relative_to(paths.KERNEL_SOURCES) else path)
 

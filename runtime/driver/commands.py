@@ -123,3 +123,8 @@ class Replay(Command):
 def _call_each(callbacks: Iterable[Callable[[], None]]) -> None:
     for callback in callbacks:
         callback()
+
+
+def flatten(commands: Iterable[Command]) -> list[Command]:
+    """Return the commands with each replay replaced by those that it holds."""
+    return [inner for each in commands for inner in (each.commands if isinstance(each, Replay) else [each])]

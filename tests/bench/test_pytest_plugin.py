@@ -43,6 +43,7 @@ def test_kernels_are_checked_then_timed_by_the_device(tmp_path, library, monkeyp
     assert set(times) == {"test_work", "test_case"}
     assert (times["test_work"]["group"], times["test_work"]["stats"]["data"]) == ("mine", [0.25] * 3)
     assert times["test_case"]["stats"]["min"] > 0
+    assert times["test_case"]["extra_info"]["robust"] == "on"
     assert times["test_case"]["extra_info"]["shaders"] == {"probe_spin": library.get("probe_spin").sha256}
 
 

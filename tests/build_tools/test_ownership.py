@@ -24,7 +24,13 @@ def forget(folder):
 
 @pytest.mark.parametrize(
     ("theirs", "known"),
-    [({"x": 9}, True), ({"x": 9}, False), ({"a": 9}, True), ({"a": 9}, False), (dict(a=7, b=8, c=9), True)],
+    [
+        ({"x": 9}, True),
+        ({"x": 9}, False),
+        ({"a": 9}, True),
+        ({"a": 9}, False),
+        ({"a": 7, "b": 8, "c": 9}, True),
+    ],
 )
 def test_another_project_is_refused_unless_it_asks(new_project, theirs, known):
     first, second = declare(new_project("first"), a=1, b=2, c=3), declare(new_project("second"), **theirs)
@@ -59,13 +65,13 @@ def test_a_part_of_a_project_does_not_replace_the_whole(project, new_project):
 
 
 def test_a_project_may_change_in_every_way(project):
-    for kernels in dict(a=1, b=2, c=3), dict(a=1), dict(renamed=1), dict(other=5):
+    for kernels in {"a": 1, "b": 2, "c": 3}, {"a": 1}, {"renamed": 1}, {"other": 5}:
         declare(project, **kernels).build()
         assert vkiln.Library(project.out).kernels == list(kernels)
 
 
 @pytest.mark.parametrize("how", [shutil.move, shutil.copytree])
-@pytest.mark.parametrize("then", [dict(a=1, b=2), dict(x=1, y=2), dict(a=5, b=6), dict(a=1)])
+@pytest.mark.parametrize("then", [{"a": 1, "b": 2}, {"x": 1, "y": 2}, {"a": 5, "b": 6}, {"a": 1}])
 def test_a_project_may_move_and_change_at_once(new_project, how, then):
     old, new = declare(new_project("old"), a=1, b=2), new_project("new")
     old.build()

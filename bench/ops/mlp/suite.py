@@ -85,7 +85,7 @@ def _predict(session: Session, workload: MlpWorkload, impl: str) -> Trial:
         dev.run(work)
         require_close(y, workload.output(net.dtype.type), OUTPUT_TOLERANCE)
 
-    return Trial(check, on_device(dev, work), shaders=work.shaders)
+    return Trial(check, on_device(dev, work), work=work)
 
 
 def _train(session: Session, workload: MlpWorkload, impl: str) -> Trial:
@@ -99,4 +99,4 @@ def _train(session: Session, workload: MlpWorkload, impl: str) -> Trial:
         for old, new, expected in zip(before, after, workload.gradients(net.dtype.type), strict=True):
             require_close((old - new) / LR, expected, GRADIENT_TOLERANCE)
 
-    return Trial(check, on_device(dev, work), shaders=work.shaders)
+    return Trial(check, on_device(dev, work), work=work)

@@ -101,7 +101,7 @@ def _ours(session: Session, batch: ImageBatch, mode: str) -> Trial:
         if not session.options.weights and batch.size == photo.SIZE and top not in photo.CAT_CLASSES:
             raise WrongResultError(f"the photograph shows a cat, but its top class is {top}")
 
-    trial = Trial(check, time, loops=1 if session.small else None, shaders=graph.shaders)
+    trial = Trial(check, time, loops=1 if session.small else None, work=graph)
     return trial
 
 

@@ -63,7 +63,7 @@ def _tiny(session: Session, mode: Axes, calls: int) -> Trial:
     counter = dev.array(np.zeros(1, np.uint32))
     call = dev.kernel(session.library.get("probe_count")).bind(counter=counter, groups=1)
     trial = counted(_runner(session, mode, call, calls), partial(np.asarray, counter), calls)
-    trial.shaders = call.shaders
+    trial.work = call
     return trial
 
 
@@ -74,7 +74,7 @@ def _independent(session: Session, calls: int) -> Trial:
     kernel = dev.kernel(session.library.get("probe_count"))
     graph = dev.graph([kernel.bind(counter=counters[i : i + 1], groups=1) for i in range(calls)])
     trial = counted(partial(dev.run, graph), lambda: np.asarray(counters)[:, 0], 1)
-    trial.inner, trial.shaders = calls, graph.shaders
+    trial.inner, trial.work = calls, graph
     return trial
 
 
@@ -91,7 +91,7 @@ def _long(session: Session, mode: Axes, steps: int) -> Trial:
         run()
         require_equal(words, xorshift(start, calls * steps))
 
-    return Trial(check, on_host(run), inner=calls, shaders=call.shaders)
+    return Trial(check, on_host(run), inner=calls, work=call)
 
 
 def tables(results: Sequence[Result]) -> Iterator[Table]:

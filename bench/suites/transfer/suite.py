@@ -99,7 +99,7 @@ def _pipeline(session: Session, mode: str, size: int, steps: int) -> Trial:
         run()
         require_equal(results, xorshift(chunks, steps))
 
-    return Trial(check, on_host(run), inner=CHUNKS, shaders=calls[0].shaders)
+    return Trial(check, on_host(run), inner=CHUNKS, work=calls[0])
 
 
 def tables(results: Sequence[Result]) -> Iterator[Table]:
