@@ -8,19 +8,12 @@ from vkiln.runtime.driver.memory import Region
 from vkiln.runtime.dtypes import dtype_name
 from vkiln.runtime.errors import ArgumentError, UnsupportedError, suggest
 from vkiln.runtime.launch import require
+from vkiln.runtime.records import COMPATIBLE_TYPES, record_mismatch, rows_mismatch
 from vkiln.runtime.reflection import Buffer, EntryPoint
 
 if TYPE_CHECKING:
     from vkiln.runtime.device import Device
 
-# For a buffer's element type, the other array types that it accepts. "i" is an integer of unknown sign.
-_COMPATIBLE_TYPES = {
-    "u16": ("bf16",),
-    "i8": ("s8", "u8"),
-    "i16": ("s16", "u16", "f16", "bf16"),
-    "i32": ("s32", "u32"),
-    "i64": ("s64", "u64"),
-}
 _LAUNCH_KEYWORDS = ("grid", "groups", "local_size")
 
 
@@ -77,13 +70,29 @@ def regions_of(device: "Device", label: str, buffer: Buffer, value: object) -> l
     return [_region(device, f"{name}[{index}]", buffer, array) for index, array in enumerate(value)]
 
 
+def _check_layout(name: str, buffer: Buffer, array: Array) -> None:
+    mismatches = [
+        record_mismatch(block, array.dtype, array.size <= 1)
+        if array.dtype.names
+        else rows_mismatch(block, array.shape, array.dtype.itemsize)
+        for block in buffer.layouts
+    ]
+    if mismatches and all(mismatches):
+        raise ArgumentError(
+            f"{name} would misread {array!r}: {mismatches[0]}. Lay the array out as the shader does. If its "
+            "bytes are already right, pass them flat, with reshape(-1) and view()."
+        )
+
+
 def _region(device: "Device", name: str, buffer: Buffer, value: object) -> Region:
     array, limits = own_array(device, value, name), device.info.limits
     region, found = array.region, dtype_name(array.dtype)
-    fitting = [kind for declared in buffer.types for kind in (declared, *_COMPATIBLE_TYPES.get(declared, ()))]
+    fitting = [kind for declared in buffer.types for kind in (declared, *COMPATIBLE_TYPES.get(declared, ()))]
     if fitting and found != "struct" and found not in fitting:
         wanted = " or ".join(kind for kind in fitting if not kind.startswith("i"))
         raise ArgumentError(f"{name} takes {wanted}, not {found}. Convert it, or pass its bytes with view().")
+    if found == "struct" or (buffer.has_padded_items and len(array.shape) > 1):
+        _check_layout(name, buffer, array)
     if region.size < buffer.min_size:
         raise ArgumentError(
             f"{name} needs at least {buffer.min_size} bytes, but {array!r} has {region.size}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,10 +16,12 @@ from vkiln.runtime.launch import Extent, as_extent, check_groups, check_local_si
 from vkiln.runtime.library import Shader
 from vkiln.runtime.specialisation import (
     ConstantValues,
+    has_matrices,
     module_of,
     pack_constants,
     pipeline_source,
     specialise,
+    with_shared_defaults,
 )
 from vkiln.runtime.spirv.printf import LOG_NAME
 
@@ -52,7 +55,8 @@ class Kernel:
             raise UnsupportedError(
                 f"{self.label} needs {', '.join(lacking)}, which {device.info.name} lacks."
             )
-        self._constants = pack_constants(self.label, declared, constants)
+        given_constants = pack_constants(self.label, declared, constants)
+        self._constants = with_shared_defaults(self.label, declared, given_constants)
         self.entry = specialise(shader, declared.name, self._constants)
         self.local_size = self.entry.local_size
         unset = {constant.name for constant in self.entry.constants if constant.id not in self._constants}
@@ -61,6 +65,10 @@ class Kernel:
             self.entry.local_size_ids
         )
         self._needs_work_dim = module_of(shader).language == "opencl" and "work_dim" in unset
+        # Such a kernel compiles, so that a library can be warmed with its default constants, but cannot run.
+        self._splits_a_subgroup = (
+            has_matrices(module_of(shader)) and prod(self.local_size) % device.info.subgroup_size
+        )
         self._unsized = [buffer.names[0] for buffer in self.entry.buffers if buffer.count == 0]
         given = tuple(buffer for buffer in self.entry.buffers if buffer.names != (LOG_NAME,))
         self.signature = Signature(self.label, replace(self.entry, buffers=given), self._local_arguments)
@@ -95,6 +103,11 @@ class Kernel:
             local_size: The workgroup size, for an OpenCL C kernel whose source fixes none.
             **more: The arrays and scalars, by their names in the source.
         """
+        if self._splits_a_subgroup:
+            raise UnsupportedError(
+                f"{self.label} has cooperative matrices, which need whole subgroups of "
+                f"{self.device.info.subgroup_size}, but its workgroup size is {self.local_size}."
+            )
         values = self.signature.match(self._merged(arguments, more))
         if self.log:
             values[LOG_NAME] = self.log.array(self.device)

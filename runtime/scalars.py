@@ -14,7 +14,7 @@ from vkiln.runtime.errors import ArgumentError, UnsupportedError, suggest
 from vkiln.runtime.reflection import Field
 
 _FLOATS = {"f16": struct.Struct("e"), "f32": struct.Struct("f"), "f64": struct.Struct("d")}
-_INTEGERS = {"bool": (4, 0, 1), "bool8": (1, 0, 1)} | {  # size, lowest, highest
+_INTEGERS = {"bool": (4, 0, 1)} | {  # size, lowest, highest
     f"{sign}{8 * size}": (size, 0 if sign == "u" else -(256**size) // 2, 256**size // (1 + (sign == "s")) - 1)
     for size in (1, 2, 4, 8)
     for sign in "sui"

@@ -2,19 +2,23 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
+from math import prod
 from typing import Any
 
 from vkiln.runtime.driver.descriptors import COMPUTE, LayoutBinding
 from vkiln.runtime.driver.info import DeviceInfo
+from vkiln.runtime.driver.matrices import MatrixOffer, unsupported
 from vkiln.runtime.driver.pipeline import PipelineSource
-from vkiln.runtime.driver.requirements import COOPERATIVE_MATRIX
-from vkiln.runtime.errors import ArgumentError, suggest
+from vkiln.runtime.driver.requirements import COOPERATIVE_MATRIX, COOPERATIVE_MATRIX_NV
+from vkiln.runtime.errors import ArgumentError, UnsupportedError, suggest
 from vkiln.runtime.launch import check_local_size, require
 from vkiln.runtime.library import Shader
-from vkiln.runtime.reflection import EntryPoint, InvalidShaderError, Module, reflect
+from vkiln.runtime.reflection import Constant, EntryPoint, InvalidShaderError, Module, reflect
 from vkiln.runtime.scalars import pack_scalar
+from vkiln.runtime.spirv.matrices import WORKGROUP, matrices_of
 
 ConstantValues = Mapping[Any, Any]  # by name or id
+_LISTED_OFFERS = 8
 
 
 @lru_cache(maxsize=64)
@@ -29,26 +33,64 @@ def module_of(shader: Shader) -> Module:
 def pack_constants(label: str, entry: EntryPoint, values: ConstantValues) -> dict[int, bytes]:
     """Return the bytes of each given constant, by id."""
     by_name = {constant.name: constant for constant in entry.constants}
-    known = by_name | {constant.id: constant for constant in entry.constants}
+    known: dict[str | int, Constant] = {
+        alias: constant for constant in entry.constants for alias in constant.aliases
+    }
+    known = known | by_name | {constant.id: constant for constant in entry.constants}
     packed: dict[int, bytes] = {}
     for key, value in values.items():
         if key not in known:
             raise ArgumentError(
                 f"{label} has no specialisation constant {key!r}.{suggest(str(key), by_name)}"
             )
-        data = pack_scalar(known[key].type, value, f"{label}: {known[key].name}")
+        data = _pack_for_id(label, entry, known[key].id, value)
         if packed.setdefault(known[key].id, data) != data:
             raise ArgumentError(f"{label}: the constant {known[key].name} is given two different values.")
     return packed
+
+
+def _pack_for_id(label: str, entry: EntryPoint, constant_id: int, value: object) -> bytes:
+    """Every constant with this id gets the same bytes, so they must mean `value` to each."""
+    sharing = [constant for constant in entry.constants if constant.id == constant_id]
+    data, *others = {pack_scalar(c.type, value, f"{label}: {c.name}") for c in sharing}
+    if others:
+        kinds = " and ".join(f"{constant.name} ({constant.type})" for constant in sharing)
+        raise ArgumentError(f"{label}: {kinds} share the id {constant_id}, so one would misread its value.")
+    return data
+
+
+def with_shared_defaults(label: str, entry: EntryPoint, given: Mapping[int, bytes]) -> dict[int, bytes]:
+    """Add a value for each id whose constants have different defaults, which Vulkan would leave apart.
+
+    `local_size_x_id` without `local_size_x` has no default in the source, but glslang gives it 1. So it
+    takes the default of the constant whose id it shares.
+    """
+    by_id: dict[int, list[Constant]] = {}
+    for constant in entry.constants:
+        by_id.setdefault(constant.id, []).append(constant)
+    packed = dict(given)
+    for constant_id, sharing in by_id.items():
+        if constant_id in given or len({constant.default for constant in sharing}) == 1:
+            continue
+        stated = [c for c in sharing if not (c.name.startswith("local_size_") and c.default == 1)]
+        if len({constant.default for constant in stated}) > 1:
+            defaults = " and ".join(dict.fromkeys(f"{c.name} = {c.default}" for c in stated))
+            raise ArgumentError(
+                f"{label}: {defaults} share the id {constant_id}. Give it a value in constants=."
+            )
+        packed[constant_id] = _pack_for_id(label, entry, constant_id, stated[0].default)
+    return packed
+
+
+def _bits(constants: Mapping[int, bytes]) -> dict[int, int]:
+    return {constant_id: int.from_bytes(value, "little") for constant_id, value in constants.items()}
 
 
 def specialise(shader: Shader, name: str, constants: Mapping[int, bytes]) -> EntryPoint:
     """Return an entry point with the sizes that these constants give it."""
     if not constants:
         return module_of(shader).entry(name)
-    return reflect(shader.spirv, {id_: int.from_bytes(v, "little") for id_, v in constants.items()}).entry(
-        name
-    )
+    return reflect(shader.spirv, _bits(constants)).entry(name)
 
 
 def pipeline_source(
@@ -75,17 +117,14 @@ def pipeline_source(
         [entry.push_bytes, *(f.offset + f.size for f in entry.push_constants + entry.launch_fields)]
     )
     check_local_size(label, entry.local_size, limits)
+    if entry.conflicts:
+        raise ArgumentError(f"{label}: with these constants, {entry.conflicts[0]}.")
     shared_limit = limits.max_compute_shared_memory_size
     require(label, "bytes of shared memory", entry.shared_bytes, "maxComputeSharedMemorySize", shared_limit)
     require(
         label, "bytes of push constants", push_end, "maxPushConstantsSize", limits.max_push_constants_size
     )
-    sets = max((item.set + 1 for item in bindings), default=0)
-    require(label, "descriptor sets", sets, "maxBoundDescriptorSets", limits.max_bound_descriptor_sets)
-    for kind in ("storage", "uniform"):
-        count = sum(item.length for item in bindings if item.kind == kind)
-        most = getattr(limits, f"max_per_stage_descriptor_{kind}_buffers")
-        require(label, f"{kind} buffers", count, f"maxPerStageDescriptor{kind.title()}Buffers", most)
+    _check_descriptors(label, bindings, limits)
     module = module_of(shader)
     if module.language == "opencl":
         # clspv may read the workgroup size from constants even if the source has reqd_work_group_size.
@@ -95,10 +134,51 @@ def pipeline_source(
             **constants,
             **{i: size.to_bytes(4, "little") for i, size in sizes.items() if i is not None},
         }
+    if has_matrices(module):
+        _check_matrices(info, shader, entry, constants)
     full_subgroups = COOPERATIVE_MATRIX in module.capabilities and _can_fill_subgroups(info, entry)
     return PipelineSource(
         label, shader.spirv, entry.name, constants, bindings, push_end + -push_end % 4, full_subgroups
     )
+
+
+def _check_descriptors(label: str, bindings: tuple[LayoutBinding, ...], limits: Any) -> None:
+    sets = max((item.set + 1 for item in bindings), default=0)
+    require(label, "descriptor sets", sets, "maxBoundDescriptorSets", limits.max_bound_descriptor_sets)
+    for kind in ("storage", "uniform"):
+        count = sum(item.length for item in bindings if item.kind == kind)
+        most = getattr(limits, f"max_per_stage_descriptor_{kind}_buffers")
+        require(label, f"{kind} buffers", count, f"maxPerStageDescriptor{kind.title()}Buffers", most)
+        most = getattr(limits, f"max_descriptor_set_{kind}_buffers")
+        require(label, f"{kind} buffers", count, f"maxDescriptorSet{kind.title()}Buffers", most)
+    total = sum(item.length for item in bindings)
+    require(label, "buffers", total, "maxPerStageResources", limits.max_per_stage_resources)
+
+
+def has_matrices(module: Module) -> bool:
+    return COOPERATIVE_MATRIX in module.capabilities or COOPERATIVE_MATRIX_NV in module.capabilities
+
+
+def _check_matrices(
+    info: DeviceInfo, shader: Shader, entry: EntryPoint, constants: Mapping[int, bytes]
+) -> None:
+    """Drivers do not check a cooperative matrix's shape: they crash, or compute something else."""
+    label, limits, invocations = shader.label, info.limits, prod(entry.local_size)
+    matrices, products = matrices_of(shader.spirv, _bits(constants))
+    offers = [MatrixOffer(s.m, s.n, s.k, s[3:]) for s in info.matrix_shapes] + [*info.other_matrix_offers]
+    usable = [offer for offer in offers if offer.invocations in (0, invocations)]
+    if lacking := next(unsupported(matrices, products, usable), None):
+        kinds = {matrix.type for matrix in matrices}
+        similar = [offer for offer in offers if offer.types[0] in kinds] or offers
+        listing = "; ".join(dict.fromkeys(map(str, similar[:_LISTED_OFFERS])))
+        listing += "; and more" if len(similar) > _LISTED_OFFERS else ""
+        raise UnsupportedError(
+            f"{label} needs {lacking}, which {info.name} lacks. It offers {listing or 'none'}."
+        )
+    if any(matrix.scope == WORKGROUP for matrix in matrices):
+        needed = entry.shared_bytes + limits.cooperative_matrix_workgroup_scope_reserved_shared_memory
+        what, most = "bytes of shared memory, with the driver's own", limits.max_compute_shared_memory_size
+        require(label, what, needed, "maxComputeSharedMemorySize", most)
 
 
 def _can_fill_subgroups(info: DeviceInfo, entry: EntryPoint) -> bool:
@@ -107,4 +187,5 @@ def _can_fill_subgroups(info: DeviceInfo, entry: EntryPoint) -> bool:
         {"subgroupSizeControl", "computeFullSubgroups"} <= info.features
         and bool(info.limits.required_subgroup_size_stages & COMPUTE)
         and entry.local_size[0] % info.subgroup_size == 0
+        and prod(entry.local_size) <= info.limits.max_compute_workgroup_subgroups * info.subgroup_size
     )

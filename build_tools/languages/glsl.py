@@ -37,6 +37,13 @@ SETTINGS: dict[str, Setting] = {
     **{f"-std={version}core": ("set_forced_version_profile", version, 1) for version in (430, 440, 450, 460)},
     **{f"-std={version}es": ("set_forced_version_profile", version, 3) for version in (310, 320)},
 }
+# glslang enforces a few limits of its own, which are for the device to decide: the least and greatest texel
+# offset, and the workgroup's size along each axis. The numbers are shaderc_limit's.
+NO_LIMITS: list[Setting] = [
+    ("set_limit", 17, -(2**31)),
+    *(("set_limit", n, 2**31 - 1) for n in (18, 23, 24, 25)),
+]
+OVER_A_LIMIT = re.compile(r"gl_MaxComputeWorkGroupSize$|gl_MaxProgramTexelOffset\]", re.MULTILINE)
 
 
 class IncludeResult(ctypes.Structure):
@@ -62,7 +69,13 @@ class Glsl(Language):
         return installed.version("shaderc"), list(map(installed.library, libraries))
 
     def translate(self, recipe: Recipe, defines: Defines, sources: Sources) -> Compiled:
-        return _translate(recipe, defines, sources)
+        try:
+            return _translate(recipe, defines, sources, [])
+        except CompileError as error:
+            if not OVER_A_LIMIT.search(str(error)):
+                raise
+        # Shaders can read the limits, and may size an array by one. So they are lifted only now.
+        return _translate(recipe, defines, sources, NO_LIMITS)
 
     def check_flag(self, flag: str) -> None:
         parse_flag(flag)
@@ -120,7 +133,7 @@ class Includer:
         return ctypes.addressof(self._results[-1])
 
 
-def _translate(recipe: Recipe, defines: Defines, sources: Sources) -> Compiled:
+def _translate(recipe: Recipe, defines: Defines, sources: Sources, limits: list[Setting]) -> Compiled:
     api = _api()
     includer = Includer(sources, defines)
     resolver = Resolver(includer.resolve)
@@ -129,6 +142,7 @@ def _translate(recipe: Recipe, defines: Defines, sources: Sources) -> Compiled:
         ("set_target_env", VULKAN, 1 << 22 | int(recipe.target[-1]) << 12),
         *(_define(name, value) for name, value in defines.items()),
         *map(parse_flag, recipe.flags),
+        *limits,
     ]
     options = api.compile_options_initialize()
     for function, *arguments in settings:
@@ -172,6 +186,7 @@ def _api() -> SimpleNamespace:
         "compile_options_initialize": (c_void_p,),
         "compile_options_release": (None, c_void_p),
         "compile_options_set_target_env": (None, c_void_p, c_int, c_int),
+        "compile_options_set_limit": (None, c_void_p, c_int, c_int),
         "compile_options_add_macro_definition": (None, c_void_p, c_char_p, c_size_t, c_char_p, c_size_t),
         "compile_options_set_include_callbacks": (None, c_void_p, Resolver, Releaser, c_void_p),
         "compile_into_spv": (c_void_p, c_void_p, c_char_p, c_size_t, c_int, c_char_p, c_char_p, c_void_p),

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from vkiln.runtime.driver.api import INSTALL_A_DRIVER, NULL, Handle, chain, enum
 from vkiln.runtime.driver.errors import NoDeviceError
 from vkiln.runtime.driver.features import Features
 from vkiln.runtime.driver.instance import Instance
+from vkiln.runtime.driver.matrices import MatrixOffer, query_offers
 
 _KINDS = {
     2: "discrete",
@@ -29,8 +29,12 @@ _SUBGROUP_OPERATIONS = [
     "Clustered",
     "Quad",
 ]
-_COMPONENTS = dict(enumerate(["f16", "f32", "f64", "s8", "s16", "s32", "s64", "u8", "u16", "u32", "u64"]))
-_COMPONENTS[1000141000] = "bf16"
+_MATRIX2_PROPERTIES_TYPE = 1000593002  # a struct that the `vulkan` package lacks, with these members:
+_MATRIX2_PROPERTIES = [
+    "cooperativeMatrixWorkgroupScopeMaxWorkgroupSize",
+    "cooperativeMatrixFlexibleDimensionsMaxDimension",
+    "cooperativeMatrixWorkgroupScopeReservedSharedMemory",
+]
 _PROPERTIES = {
     "VK_EXT_subgroup_size_control": "SubgroupSizeControlProperties",
     "VK_KHR_maintenance4": "Maintenance4Properties",
@@ -79,6 +83,7 @@ class DeviceInfo:
         features: The enabled features by Vulkan's names, and subgroup operations such as "subgroupShuffle".
         extensions: The enabled extensions.
         matrix_shapes: The cooperative matrix products that it offers.
+        other_matrix_offers: Its remaining products: saturating, of flexible size or for a whole workgroup.
     """
 
     index: int
@@ -93,6 +98,7 @@ class DeviceInfo:
     features: frozenset[str] = field(repr=False)
     extensions: frozenset[str] = field(repr=False)
     matrix_shapes: tuple[MatrixShape, ...] = field(repr=False)
+    other_matrix_offers: tuple[MatrixOffer, ...] = field(default=(), repr=False)
 
     @property
     def is_software(self) -> bool:
@@ -145,6 +151,9 @@ class PhysicalDevice:
         operations = values["subgroupSupportedOperations"]
         names |= {f"subgroup{name}" for bit, name in enumerate(_SUBGROUP_OPERATIONS) if operations >> bit & 1}
         heaps = self.memory.memoryHeaps[0 : self.memory.memoryHeapCount]
+        largest = values.get("cooperativeMatrixFlexibleDimensionsMaxDimension", 0)
+        offers = query_offers(self.instance.handle, self.handle, names, largest)
+        plain = [o for o in offers if o == MatrixOffer(*o[:4]) and {"f8", "other"}.isdisjoint(o.types)]
         info = DeviceInfo(
             index=self.index,
             name=self.name,
@@ -157,7 +166,8 @@ class PhysicalDevice:
             limits=SimpleNamespace(**{_snake_case(name): value for name, value in values.items()}),
             features=frozenset(names),
             extensions=frozenset(features.extensions),
-            matrix_shapes=tuple(self._matrix_shapes()) if "cooperativeMatrix" in names else (),
+            matrix_shapes=tuple(MatrixShape(o.m, o.n, o.k, *o.types) for o in plain),
+            other_matrix_offers=tuple(offer for offer in offers if offer not in plain),
         )
         return info, features
 
@@ -166,20 +176,20 @@ class PhysicalDevice:
         names += [name for extension, name in _PROPERTIES.items() if extension in offered]
         structs = [getattr(vk, f"VkPhysicalDevice{name}")() for name in names]
         lib.vkGetPhysicalDeviceProperties2(self.handle, chain(*structs))
-        return {
+        values = {
             name: _plain(getattr(struct, name), member.type)
             for struct in [structs[0].properties.limits, *structs[1:]]
             for name, member in ffi.typeof(struct).fields
-            if member.type.kind in ("primitive", "array")
+            if member.type.kind in ("primitive", "array", "enum")
         }
+        return values | (self._matrix2_properties() if "VK_NV_cooperative_matrix2" in offered else {})
 
-    def _matrix_shapes(self) -> Iterator[MatrixShape]:
-        query = self.instance.functions.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR
-        for shape in enumerate_all(query, self.handle, blank=vk.VkCooperativeMatrixPropertiesKHR()):
-            types = [shape.AType, shape.BType, shape.CType, shape.ResultType]
-            plain = shape.scope == vk.VK_SCOPE_SUBGROUP_KHR and not shape.saturatingAccumulation
-            if plain and all(kind in _COMPONENTS for kind in types):
-                yield MatrixShape(shape.MSize, shape.NSize, shape.KSize, *(_COMPONENTS[t] for t in types))
+    def _matrix2_properties(self) -> dict[str, int]:
+        header = ffi.sizeof("VkBaseOutStructure") // 4
+        words, properties = ffi.new("uint32_t[]", header + 4), vk.VkPhysicalDeviceProperties2()
+        words[0], properties.pNext = _MATRIX2_PROPERTIES_TYPE, words
+        lib.vkGetPhysicalDeviceProperties2(self.handle, ffi.addressof(properties))
+        return {name: words[header + index] for index, name in enumerate(_MATRIX2_PROPERTIES)}
 
 
 def physical_devices(instance: Instance) -> list[PhysicalDevice]:

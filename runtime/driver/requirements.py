@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from vkiln.runtime.driver.info import DeviceInfo
-from vkiln.runtime.reflection import Module
+from vkiln.runtime.reflection import EntryPoint, Module
 
-COOPERATIVE_MATRIX = 6022
+COOPERATIVE_MATRIX, COOPERATIVE_MATRIX_NV = 6022, 5357
 # SPIR-V capabilities that are not checked here. Every Vulkan 1.2 device has the first four. 4464 to 4468 are
 # float controls, which are checked by execution mode. The rest are for images, which are refused anyway.
 _NEED_NO_FEATURE = {
@@ -76,7 +76,7 @@ _CAPABILITIES = {
     5345: "vulkanMemoryModel",
     5346: "vulkanMemoryModelDeviceScope",
     5347: "bufferDeviceAddress",
-    5357: "cooperativeMatrixNV",
+    COOPERATIVE_MATRIX_NV: "cooperativeMatrixNV",
     5373: "shaderSMBuiltins",
     5394: "cooperativeVector",
     5404: "shaderFloat16VectorAtomics",
@@ -104,7 +104,27 @@ _CAPABILITIES = {
 _EXTENSIONS = {
     "SPV_KHR_maximal_reconvergence": "shaderMaximalReconvergence",
     "SPV_KHR_subgroup_uniform_control_flow": "shaderSubgroupUniformControlFlow",
+    "SPV_AMD_gcn_shader": "VK_AMD_gcn_shader",
+    "SPV_AMD_shader_ballot": "VK_AMD_shader_ballot",
+    "SPV_AMD_shader_trinary_minmax": "VK_AMD_shader_trinary_minmax",
 }
+# The extensions that need nothing beyond their capabilities, without "SPV_". Any other is refused.
+_KNOWN_EXTENSIONS = """
+    AMD_gpu_shader_half_float AMD_gpu_shader_int16 EXT_descriptor_indexing EXT_float8
+    EXT_physical_storage_buffer EXT_replicated_composites EXT_shader_atomic_float16_add
+    EXT_shader_atomic_float_add EXT_shader_atomic_float_min_max GOOGLE_decorate_string
+    GOOGLE_hlsl_functionality1 GOOGLE_user_type KHR_16bit_storage KHR_8bit_storage KHR_bfloat16
+    KHR_cooperative_matrix KHR_device_group KHR_expect_assume KHR_float_controls KHR_float_controls2
+    KHR_integer_dot_product KHR_no_integer_wrap_decoration KHR_non_semantic_info KHR_physical_storage_buffer
+    KHR_relaxed_extended_instruction KHR_shader_ballot KHR_shader_clock KHR_storage_buffer_storage_class
+    KHR_subgroup_rotate KHR_subgroup_vote KHR_terminate_invocation KHR_variable_pointers
+    KHR_vulkan_memory_model KHR_workgroup_memory_explicit_layout NV_cooperative_matrix
+    NV_cooperative_matrix2 NV_cooperative_vector NV_shader_atomic_fp16_vector NV_shader_sm_builtins
+    NV_shader_subgroup_partitioned NV_tensor_addressing
+"""
+# The float modes that may differ between widths only as far as a property allows.
+_INDEPENDENCE = {"Denorm": "denorm_behavior_independence", "RoundingMode": "rounding_mode_independence"}
+_TIED_WIDTHS = {0: ("16", "64"), 1: (), 2: ("16", "32", "64")}  # by VkShaderFloatControlsIndependence
 
 
 def _needs(module: Module) -> Iterator[list[str]]:
@@ -114,14 +134,30 @@ def _needs(module: Module) -> Iterator[list[str]]:
             yield _CAPABILITIES[capability].split()
         elif capability not in _NEED_NO_FEATURE:
             yield [f"SPIR-V capability {capability}"]
-    yield from ([_EXTENSIONS[name]] for name in module.extensions if name in _EXTENSIONS)
+    for name in module.extensions:
+        if name.removeprefix("SPV_") not in _KNOWN_EXTENSIONS.split():
+            yield [_EXTENSIONS.get(name, name)]
+    yield from ([feature] for feature in module.features)
     yield from ([f"shader{mode}"] for entry in module.entry_points for mode in entry.float_modes)
+
+
+def _independent_modes(entry: EntryPoint, info: DeviceInfo) -> Iterator[str]:
+    for family, name in _INDEPENDENCE.items():
+        modes = {mode[:-2] for mode in entry.float_modes if mode.startswith(family)}
+        if len(modes) > 1:
+            tied = _TIED_WIDTHS[getattr(info.limits, name)]
+            if (
+                len({mode[:-2] for mode in entry.float_modes if mode[:-2] in modes and mode.endswith(tied)})
+                > 1
+            ):
+                yield f"{family} modes that differ between float widths"
 
 
 def missing(module: Module, info: DeviceInfo) -> list[str]:
     """Name what the module needs and the device lacks."""
     offered = info.features | info.extensions
     lacking = [choices[0] for choices in _needs(module) if offered.isdisjoint(choices)]
+    lacking += [mode for entry in module.entry_points for mode in _independent_modes(entry, info)]
     if module.version > ((1, 6) if info.api_version >= (1, 3) else (1, 5)):
         lacking.append("SPIR-V {}.{}".format(*module.version))
     return list(dict.fromkeys(lacking))

@@ -57,6 +57,17 @@ class DataType:
             return iter(self.members)
         return (Member("", index * self.stride, self.item) for index in range(self.length))
 
+    def unwrapped(self) -> "DataType":
+        """Look inside a struct that only holds an array or a struct, as many blocks do."""
+        is_wrapper = self.kind == "struct" and len(self.members) == 1 and self.members[0].offset == 0
+        return self.item.unwrapped() if is_wrapper and self.item.members else self
+
+    def levels(self) -> Iterator["DataType"]:
+        """Yield the nested arrays and matrices that make up the whole of it, outermost first."""
+        if (level := self.unwrapped()).kind in ("array", "matrix"):
+            yield level
+            yield from level.item.levels()
+
     def without_signs(self) -> "DataType":
         """Turn "u32" into "i32", an integer of unknown sign, throughout."""
         members = tuple(member._replace(type=member.type.without_signs()) for member in self.members)

@@ -5,6 +5,7 @@ more, `i32` is an integer of unknown sign and `raw32` is 32 bits of unknown type
 """
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from vkiln.runtime.errors import ArgumentError, suggest
@@ -38,6 +39,11 @@ class Buffer:
     data: str = ""  # program constants that clspv moved into this buffer, in hexadecimal
     stride: int = 0  # between the items of its unsized array, the largest among its blocks; 0 if it has none
     layouts: tuple[DataType, ...] = ()  # of each block on this binding; empty if unknown
+
+    @cached_property
+    def has_padded_items(self) -> bool:
+        """Whether it is an array whose stride exceeds its items' data, as in `vec3 x[]`."""
+        return any(level.item.data_size < level.stride for block in self.layouts for level in block.levels())
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,7 @@ class Layout:
 
 
 def _overlaps(struct: DataType) -> Iterator[str]:
-    fixed = "was fixed when the shader was compiled, so raise the constant's default in the source"
+    fixed = "was fixed when the shader was compiled. Size the array by one constant with a larger default"
     members = [member._replace(name=member.name or f"member {i}") for i, member in enumerate(struct.members)]
     for first, second in pairwise(sorted(members, key=lambda member: member.offset)):
         if (end := first.offset + first.type.size) > second.offset:

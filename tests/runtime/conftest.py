@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,25 @@ def shaders(tmp_path_factory):
     ]
     subprocess.run(command, check=True, env=os.environ | {"VKILN_CACHE": str(folder / "cache")})
     return vkiln.Library(folder / "built")
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory):
+    """compiled(source) is the module of OpenCL C source, or of GLSL without its #version line."""
+    from vkiln.build_tools.compiler import compile_variant
+    from vkiln.build_tools.recipe import Recipe
+    from vkiln.build_tools.sources import Sources
+
+    @cache
+    def build(source, *extensions, **settings):
+        language, suffix = ("opencl", "cl") if "kernel void" in source else ("glsl", "comp")
+        head = ["#version 460", *(f"#extension GL_{name} : require" for name in extensions)]
+        path = tmp_path_factory.mktemp("source") / f"kernel.{suffix}"
+        path.write_text("\n".join([*head * (language == "glsl"), source]), encoding="utf-8")
+        recipe = Recipe(path, language, (), **settings)
+        return compile_variant(recipe, {}, Sources(recipe)).spirv
+
+    return build
 
 
 @pytest.fixture(scope="session")
