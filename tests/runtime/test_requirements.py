@@ -156,7 +156,7 @@ MATRIX_EXTENSIONS = (TYPES, "KHR_cooperative_matrix", "KHR_memory_scope_semantic
 HALVES, BYTES = ("f16", "f16", "f32", "f32"), ("s8", "s8", "s32", "s32")
 SHAPES = (MatrixShape(8, 8, 8, *HALVES), MatrixShape(16, 8, 16, *HALVES), MatrixShape(8, 8, 8, *BYTES))
 SATURATING = product("int8_t", "int", operands="gl_MatrixOperandsSaturatingAccumulation")
-SPARE = "coopMatStore(Matrix(double, M, N, Accumulator)(0), x, 0, 16, 0);"
+SPARE = "coopMatStore(Matrix(uint8_t, M, N, Accumulator)(0), x, 0, 16, 0);"
 FOR_WORKGROUPS = MatrixOffer(8, 8, 8, HALVES, scope=2, largest=64, invocations=128)
 
 
@@ -183,7 +183,7 @@ def test_a_matrix_from_default_constants_is_refused(dev, compiled):
         (product(sums="float16_t"), (8, 8, 8), r"f16·f16\+f16", MatrixOffer(8, 8, 8, ("f16",) * 4)),
         (product("uint8_t", "int"), (8, 8, 8), "u8·u8", MatrixOffer(8, 8, 8, ("u8", "u8", "s32", "s32"))),
         (SATURATING, (8, 8, 8), "saturating", MatrixOffer(8, 8, 8, BYTES, saturating=True)),
-        (product(more=SPARE), (8, 8, 8), "8×8.*f64 as an accumulator", MatrixOffer(8, 8, 8, ("f64",) * 4)),
+        (product(more=SPARE), (8, 8, 8), "8×8.*u8 as an accumulator", MatrixOffer(8, 8, 8, ("u8",) * 4)),
         (product(scope="Workgroup"), (8, 8, 8), "in a workgroup", FOR_WORKGROUPS),
     ],
 )
