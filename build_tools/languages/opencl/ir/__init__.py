@@ -1,0 +1,41 @@
+"""Rewrites LLVM IR into the few forms that clspv lowers rightly. docs/opencl.md says why."""
+
+from vkiln.build_tools.languages.opencl.ir import (
+    checks,
+    control_flow,
+    integers,
+    intrinsics,
+    memory,
+    printf,
+    split,
+)
+from vkiln.build_tools.languages.opencl.ir.module import Module
+
+
+def prepare(text: str) -> str:
+    """Check clang's output, and ready it for clspv's optimiser. Raise UnsupportedError if it cannot run."""
+    module = Module(text)
+    with module.locating_errors():
+        checks.check_source(module)
+    if "@printf" not in module.declarations:
+        return text
+    for function in module.functions:
+        printf.pad_3_vectors(function)
+    return str(module)
+
+
+def legalize(text: str, constants_are_uniform: bool) -> str:
+    """Ready optimised code for the back end, or raise UnsupportedError. Steps leave work to later ones."""
+    module = Module(text)
+    with module.locating_errors():
+        for function in module.functions:
+            function.name_constant_expressions()
+            intrinsics.expand(function)
+            split.split_aggregates(function)
+        memory.retype(module, constants_are_uniform)
+        for function in module.functions:
+            split.split_vectors(function)
+            integers.widen(function)
+            control_flow.normalize(function)
+            checks.check_legal(function)
+    return str(module)

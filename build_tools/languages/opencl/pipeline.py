@@ -1,0 +1,133 @@
+"""OpenCL C to SPIR-V, in three runs of clspv: its front end, its optimiser and its back end.
+
+The passes with which clspv lowers pointers and long vectors give wrong code. They are turned off, and the
+package `ir` does their work between the second run and the third.
+"""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from vkiln.build_tools.errors import CompileError
+from vkiln.build_tools.languages.opencl import builtins, clang_log, clspv, flags, ir, parameters
+from vkiln.build_tools.languages.opencl.clspv import ClspvError
+from vkiln.build_tools.languages.opencl.ir.syntax import UnsupportedError
+from vkiln.build_tools.recipe import Defines, Recipe
+from vkiln.build_tools.sources import Sources
+from vkiln.build_tools.toolchain import spirv_tools
+from vkiln.runtime import system
+
+REPLACED_PASSES = (
+    "three-element-vector-lowering", "normalize-global-variables", "replace-pointer-bitcast",
+    "lower-private-pointer-phi", "hide-constant-loads", "unhide-constant-loads", "undo-instcombine",
+    "undo-truncate-to-odd-integer", "structurize-gep", "destructurize-gep",
+)  # fmt: skip
+EARLY_PASSES = (
+    "annotation-to-metadata", "zero-initialize-allocas", "kernel-argnames-to-metadata",
+    "add-function-attributes", "auto-pod-args", "declare-push-constants", "define-opencl-workitem-builtins",
+    "printf-pass", "undo-byval", "undo-sret", "cluster-pod-kernel-args-pass", "replace-opencl-builtin",
+    "fixup-builtins", "lower-addrspacecast", "infer-address-spaces", "instcombine", "sroa",
+)  # fmt: skip
+LATE_PASSES = (
+    "simplify-pointer-bitcast", "long-vector-lowering", "replace-llvm-intrinsics", "undo-bool",
+    "lower-switch", "structurizecfg", "fixup-structured-cfg", "reorder-basic-blocks",
+    "undo-gep-constantexpr", "splat-arg", "undo-translate-sampler-fold", "cluster-constants",
+    "share-module-scope-vars", "specialize-image-types", "allocate-descriptors", "direct-resource-access",
+    "remove-unused-arguments", "splat-selection-condition", "signed-compare-fixup", "scalarize",
+    "rewrite-inserts-pass", "ubo-type-transform", "set-image-metadata", "spirv-producer",
+)  # fmt: skip
+# Passes to leave out of the optimiser, tried in turn. Each attempt stays closer to the source than the last.
+ATTEMPTS = (
+    [],
+    ["instcombine", "aggressive-instcombine"],
+    ["instcombine", "aggressive-instcombine", "jump-threading", "simple-loop-unswitch", "loop-rotate", "gvn"],
+)
+# A loop that is replaced by a formula may need 65 bits, and one that is replaced by a memmove gains nothing.
+OPTIMIZER_FLAGS = ["-replexitval=never", "-opt-disable=loop-idiom", "-print-after=strip-freeze"]
+PRINTED_MODULE = re.compile(r"(?ms)^; ModuleID = .*")
+NOT_FOR_PUSH_CONSTANTS = re.compile("arrays are not supported in push constants")
+
+
+class Pipeline:
+    """One compile, in a folder of its own."""
+
+    def __init__(self, recipe: Recipe, defines: Defines, sources: Sources, folder: Path) -> None:
+        self._recipe, self._sources, self._folder = recipe, sources, folder
+        self._flags = flags.of(recipe)
+        self._source_flags = [f"-I{link}" for link in sources.folders]
+        self._source_flags += [f"-D{name}={value}" for name, value in defines.items()]
+        if flags.has(self._flags, "uniform-workgroup-size"):
+            self._source_flags.append("-Dget_enqueued_local_size=get_local_size")
+        for link, target in sources.folders.items():
+            system.link_folder(folder / link, target)
+        (folder / builtins.HEADER_NAME).write_bytes(builtins.header())
+
+    def compile(self) -> tuple[bytes, str]:
+        """Return the module and clang's log, or raise CompileError."""
+        code, log = self._front_end()
+        try:
+            return parameters.declare(self._to_spirv(code), self._debug_code), log
+        except UnsupportedError as error:
+            raise CompileError(f"{self._place_of(error)}: error: {error}.") from None
+
+    def _front_end(self, *extra: str) -> tuple[str, str]:
+        main = clang_log.main_file(self._sources.main, self._recipe.flags)
+        arguments = [*self._source_flags, *self._flags, *extra, "-output-format=ll"]
+        try:
+            code, log = clspv.run(self._folder, clang_log.MAIN_NAME, main, arguments)
+        except ClspvError as error:
+            if NOT_FOR_PUSH_CONSTANTS.search(error.log) and "-pod-pushconstant" in self._flags:
+                self._flags.remove("-pod-pushconstant")  # clspv then finds a way to pass them
+                return self._front_end(*extra)
+            messages = clang_log.messages(error.log, self._sources)
+            if error.crashed or "error" not in messages:
+                messages += f"\nerror: {error}."
+            raise CompileError(messages.strip()) from None
+        if not code:
+            raise CompileError("error: the output of clspv is not a module: it has 0 bytes.")
+        return os.fsdecode(code), log
+
+    def _debug_code(self) -> str:
+        return self._front_end(*([] if "-g" in self._flags else ["-g"]))[0]
+
+    def _to_spirv(self, code: str) -> bytes:
+        code = ir.prepare(code)
+        failures = []
+        for left_out in ATTEMPTS:
+            try:
+                return self._back_end(self._optimize(code, left_out))
+            except UnsupportedError as error:
+                failures.append(error)
+            except (ClspvError, CompileError) as error:
+                failures.append(
+                    UnsupportedError(f"this is a fault of the compiler, not of the kernel: {error}")
+                )
+        raise next((each for each in failures if each.place), failures[0])
+
+    def _optimize(self, code: str, left_out: list[str]) -> str:
+        disabled = ",".join([*REPLACED_PASSES, *LATE_PASSES, *left_out])
+        arguments = ["-x=ir", *self._flags, *OPTIMIZER_FLAGS, f"-opt-disable={disabled}"]
+        _, log = clspv.run(self._folder, "source.ll", code, arguments)
+        if not (printed := PRINTED_MODULE.search(log)):
+            raise CompileError("this clspv does not print its IR")
+        return ir.legalize(printed[0], flags.has(self._flags, "constant-args-ubo"))
+
+    def _back_end(self, code: str) -> bytes:
+        kept = [flag for flag in self._flags if not re.fullmatch(r"--?O=?\w", flag)]
+        disabled = ",".join([*REPLACED_PASSES, *EARLY_PASSES])
+        spirv, _ = clspv.run(
+            self._folder, "legal.ll", code, ["-x=ir", *kept, "-O0", f"-opt-disable={disabled}"]
+        )
+        spirv_tools.validate(spirv, self._recipe.target)
+        return builtins.repair(spirv)
+
+    def _place_of(self, error: UnsupportedError) -> str:
+        """The file and line of a refusal. Only a compile with debug information can tell them."""
+        if not flags.has(self._flags, "g"):
+            try:
+                with suppress(CompileError):
+                    self._to_spirv(self._debug_code())
+            except UnsupportedError as again:
+                error = again
+        return self._sources.with_real_paths(error.location) or str(self._recipe.source)
