@@ -82,7 +82,7 @@ def test_a_header_that_was_only_asked_about_counts(project):
 
 
 def test_a_clspv_that_lists_no_files_is_still_never_stale(project, fake_clspv):
-    fake_clspv('real "$@" >/dev/null 2>&1')
+    fake_clspv('case "$1" in *.cl) real "$@" >/dev/null 2>&1;; *) real "$@";; esac')
     project.kernel("k.cl", value="V", head='#include "a.h"', values="[1]")
     project.write("a.h", '#pragma once\n#include "./a.h"\n#include "b.h"\n')
     project.write("b.h", "#define V 1000\n")
@@ -92,7 +92,7 @@ def test_a_clspv_that_lists_no_files_is_still_never_stale(project, fake_clspv):
 
 
 def test_a_clspv_that_lists_no_files_always_compiles_what_cannot_be_traced(project, fake_clspv):
-    fake_clspv('real "$@" >/dev/null 2>&1')
+    fake_clspv('case "$1" in *.cl) real "$@" >/dev/null 2>&1;; *) real "$@";; esac')
     project.kernel("k.cl", head="#define TEXT(x) #x\n#include TEXT(v.h)", values="[1]")
     project.write("v.h", "")
     assert [project.build(), project.build()] == [(1, 0, 0)] * 2

@@ -51,7 +51,7 @@ def test_a_missing_extension_is_named_and_nothing_stands_in(project, capsys):
         ('head -c 20 /dev/zero >"$out"; exit 3', "exited with status 3"),
         (': >"$out"', "it has 0 bytes"),
         (":", "it has 0 bytes"),
-        ('real "$@"; truncate -s -8 "$out"', "not valid SPIR-V"),
+        ('real "$@"; case "$*" in *-O0*) truncate -s -8 "$out";; esac', "not valid SPIR-V"),
         ("sleep 600", "timed out after 0.5 s"),
     ],
 )

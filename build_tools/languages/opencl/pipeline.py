@@ -22,6 +22,7 @@ REPLACED_PASSES = (
     "three-element-vector-lowering", "normalize-global-variables", "replace-pointer-bitcast",
     "lower-private-pointer-phi", "hide-constant-loads", "unhide-constant-loads", "undo-instcombine",
     "undo-truncate-to-odd-integer", "structurize-gep", "destructurize-gep",
+    "opencl-inliner",  # the addresses that it folds are then misread, once parameters join the push constants
 )  # fmt: skip
 EARLY_PASSES = (
     "annotation-to-metadata", "zero-initialize-allocas", "kernel-argnames-to-metadata",
@@ -38,7 +39,7 @@ LATE_PASSES = (
     "rewrite-inserts-pass", "ubo-type-transform", "set-image-metadata", "spirv-producer",
 )  # fmt: skip
 # Passes to leave out of the optimiser, tried in turn. Each attempt stays closer to the source than the last.
-ATTEMPTS = (
+ATTEMPTS: tuple[list[str], ...] = (
     [],
     ["instcombine", "aggressive-instcombine"],
     ["instcombine", "aggressive-instcombine", "jump-threading", "simple-loop-unswitch", "loop-rotate", "gvn"],

@@ -118,7 +118,7 @@ def _keep_values_in_memory(function: Function) -> None:
 
 
 def _add_header(function: Function, entries: list[str]) -> None:
-    """Send every branch to one of the entries through a new block, which goes on to the one that was meant."""
+    """Send every branch to one of the entries through a new block, which goes on to the one meant."""
     new_name = function.module.new_name
     header, meant, loaded = new_name(), new_name(), new_name()
     detours = {entry: new_name() for entry in entries}

@@ -168,13 +168,16 @@ class _Memory(Pointers):
 
     def _read_within_element(self, variable: Variable, pointer: Pointer, access: Access) -> Parts:
         """Where in an element the bytes lie is known only at run time. So read each place, and select."""
-        size, unit = variable.element.size, gcd(access.start, access.step, access.size, 4)
+        size, unit = (
+            variable.element.size,
+            gcd(access.start, access.step, access.size, 4, variable.element.size),
+        )
         parts = []
         for at in range(0, access.size, unit):
             offset = self.op("add", self.offset(pointer), at)
             place, value = self.op("urem", offset, size), zero(integer(8 * unit))
             index = self.op("udiv", offset, size)
-            for start in range(0, size, unit):
+            for start in range((access.start + at) % (step := gcd(access.step, size)), size, step):
                 found = pieces(variable.element, start, unit)
                 if held := [(8 * each.offset, self._load_piece(variable, index, each)) for each in found]:
                     there = self.regroup(held, value.type, 8 * start)
@@ -243,6 +246,8 @@ class _Memory(Pointers):
         )
         origin = constant(I32, 0)
         if variable.is_fixed:
+            if index.number:
+                raise UnsupportedError(f"this reads past the end of {variable.address.text[1:]}")
             if not inner:
                 return variable.address
             outer = [origin]

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from vkiln.build_tools.languages.opencl.ir import types
 from vkiln.build_tools.languages.opencl.ir.module import Function, Module
 from vkiln.build_tools.languages.opencl.ir.split import Path, leaves
-from vkiln.build_tools.languages.opencl.ir.syntax import UnsupportedError
+from vkiln.build_tools.languages.opencl.ir.syntax import CLOSING, UnsupportedError
 from vkiln.build_tools.languages.opencl.ir.types import BOOL, FLOATS, I8, I16, I32, I64, Type, Value
 
 PRIVATE, GLOBAL, CONSTANT, LOCAL = range(4)  # address spaces; the others hold clspv's own variables
@@ -125,7 +125,7 @@ class Variable:
 
 @cache
 def pieces(element: Type, start: int, size: int) -> list[Piece]:
-    """The vectors that lie within these bytes of an array of elements, and the scalars that touch the rest."""
+    """The vectors within these bytes of an array of elements, and the scalars that touch the rest."""
     end = start + size
 
     def within(type: Type, path: Path, at: int) -> list[Piece]:
@@ -235,7 +235,7 @@ def _from_bytes(type: Type, data: bytes) -> Value:
             _from_bytes(type.member(n), data[at : at + type.member(n).size])
             for n, at in enumerate(type.offsets)
         ]
-        opening, closing = {"vector": "<>", "array": "[]", "struct": "{}"}[type.kind]
-        return Value(type, f"{opening}{', '.join(map(str, members))}{closing}")
+        opening = {"vector": "<", "array": "[", "struct": "{"}[type.kind]
+        return Value(type, f"{opening}{', '.join(map(str, members))}{CLOSING[opening]}")
     bits = types.constant(types.integer(type.width), int.from_bytes(data, "little"))
     return bits if type.kind == "int" else Value(type, f"bitcast ({bits} to {type})")
