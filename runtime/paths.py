@@ -18,6 +18,11 @@ def toolchain() -> Path:
     return user_cache() / "toolchain"
 
 
+def pocl() -> Path:
+    """The prefix that `vkiln setup --pocl` fills."""
+    return user_cache() / "pocl"
+
+
 def compile_cache() -> Path:
     """Where builds cache compiled variants."""
     return Path(os.environ.get("VKILN_CACHE") or user_cache() / "compiled")

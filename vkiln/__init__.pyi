@@ -2,6 +2,7 @@
 
 from vkiln.bench.core.case import Case as Case
 from vkiln.bench.core.interval import Interval as Interval
+from vkiln.bench.core.pocl.reference import PoCL as PoCL
 from vkiln.build_tools.tool import scons_tool as scons_tool
 from vkiln.kernels.conv.host import Conv2d as Conv2d
 from vkiln.kernels.convert.host import Convert as Convert

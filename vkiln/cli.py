@@ -70,6 +70,7 @@ def _parser() -> ArgumentParser:
         "setup", commands.setup, "fetch the compilers, loader, validation layer and software driver"
     )
     add("--force", action="store_true", help="fetch them again even if they look complete")
+    add("--pocl", action="store_true", help="also fetch PoCL, a reference for OpenCL C kernels (500 MB)")
 
     add = command("build", commands.build, "build every kernel.toml under some folders into one library")
     add("folders", nargs="*", type=Path, metavar="DIR", help="default: the built-in kernels")

@@ -26,9 +26,11 @@ def version() -> None:
 
 
 def setup(given: Namespace) -> None:
-    from vkiln.build_tools.toolchain.fetch import set_up
+    from vkiln.build_tools.toolchain.fetch import set_up, set_up_pocl
 
     print(f"The toolchain is ready in {set_up(force=given.force)}")
+    if given.pocl:
+        print(f"PoCL is ready in {set_up_pocl(force=given.force)}")
 
 
 def build(given: Namespace) -> int:

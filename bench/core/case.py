@@ -21,6 +21,7 @@ from vkiln.runtime.library import Library
 from vkiln.runtime.work import Work, as_work
 
 if TYPE_CHECKING:
+    from vkiln.bench.core.pocl.reference import PoCL
     from vkiln.runtime.device import Device
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -47,7 +48,7 @@ class Case:
         bind: `bind(dev, library, **arrays)` gets a device array for each input and output, and returns the
             work to run.
         reference: `reference(**inputs)` returns the right answer, as an array or an Interval. For several
-            outputs, it returns a dictionary of them.
+            outputs, it returns a dictionary of them. For OpenCL C kernels it may be a `PoCL` instead.
         tolerance: The error allowed where the reference returns a plain array, as a share of |value| plus
             the median |value|. The default is 128 ε for f32 and f64, 2 ε for f16 and bf16, and 0 for
             integers.
@@ -67,7 +68,7 @@ class Case:
     inputs: Callable[[Data], Arrays]
     outputs: Mapping[str, tuple[int | tuple[int, ...], DTypeLike]]
     bind: Callable[..., Any]
-    reference: Callable[..., Any]
+    reference: "Callable[..., Any] | PoCL"
     tolerance: float | None = None
     flops: float | None = None
     bytes: int | None = None
@@ -102,10 +103,18 @@ class Case:
             output.reshape(-1).view(np.uint8).fill(byte)
         return outputs
 
-    def expected(self, inputs: Arrays, exact: bool = False) -> dict[str, Interval]:
+    def expected(
+        self, inputs: Arrays, exact: bool = False, library: Library | None = None
+    ) -> dict[str, Interval]:
         """What each output may hold. With `exact`, an output of whole numbers is allowed no error."""
         with np.errstate(all="ignore"), locating_errors("Its reference"):
-            results = self.reference(**{name: array.copy() for name, array in inputs.items()})
+            arrays = {name: array.copy() for name, array in inputs.items()}
+            if callable(self.reference):
+                results = self.reference(**arrays)
+            else:
+                arrays = self.poisoned() | arrays
+                self.reference.run(lambda dev: self.work(dev, library, arrays))
+                results = {name: arrays[name] for name in self.outputs}
             if not isinstance(results, Mapping):
                 results = {next(iter(self.outputs)): results}
             if set(results) != set(self.outputs):
@@ -145,7 +154,7 @@ def check(case: Case, dev: "Device", library: Library | None = None) -> Checked:
     arrays = {name: dev.array(array) for name, array in (case.poisoned() | inputs).items()}
     work = case.work(dev, library, arrays)
     dev.run(work)
-    expected = case.expected(inputs)
+    expected = case.expected(inputs, library=library)
     for name, allowed in expected.items():
         if fault := mismatch(name, np.asarray(arrays[name]), allowed):
             raise WrongResultError(f"{case.name}: {fault}")

@@ -23,7 +23,7 @@ def case_trial(
     work = case.work(dev, library, arrays)
 
     def by_reference(outputs: Arrays) -> None:
-        for name, allowed in case.expected(inputs).items():
+        for name, allowed in case.expected(inputs, library=library).items():
             if fault := mismatch(name, outputs[name], allowed):
                 raise WrongResultError(fault)
 

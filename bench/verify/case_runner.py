@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from vkiln.bench.core.case import Case, CaseError, WrongResultError, mismatch
 from vkiln.bench.core.data import Data
 from vkiln.bench.core.interval import Interval, format_number
+from vkiln.bench.core.pocl.opencl import PoCLError
 from vkiln.bench.verify.arena import Arena
 from vkiln.runtime.errors import ArgumentError, Error, UnsupportedError
 from vkiln.runtime.library import Library
@@ -63,7 +64,7 @@ def verify_case(case: Case, dev: "Device", library: Library | None = None, seed:
     except (UnsupportedError, MemoryError) as error:
         outcome.status, outcome.message = "skipped", str(error)
     except Error as error:
-        unusable = isinstance(error, ArgumentError | CaseError)
+        unusable = isinstance(error, ArgumentError | CaseError | PoCLError)
         outcome.status, outcome.message = "error" if unusable else "failed", str(error)
     outcome.seconds = time.perf_counter() - start
     return outcome
@@ -78,7 +79,7 @@ def _verify_on(data: Data, case: Case, dev: "Device", library: Library | None, r
     arena = Arena(dev, case.poisoned() | inputs)
     arena.fill(inputs, 0xFF)
     work = case.work(dev, library, arena.arrays)
-    expected = case.expected(inputs, exact=data.kind == "exact")
+    expected = case.expected(inputs, exact=data.kind == "exact", library=library)
     first: dict[str, NDArray[Any]] = {}
     for mode, run, poison in _RUNS:
         if first:

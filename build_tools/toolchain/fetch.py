@@ -1,9 +1,10 @@
-"""Fetching the pinned compilers, Vulkan loader, validation layer and software driver from conda-forge."""
+"""Fetching the pinned compilers, Vulkan loader, validation layer, driver and PoCL from conda-forge."""
 
 import asyncio
 import json
 import shutil
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from filelock import FileLock
@@ -23,16 +24,17 @@ PINS = {
     "mesa-lavapipe": "26.2.3",
     **({"vulkan-validation-layers": "1.4.341.0"} if system.HAS_VALIDATION_LAYER else {}),
 }
+POCL_PINS = {"pocl-cpu": "7.1"}
 
 
-def is_complete(prefix: Path) -> bool:
+def is_complete(prefix: Path, pins: Mapping[str, str] = PINS) -> bool:
     """Whether the pinned packages are there, and every file of every package at its full size."""
     try:
         records = [json.loads(path.read_bytes()) for path in prefix.glob("conda-meta/*.json")]
         files = [file for record in records for file in record["paths_data"]["paths"]]
         return (
             (is_private(prefix) or not system.HAS_LIBSTDCXX)
-            and PINS.items() <= {(record["name"], record["version"]) for record in records}
+            and pins.items() <= {(record["name"], record["version"]) for record in records}
             and all(
                 (prefix / file["_path"]).lstat().st_size == file["size_in_bytes"]
                 or file["path_type"] != "hardlink"
@@ -44,17 +46,25 @@ def is_complete(prefix: Path) -> bool:
 
 
 def set_up(*, force: bool = False) -> Path:
-    """Install into a temporary folder and rename it, so that an interruption leaves no partial toolchain."""
-    prefix = paths.toolchain()
+    return _fill(paths.toolchain(), PINS, "the toolchain", force)
+
+
+def set_up_pocl(*, force: bool = False) -> Path:
+    """PoCL has a prefix of its own, as it needs other versions of LLVM and SPIRV-Tools."""
+    return _fill(paths.pocl(), POCL_PINS, "PoCL", force)
+
+
+def _fill(prefix: Path, pins: Mapping[str, str], what: str, force: bool) -> Path:
+    """Install into a temporary folder and rename it, so that an interruption leaves no partial prefix."""
     staging, retired = prefix.with_suffix(".partial"), prefix.with_suffix(".old")
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(prefix.with_suffix(".lock")):
             for leftover in staging, retired:
                 shutil.rmtree(leftover, ignore_errors=True)
-            if force or not is_complete(prefix):
-                print(f"Fetching the toolchain from {CHANNEL} into {prefix}", file=sys.stderr)
-                asyncio.run(_install(staging, prefix))
+            if force or not is_complete(prefix, pins):
+                print(f"Fetching {what} from {CHANNEL} into {prefix}", file=sys.stderr)
+                asyncio.run(_install(staging, prefix, pins, what))
                 if system.HAS_LIBSTDCXX:
                     make_private(staging)
                 if prefix.exists():
@@ -66,11 +76,11 @@ def set_up(*, force: bool = False) -> Path:
     return prefix
 
 
-async def _install(staging: Path, prefix: Path) -> None:
+async def _install(staging: Path, prefix: Path, pins: Mapping[str, str], what: str) -> None:
     # Installed files are hard links to the downloads. If those were kept, a repair would reuse damaged files.
     downloads = staging / ".downloads"
     try:
-        specs = [f"{name} =={version}" for name, version in PINS.items()]
+        specs = [f"{name} =={version}" for name, version in pins.items()]
         records = await solve([CHANNEL], specs, virtual_packages=VirtualPackage.detect())
         await install(
             records,
@@ -81,7 +91,7 @@ async def _install(staging: Path, prefix: Path) -> None:
         )
     except Exception as error:  # rattler's errors have no common base
         raise ToolchainError(
-            f"Cannot fetch the toolchain from {CHANNEL}: {error}\n"
+            f"Cannot fetch {what} from {CHANNEL}: {error}\n"
             "Check the network connection and the free disk space, then run `vkiln setup` again."
         ) from None
     shutil.rmtree(downloads)

@@ -23,7 +23,7 @@ def is_private(prefix: Path) -> bool:
 
 
 def make_private(prefix: Path) -> None:
-    for path in [*prefix.glob("lib/*.so*"), *prefix.glob("bin/*")]:
+    for path in [*prefix.glob("lib/*.so*"), *prefix.glob("lib/pocl/*.so"), *prefix.glob("bin/*")]:
         if path.is_file() and not path.is_symlink() and path.stat().st_size:
             with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as image:
                 if image[:6] == ELF_64_LITTLE_ENDIAN:

@@ -1,0 +1,152 @@
+"""Runs OpenCL C on PoCL, through ctypes. This belongs in a worker: PoCL brings its own LLVM, and runs kernels
+in the calling process, where a stray write can do anything.
+"""
+
+import ctypes
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from ctypes import byref, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from vkiln.runtime import paths, system
+from vkiln.runtime.errors import Error
+
+DEVICE_TYPE_CPU, BUILD_LOG, KERNEL_NUM_ARGS, ARG_NAME = 2, 0x1183, 0x1191, 0x119A
+EXECUTION_STATUS = 0x11D3
+READ_WRITE_COPY = c_uint64(1 | 32)
+PADDING = 4096  # after each buffer, so that a short overrun is left for `verify` to describe
+
+
+class PoCLError(Error):
+    """PoCL is not installed, or cannot build or run a kernel."""
+
+
+class Program(NamedTuple):
+    source: str
+    options: tuple[str, ...] = ()
+
+
+class LocalMemory(NamedTuple):
+    size: int
+
+
+@dataclass(frozen=True)
+class Launch:
+    """An argument is a scalar's bytes, the index of a buffer, or local memory. One left out is null."""
+
+    program: Program
+    entry: str
+    arguments: Mapping[str, bytes | int | LocalMemory]
+    global_size: Sequence[int]
+    local_size: Sequence[int]
+
+
+Request = tuple[Sequence[Launch], Sequence[bytes]]
+
+
+def loader() -> Path:
+    path = system.shared_library(paths.pocl(), "OpenCL")
+    if not path.is_file():
+        raise PoCLError(f"PoCL is not installed in {paths.pocl()}. Run `vkiln setup --pocl`.")
+    return path
+
+
+@contextmanager
+def service() -> Iterator[Callable[[Request], list[bytes]]]:
+    """Answer some launches, and the contents of their buffers, with those contents afterwards."""
+    yield _Session().run
+
+
+class _Session:
+    def __init__(self) -> None:
+        os.environ["OCL_ICD_VENDORS"] = str(paths.pocl() / "etc" / "OpenCL" / "vendors")
+        try:
+            self._library = ctypes.CDLL(str(loader()))
+        except OSError as error:
+            raise PoCLError(f"Cannot load PoCL: {error}. Run `vkiln setup --pocl --force`.") from None
+        platform, self._device = c_void_p(), c_void_p()
+        self._call("GetPlatformIDs", 1, byref(platform), None)
+        self._call("GetDeviceIDs", platform, c_uint64(DEVICE_TYPE_CPU), 1, byref(self._device), None)
+        self._context = self._create("Context", None, 1, byref(self._device), None, None)
+        self._queue = self._create("CommandQueue", self._context, self._device, c_uint64(0))
+        self._built = lru_cache(None)(self._build)
+
+    def run(self, request: Request) -> list[bytes]:
+        launches, contents = request
+        with ExitStack() as releasing:
+            buffers = []
+            for data in contents:
+                padded = data + bytes(PADDING)
+                buffers.append(
+                    self._create("Buffer", self._context, READ_WRITE_COPY, c_size_t(len(padded)), padded)
+                )
+                releasing.callback(self._call, "ReleaseMemObject", buffers[-1])
+            for launch in launches:
+                kernel = self._create("Kernel", self._built(launch.program), launch.entry.encode())
+                releasing.callback(self._call, "ReleaseKernel", kernel)
+                self._set_arguments(kernel, launch, buffers)
+                self._launch(kernel, launch)
+            return [self._read(buffer, len(data)) for buffer, data in zip(buffers, contents, strict=True)]
+
+    def _build(self, program: Program) -> c_void_p:
+        source = ctypes.c_char_p(os.fsencode(program.source))
+        built = self._create("ProgramWithSource", self._context, 1, byref(source), None)
+        options = os.fsencode(" ".join(["-cl-kernel-arg-info", *program.options]))
+        if self._library.clBuildProgram(built, 0, None, options, None, None):
+            log = self._text("GetProgramBuildInfo", built, self._device, BUILD_LOG)
+            raise PoCLError(f"PoCL cannot build the kernel:\n{log.strip()}")
+        return built
+
+    def _set_arguments(self, kernel: c_void_p, launch: Launch, buffers: list[c_void_p]) -> None:
+        count = c_uint32()
+        self._call("GetKernelInfo", kernel, KERNEL_NUM_ARGS, c_size_t(4), byref(count), None)
+        for index in range(count.value):
+            name = self._text("GetKernelArgInfo", kernel, index, ARG_NAME)
+            value: Any = launch.arguments.get(name)
+            if isinstance(value, LocalMemory):
+                size, value = value.size, None
+            elif isinstance(value, bytes):
+                size = len(value)
+            else:
+                size, value = ctypes.sizeof(c_void_p), None if value is None else byref(buffers[value])
+            if status := self._library.clSetKernelArg(kernel, index, c_size_t(size), value):
+                raise PoCLError(f"PoCL refuses the argument {name} of {launch.entry}: OpenCL error {status}.")
+
+    def _launch(self, kernel: c_void_p, launch: Launch) -> None:
+        axes, event, status = len(launch.global_size), c_void_p(), c_int32()
+        sizes = [(c_size_t * axes)(*size) for size in (launch.global_size, launch.local_size)]
+        self._call("EnqueueNDRangeKernel", self._queue, kernel, axes, None, *sizes, 0, None, byref(event))
+        self._call("Finish", self._queue)
+        self._call("GetEventInfo", event, EXECUTION_STATUS, c_size_t(4), byref(status), None)
+        self._call("ReleaseEvent", event)
+        if status.value:
+            raise PoCLError(f"PoCL cannot run {launch.entry}. It needs the system's linker, `ld`, on PATH.")
+
+    def _read(self, buffer: c_void_p, size: int) -> bytes:
+        data = ctypes.create_string_buffer(size + 1)
+        span = c_size_t(0), c_size_t(size + 1)
+        self._call("EnqueueReadBuffer", self._queue, buffer, True, *span, data, 0, None, None)
+        return data.raw[:size]
+
+    def _text(self, query: str, *arguments: object) -> str:
+        size = c_size_t()
+        self._call(query, *arguments, c_size_t(0), None, byref(size))
+        text = ctypes.create_string_buffer(size.value)
+        self._call(query, *arguments, size, text, None)
+        return text.value.decode(errors="replace")
+
+    def _call(self, name: str, *arguments: object) -> None:
+        if status := self._library[f"cl{name}"](*arguments):
+            raise PoCLError(f"PoCL failed in cl{name}, with OpenCL error {status}.")
+
+    def _create(self, kind: str, *arguments: object) -> c_void_p:
+        function, status = self._library[f"clCreate{kind}"], c_int32()
+        function.restype = c_void_p
+        handle = function(*arguments, byref(status))
+        if status.value:
+            raise PoCLError(f"PoCL failed in clCreate{kind}, with OpenCL error {status.value}.")
+        return c_void_p(handle)
