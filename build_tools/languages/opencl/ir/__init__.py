@@ -8,6 +8,7 @@ from vkiln.build_tools.languages.opencl.ir import (
     memory,
     printf,
     split,
+    structs,
 )
 from vkiln.build_tools.languages.opencl.ir.module import Module
 
@@ -17,9 +18,10 @@ def prepare(text: str) -> str:
     module = Module(text)
     with module.locating_errors():
         checks.check_source(module)
-    if "@printf" not in module.declarations:
+    has_printf = "@printf" in module.declarations
+    if not (structs.pass_as_words(module) or has_printf):
         return text
-    for function in module.functions:
+    for function in module.functions if has_printf else ():
         printf.pad_3_vectors(function)
     return str(module)
 
