@@ -32,6 +32,7 @@ _UNSUPPORTED_ARGUMENTS |= {26: "physical pointer", 27: "physical pointer"}
 _UNSUPPORTED = {23: "a literal sampler", 28: "program-scope variables", 40: "physical pointers"}
 _UNSUPPORTED |= {36: "physical pointers", 37: "program-scope variables"}
 _ARGUMENTS = {*_BUFFERS, *_VALUES, _LOCAL, *_UNSUPPORTED_ARGUMENTS}
+MISPLACED = "a uniform buffer in which clspv has misplaced"
 _UINT3 = sequence("vector", DataType("u32", 4), 3, 4)
 
 
@@ -198,7 +199,7 @@ class KernelReader:
         values = sorted(self.of_kind(*_BUFFERED_VALUES), key=lambda argument: argument.ordinal)
         for first, second in pairwise(values):
             if first.numbers[:2] == second.numbers[:2] and second.numbers[2] < sum(first.numbers[2:]):
-                yield f"a uniform buffer in which clspv has misplaced {second.name!r}"
+                yield f"{MISPLACED} {second.name!r}"
 
     def _field(self, argument: _Argument, holders: list[Variable]) -> Field:
         """Describe an argument passed by value. `holders` are the variables that may contain it."""

@@ -2,6 +2,7 @@
 
 from array import array
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -149,17 +150,25 @@ MIXED_VALUE = {
 @pytest.mark.parametrize(
     ("source", "flags", "value", "expected"),
     [
-        (LISTED, AS_WORDS, (-1, (0, 0, 2)), [-1, 2]),
-        (LISTED, AS_WORDS, np.array([(-1, (0, 0, 2))], [("a", "i8"), ("b", "3f8")]), [-1, 2]),
+        (LISTED, (), (-1, (0, 0, 2)), [-1, 2]),
+        (LISTED, (), np.array([(-1, (0, 0, 2))], [("a", "i8"), ("b", "3f8")]), [-1, 2]),
         *((ALIGNED, flags, (-1, 2), [-1, 2]) for flags in [(), AS_WORDS]),
         (ALIGNED, (), {"b": 2, "a": -1}, [-1, 2]),
         (ALIGNED, (), np.array((2, 0, -1), [("b", "f4"), ("pad", "u4"), ("a", "i4")])[()], [-1, 2]),
         (ALIGNED, (), np.array((-1, 2), "i4,f4"), [-1, 2]),
+        (by_value("struct Tight", "s.i", "s.s", "s.c"), (), (-1, -2, -3), [-1, -2, -3]),
         (by_value("real", "s"), AS_WORDS, 2, [2]),
+        (MIXED, (), MIXED_VALUE, [-3, -300, 3, -1, 2]),
     ],
 )
 def test_structs_arrive_as_declared(dev, compiled, source, flags, value, expected):
     assert echo(dev, compiled(source, flags=flags), value)[: len(expected)] == expected
+
+
+def test_a_misaligned_member_is_refused_with_its_line(compiled):
+    types = "struct __attribute__((packed)) Odd { char c; int i; };"
+    with pytest.raises(Error, match=r"kernel.cl:1:.*must be aligned"):
+        compiled(by_value("struct Odd", "s.i", types=types))
 
 
 def test_declared_types_survive_the_optimiser(dev, compiled):
@@ -178,36 +187,52 @@ def test_declared_types_survive_the_optimiser(dev, compiled):
 )
 def test_members_are_checked(dev, compiled, changes, message):
     with pytest.raises(ArgumentError, match=message):
-        echo(dev, compiled(MIXED, flags=AS_WORDS), MIXED_VALUE | changes)
+        echo(dev, compiled(MIXED), MIXED_VALUE | changes)
 
 
-def as_released(spirv):
-    """vkiln 0.1.0 recorded no declared types."""
-    return spirv.replace(b"vkiln.parameter", b"other.extension")
-
-
-def test_a_module_without_declared_types_refuses_what_it_would_misread(dev, compiled):
-    listed = as_released(compiled(LISTED, flags=AS_WORDS))
+def test_a_module_without_declared_types_refuses_what_it_would_misread(dev):
+    """vkiln 0.1.0 built this from LISTED, with -pod-pushconstant=0."""
+    listed = Path(__file__).with_name("struct_from_0_1_0.spv")
     for value in [(-1, (0, 0, 2)), (1, 2, 3, 4)]:
         with pytest.raises(ArgumentError, match="has no type in the module"):
             echo(dev, listed, value)
     assert echo(dev, listed, np.array((-1, (0, 0, 2)), [("a", "i4"), ("b", "3f4")]))[:2] == [-1, 2]
-    plain = by_value("P", "s.a", "s.b", types="typedef struct { int a; float b; } P;")
-    assert echo(dev, as_released(compiled(plain)), (-1, 2))[:2] == [-1, 2]
 
 
-def test_a_value_that_clspv_misplaces_is_right_or_refused(dev, compiled):
-    spirv = compiled(ALIGNED, flags=("-pod-ubo",))
-    try:
-        assert echo(dev, spirv, (3, 4))[:2] == [3, 4]
-    except Error as error:
-        assert "misplaced 'after'" in str(error)
+def test_a_plain_struct_needs_no_declared_types(dev, compiled):
+    spirv = compiled(by_value("P", "s.a", "s.b", types="typedef struct { int a; float b; } P;"))
+    assert echo(dev, spirv.replace(b"vkiln.parameter", b"other.extension"), (-1, 2))[:2] == [-1, 2]
+
+
+def test_values_around_a_struct_in_a_uniform_buffer(dev, compiled):
+    assert echo(dev, compiled(ALIGNED, flags=("-pod-ubo",)), (3, 4))[:2] == [3, 4]
+    large = by_value("Large", "s.a[0]", "s.a[39]", types="typedef struct { float a[40]; } Large;")
+    assert echo(dev, compiled(large), [range(1, 41)])[:2] == [1, 40]
+
+
+SCALARS = ["char", "uchar", "short", "ushort", "int", "long", "float"]
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(SCALARS), st.integers(0, 3), st.integers(0, 100)),
+        min_size=1,
+        max_size=5,
+    )
+)
+@settings(max_examples=8)
+def test_any_struct_arrives(dev, compiled, members):
+    declarations = "".join(f"{kind} m{i}{f'[{n}]' * bool(n)};" for i, (kind, n, _) in enumerate(members))
+    reads = [f"s.m{i}{f'[{n - 1}]' * bool(n)}" for i, (_, n, _) in enumerate(members)]
+    spirv = compiled(by_value("S", *reads, types=f"typedef struct {{ {declarations} }} S;"))
+    value = [[0] * (n - 1) + [number] if n else number for _, n, number in members]
+    assert echo(dev, spirv, value)[: len(members)] == [number for *_, number in members]
 
 
 @given(data=st.data())
 @settings(max_examples=60)
 def test_damaged_declarations_give_only_expected_errors(compiled, data):
-    spirv = array("B", compiled(MIXED, flags=AS_WORDS))
+    spirv = array("B", compiled(MIXED))
     start = spirv.tobytes().index(b"vkiln.parameter")
     spirv[start + data.draw(st.integers(18, 400))] = ord(data.draw(st.sampled_from('09-[]",e')))
     with suppress(Error):

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from vkiln.runtime.reflection import InvalidShaderError
+from vkiln.runtime.errors import Error
+from vkiln.runtime.reflection import InvalidShaderError, reflect
 from vkiln.runtime.spirv import parameters
-from vkiln.runtime.spirv.clspv import parameters_of_named_types
+from vkiln.runtime.spirv.clspv import MISPLACED, parameters_of_named_types
 from vkiln.runtime.spirv.datatypes import DataType, Member, sequence
 
 FLAGS = ["-g", "--output-format=ll"]  # clspv then stops after clang, and writes LLVM IR as text
@@ -29,6 +30,15 @@ def declare(spirv: bytes, debug_ir: Callable[[], str]) -> bytes:
     info = DebugInfo(debug_ir())
     types = {(kernel, name): info.parameter(kernel, ordinal) for kernel, ordinal, name in wanted}
     return parameters.with_parameters(spirv, types)
+
+
+def misplaces_values(spirv: bytes) -> bool:
+    """Whether clspv has gathered values into a uniform buffer, and reports wrong offsets for them."""
+    with suppress(Error):  # it is reported when the finished module is reflected
+        return any(
+            MISPLACED in reason for entry in reflect(spirv).entry_points for reason in entry.unsupported
+        )
+    return False
 
 
 class DebugInfo:

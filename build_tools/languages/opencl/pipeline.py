@@ -47,7 +47,7 @@ ATTEMPTS: tuple[list[str], ...] = (
 # A loop that is replaced by a formula may need 65 bits, and one that is replaced by a memmove gains nothing.
 OPTIMIZER_FLAGS = ["-replexitval=never", "-opt-disable=loop-idiom", "-print-after=strip-freeze"]
 PRINTED_MODULE = re.compile(r"(?ms)^; ModuleID = .*")
-NOT_FOR_PUSH_CONSTANTS = re.compile("arrays are not supported in push constants")
+NOT_FOR_PUSH_CONSTANTS = re.compile("arrays are not supported in push constants|elements must be aligned")
 
 
 class Pipeline:
@@ -68,7 +68,11 @@ class Pipeline:
         """Return the module and clang's log, or raise CompileError."""
         code, log = self._front_end()
         try:
-            return parameters.declare(self._to_spirv(code), self._debug_code), log
+            spirv = self._to_spirv(code)
+            if parameters.misplaces_values(spirv):
+                self._flags.append("-cluster-pod-kernel-args=0")  # each value then has a buffer of its own
+                spirv = self._to_spirv(code)
+            return parameters.declare(spirv, self._debug_code), log
         except UnsupportedError as error:
             raise CompileError(f"{self._place_of(error)}: error: {error}.") from None
 
