@@ -20,7 +20,7 @@ class OpenCL(Language):
 
     def compiler(self) -> tuple[str, list[Path]]:
         kind, path = clspv.find()
-        return kind, [path, *builtins.FILES, *sorted(Path(__file__).parent.rglob("*.py"))]
+        return kind, [path, builtins.LIBRARY, *sorted(Path(__file__).parent.rglob("*.py"))]
 
     def translate(self, recipe: Recipe, defines: Defines, sources: Sources) -> Compiled:
         while True:

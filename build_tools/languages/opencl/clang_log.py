@@ -7,7 +7,6 @@ main file, whose pragmas choose the warnings, include the source, and then list 
 import posixpath
 import re
 
-from vkiln.build_tools.languages.opencl.builtins import HEADER_NAME
 from vkiln.build_tools.recipe import Defines
 from vkiln.build_tools.sources import UNKNOWN, Inputs, Sources, header_names, header_names_in
 
@@ -47,7 +46,6 @@ def main_file(source: str, flags: tuple[str, ...]) -> str:
 
     lines = [
         *treat("ignored", "everything"),
-        f'#include "{HEADER_NAME}"',
         *treat("error", *ERRORS),
         *treat(level, *WARNINGS),
         *treat("ignored", "unused"),  # what one variant leaves unused, another needs

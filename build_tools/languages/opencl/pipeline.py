@@ -17,6 +17,7 @@ from vkiln.build_tools.recipe import Defines, Recipe
 from vkiln.build_tools.sources import Sources
 from vkiln.build_tools.toolchain import spirv_tools
 from vkiln.runtime import system
+from vkiln.runtime.spirv.binary import InvalidShaderError
 
 REPLACED_PASSES = (
     "three-element-vector-lowering", "normalize-global-variables", "replace-pointer-bitcast",
@@ -62,7 +63,6 @@ class Pipeline:
             self._source_flags.append("-Dget_enqueued_local_size=get_local_size")
         for link, target in sources.folders.items():
             system.link_folder(folder / link, target)
-        (folder / builtins.HEADER_NAME).write_bytes(builtins.header())
 
     def compile(self) -> tuple[bytes, str]:
         """Return the module and clang's log, or raise CompileError."""
@@ -96,8 +96,15 @@ class Pipeline:
     def _debug_code(self) -> str:
         return self._front_end(*([] if "-g" in self._flags else ["-g"]))[0]
 
+    def _replacements_code(self, text: str, arguments: list[str]) -> str:
+        try:
+            code, _ = clspv.run(self._folder, "builtins.cl", text, [*arguments, "-output-format=ll"])
+        except ClspvError as error:
+            raise CompileError(f"{error.log}error: {error} on vkiln's built-in functions.") from None
+        return os.fsdecode(code)
+
     def _to_spirv(self, code: str) -> bytes:
-        code = ir.prepare(code)
+        code = ir.prepare(builtins.replace(code, self._replacements_code))
         failures = []
         for left_out in ATTEMPTS:
             try:
@@ -124,8 +131,10 @@ class Pipeline:
         spirv, _ = clspv.run(
             self._folder, "legal.ll", code, ["-x=ir", *kept, "-O0", f"-opt-disable={disabled}"]
         )
+        with suppress(InvalidShaderError):  # a malformed module is left for the validator to describe
+            spirv = builtins.repair(spirv)
         spirv_tools.validate(spirv, self._recipe.target)
-        return builtins.repair(spirv)
+        return spirv
 
     def _place_of(self, error: UnsupportedError) -> str:
         """The file and line of a refusal. Only a compile with debug information can tell them."""
