@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from vkiln.runtime.array import Array, own_array
 from vkiln.runtime.driver.memory import Region
-from vkiln.runtime.dtypes import dtype_name
 from vkiln.runtime.errors import ArgumentError, UnsupportedError, suggest
 from vkiln.runtime.launch import require
-from vkiln.runtime.records import COMPATIBLE_TYPES, record_mismatch, rows_mismatch
+from vkiln.runtime.records import COMPATIBLE_TYPES, TYPE_NAMES, record_mismatch, rows_mismatch
 from vkiln.runtime.reflection import Buffer, EntryPoint
 
 if TYPE_CHECKING:
@@ -70,6 +69,13 @@ def regions_of(device: "Device", label: str, buffer: Buffer, value: object) -> l
     return [_region(device, f"{name}[{index}]", buffer, array) for index, array in enumerate(value)]
 
 
+def _check_type(name: str, buffer: Buffer, found: str) -> None:
+    fitting = [kind for declared in buffer.types for kind in (declared, *COMPATIBLE_TYPES.get(declared, ()))]
+    if found not in fitting:
+        wanted = " or ".join(kind for kind in fitting if not kind.startswith("i"))
+        raise ArgumentError(f"{name} takes {wanted}, not {found}. Convert it, or pass its bytes with view().")
+
+
 def _check_layout(name: str, buffer: Buffer, array: Array) -> None:
     mismatches = [
         record_mismatch(block, array.dtype, array.size <= 1)
@@ -86,11 +92,9 @@ def _check_layout(name: str, buffer: Buffer, array: Array) -> None:
 
 def _region(device: "Device", name: str, buffer: Buffer, value: object) -> Region:
     array, limits = own_array(device, value, name), device.info.limits
-    region, found = array.region, dtype_name(array.dtype)
-    fitting = [kind for declared in buffer.types for kind in (declared, *COMPATIBLE_TYPES.get(declared, ()))]
-    if fitting and found != "struct" and found not in fitting:
-        wanted = " or ".join(kind for kind in fitting if not kind.startswith("i"))
-        raise ArgumentError(f"{name} takes {wanted}, not {found}. Convert it, or pass its bytes with view().")
+    region, found = array.region, TYPE_NAMES.get(array.dtype, "struct")
+    if buffer.types and found not in buffer.types and found != "struct":
+        _check_type(name, buffer, found)
     if found == "struct" or (buffer.has_padded_items and len(array.shape) > 1):
         _check_layout(name, buffer, array)
     if region.size < buffer.min_size:
@@ -101,13 +105,8 @@ def _region(device: "Device", name: str, buffer: Buffer, value: object) -> Regio
         # An empty view may be misaligned, and its one-byte descriptor would point into another array.
         return device.engine.allocate(0)
     kind = buffer.kind
-    require(
-        name,
-        "bytes",
-        region.size,
-        f"max{kind.title()}BufferRange",
-        getattr(limits, f"max_{kind}_buffer_range"),
-    )
+    if region.size > (most := getattr(limits, f"max_{kind}_buffer_range")):
+        require(name, "bytes", region.size, f"max{kind.title()}BufferRange", most)
     if region.offset % (alignment := getattr(limits, f"min_{kind}_buffer_offset_alignment")):
         raise UnsupportedError(
             f"{name} is a view that does not start at a multiple of {alignment} bytes, the device's "

@@ -22,7 +22,7 @@ COMPATIBLE_TYPES = {
     "i32": ("s32", "u32"),
     "i64": ("s64", "u64"),
 }
-_NAMES = {dtype: name for name, dtype in DTYPES.items()} | {np.dtype(np.bool_): "u8"}
+TYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()} | {np.dtype(np.bool_): "u8"}
 _COMPARED_BYTES = 1 << 16  # of one record, scalar by scalar
 
 
@@ -155,7 +155,7 @@ def _from_dtype(dtype: np.dtype[Any]) -> DataType:
     if dtype.kind == "c":
         return _from_dtype(np.dtype((f"f{dtype.itemsize // 2}", 2)))
     if not dtype.fields:
-        return DataType(_NAMES.get(dtype, "raw"), dtype.itemsize)
+        return DataType(TYPE_NAMES.get(dtype, "raw"), dtype.itemsize)
     members = (Member(name, dtype.fields[name][1], _from_dtype(dtype[name])) for name in dtype.names or ())
     return DataType("struct", dtype.itemsize, tuple(members))
 

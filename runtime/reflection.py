@@ -32,6 +32,12 @@ def _module(reader: Reader, check_code: bool) -> Module:
     binary = reader.binary
     needed = [*features.of_declarations(reader), *(features.of_code(reader) if check_code else ())]
     is_opencl = clspv.reflection_set(reader) is not None
+    # glslang may import an extension's instructions without declaring the extension.
+    imported = [text(operands[1:]) for operands in binary.declarations(Op.EXT_INST_IMPORT)]
+    extensions = [
+        *map(text, binary.declarations(Op.EXTENSION)),
+        *(n for n in imported if n.startswith("SPV_")),
+    ]
     entry_points = [
         clspv.KernelReader(reader, function, text(name)).entry_point()
         if is_opencl
@@ -43,7 +49,7 @@ def _module(reader: Reader, check_code: bool) -> Module:
         language="opencl" if is_opencl else "glsl",
         version=binary.version,
         capabilities=tuple(operands[0] for operands in binary.declarations(Op.CAPABILITY)),
-        extensions=tuple(map(text, binary.declarations(Op.EXTENSION))),
+        extensions=tuple(dict.fromkeys(extensions)),
         entry_points=tuple(entry_points),
         features=tuple(dict.fromkeys(needed)),
     )

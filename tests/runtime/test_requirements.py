@@ -108,6 +108,12 @@ def test_a_workgroup_size_by_id_needs_maintenance4(dev, compiled):
     ) == ["maintenance4"]
 
 
+def test_an_extension_that_is_only_imported_is_needed(dev, compiled):
+    spirv = compiled(glsl("float y[];", "y[0] = min3(y[1], y[2], y[3])"), "AMD_shader_trinary_minmax")
+    info = replace(dev.info, extensions=frozenset())
+    assert requirements.missing(reflect(spirv), info) == ["VK_AMD_shader_trinary_minmax"]
+
+
 def test_unknown_extensions_and_capabilities_are_refused(dev, compiled):
     spirv = compiled(glsl("uint8_t u;"), TYPES, target="vulkan1.1")
     assert dev.missing(spirv.replace(b"SPV_KHR_8bit", b"SPV_XYZ_8bit")) == ["SPV_XYZ_8bit_storage"]
