@@ -7,7 +7,9 @@
 
 #define T4 JOIN(T, 4)
 
-// SPIR-V's FSign, FMin and FMax leave NaN undefined, and lose the sign of zero.
+// SPIR-V's FSign, Step, FMin, FMax and conversions leave NaN undefined, or lose the sign of zero.
+FUNCTION T nan_to_zero(T x) { return isnan(x) ? (T)0 : x; }
+FUNCTION T fixed_step(T edge, T x) { return x < edge ? 0 : 1; }
 FUNCTION T fixed_sign(T x) { return x > 0 ? (T)1 : x < 0 ? (T)-1 : isnan(x) ? (T)0 : x; }
 FUNCTION T fixed_fdim(T x, T y) { return x <= y ? (T)0 : x - y; }
 FUNCTION T fixed_maxmag(T x, T y) { return fabs(x) > fabs(y) ? x : fabs(y) > fabs(x) ? y : fmax(x, y); }
@@ -89,7 +91,72 @@ FUNCTION T4 fixed_normalize(T4 v) {
 FUNCTION float4 fixed_fast_normalize(float4 v) { return dot(v, v) == 0 ? v : v * rsqrt(dot(v, v)); }
 FUNCTION float fixed_rootn(float x, int n) { return n == 1 ? x : rootn(x, n); }
 
+// The 32 bits of 2 / pi that start at a position, where the first after the point has position 32.
+FUNCTION uint two_over_pi(uint position) {
+    const uint8 words = (uint8)(0, 0xa2f9836e, 0x4e441529, 0xfc2757d1, 0xf534ddc0, 0xdb629599, 0x3c439041, 0xfe5163ab);
+    uint word = position / 32, shift = position % 32;
+    uint2 pair = word < 4 ? word < 2 ? word < 1 ? words.s01 : words.s12 : word < 3 ? words.s23 : words.s34
+                          : word < 5 ? words.s45 : word < 6 ? words.s56 : words.s67;
+    return pair.x << shift | pair.y >> 1 >> (31 - shift);
+}
+
+// Returns x - quarters * pi / 2, for x >= 0. clspv's way needs a fused fma, which Vulkan does not promise.
+FUNCTION float reduce_angle(float x, uint *quarters) {
+    if (x < 400) {  // Cody and Waite: n has 8 bits and the first three parts of pi / 2 have 16
+        float n = rint(x * M_2_PI_F);
+        *quarters = n;
+        return x - n * 0x1.922p+0f + n * 0x1.2aeep-18f + n * 0x1.e974p-35f - n * 0x1.1a6264p-54f;
+    }
+    // Payne and Hanek: x * 2 / pi modulo 4, as a fixed-point number of 64 bits.
+    uint digits = as_uint(x) & 0x7fffff | 0x800000, start = (as_uint(x) >> 23) - 120;
+    uint middle = two_over_pi(start + 32), low = digits * middle + mul_hi(digits, two_over_pi(start + 64));
+    uint high = digits * two_over_pi(start) + mul_hi(digits, middle) + (low < digits * middle);
+    *quarters = (high + 0x20000000) >> 30;
+    high -= *quarters << 30;
+    bool is_negative = as_int(high) < 0;
+    if (is_negative) high = ~high, low = ~low;
+    uint zeros = clz(high | 1), top = high << zeros | low >> (32 - zeros);
+    float head = top >> 20, tail = (top & 0xfffff) * 0x1p-20f;
+    float size = head * 0x1.922p+0f + (head * -4.45445510e-06f + tail * M_PI_2_F);
+    return x < INFINITY ? (is_negative ? -size : size) * as_float((117 - zeros) << 23) : NAN;
+}
+
+FUNCTION float fixed_sincos(float x, float *cosine) {
+    uint quarters;
+    float r = reduce_angle(fabs(x), &quarters), q = r * r;
+    float s = fma(fma(fma(q, 1.0f / 362880, -1.0f / 5040), q, 1.0f / 120), q, -1.0f / 6);
+    float c = fma(fma(fma(q, -1.0f / 3628800, 1.0f / 40320), q, -1.0f / 720), q, 1.0f / 24);
+    s = fma(s * q, r, r), c = fma(fma(c, q, -0.5f), q, 1);
+    *cosine = as_float(as_uint(quarters & 1 ? s : c) ^ ((quarters + 1) & 2) << 30);
+    return as_float(as_uint(quarters & 1 ? c : s) ^ (quarters << 30 ^ as_uint(x)) & 0x80000000);
+}
+
+FUNCTION float fixed_sin(float x) {
+    float cosine;
+    return fixed_sincos(x, &cosine);
+}
+
+FUNCTION float fixed_cos(float x) {
+    float cosine;
+    fixed_sincos(x, &cosine);
+    return cosine;
+}
+
+FUNCTION float fixed_tan(float x) {
+    float cosine, sine = fixed_sincos(x, &cosine);
+    return sine / cosine;
+}
+
+#define fixed_half_sin fixed_sin
+#define fixed_half_cos fixed_cos
+#define fixed_half_tan fixed_tan
+
 #elif BITS == 16
+
+FUNCTION half fixed_sin(half x) { return fixed_sin((float)x); }
+FUNCTION half fixed_cos(half x) { return fixed_cos((float)x); }
+FUNCTION half fixed_tan(half x) { return fixed_tan((float)x); }
+FUNCTION half fixed_sincos(half x, half *cosine) { return *cosine = fixed_cos(x), fixed_sin(x); }
 
 // Arithmetic in half has too little range or precision for these.
 FUNCTION half fixed_tgamma(half x) { return fixed_tgamma((float)x); }

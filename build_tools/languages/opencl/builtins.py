@@ -9,7 +9,8 @@ from array import array
 from collections.abc import Callable
 from pathlib import Path
 
-from vkiln.build_tools.languages.opencl.builtin_calls import Call, demangle, lanes, wrapper
+from vkiln.build_tools.languages.opencl.builtin_calls import Call, Parameter, demangle, lanes, wrapper
+from vkiln.build_tools.languages.opencl.flags import has
 from vkiln.runtime.spirv.binary import HEADER_WORDS, Binary, Op
 
 FrontEnd = Callable[[str, list[str]], str]  # OpenCL C and every flag for it -> LLVM IR
@@ -23,6 +24,7 @@ PREAMBLE = """#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
 """
+FLOATS = ("half", "float", "double")
 BITS = {
     "float": 32,
     "half": 16,
@@ -33,12 +35,14 @@ BITS = {
 }  # half's functions use float's
 
 # By the type of the first argument, the functions that builtins.cl replaces one lane at a time.
-ANY_FLOAT = "cospi fdim fract lgamma lgamma_r maxmag minmag round sign sinpi tanpi tgamma"
+ANY_FLOAT = (
+    "cos cospi fdim fract lgamma lgamma_r maxmag minmag round sign sin sincos sinpi step tan tanpi tgamma"
+)
 BY_LANE = {
     "half": f"{ANY_FLOAT} fma rsqrt",
-    "float": f"{ANY_FLOAT} rootn",
-    "double": f"{ANY_FLOAT} asin asinpi atan atan2 atan2pi atanpi cos degrees erf exp2 expm1 fmod frexp "
-    "ldexp pow powr radians remainder remquo sin sincos tan",
+    "float": f"{ANY_FLOAT} half_cos half_sin half_tan rootn",
+    "double": f"{ANY_FLOAT} asin asinpi atan atan2 atan2pi atanpi degrees erf exp2 expm1 fmod frexp ldexp pow "
+    "powr radians remainder remquo",
     "int": "mad_sat",
     "long": "mad_sat",
 }
@@ -59,23 +63,33 @@ INT64, INT64_ATOMICS = 11, 12  # capabilities
 ATOMICS_WITH_RESULT = {227, *range(229, 243)}  # opcodes
 
 
-def replace(ir: str, front_end: FrontEnd) -> str:
+def replace(ir: str, flags: list[str], front_end: FrontEnd) -> str:
     """Send the calls of faulty built-ins to replacements, and add those to the module."""
     sources: dict[str, str] = {}
     types: set[str] = set()
     for symbol in DECLARATION.findall(ir):
-        if (call := demangle(symbol)) and (found := _replacement(call)):
+        if (call := demangle(symbol)) and not _is_native(call, flags) and (found := _replacement(call)):
             result, body, needed = found
             sources[symbol] = wrapper(PREFIX + symbol, call, result, body)
             types |= {needed, "float"} if needed == "half" else {needed}
     if not sources:
         return ir
-    flags = ["-cl-std=CL3.0", "-long-vector", "-inline-entry-points", "-spv-version=1.5", "-w"]
-    flags += ["-arch=spir64"] if 'target triple = "spir64' in ir else []
-    flags += ["-arch=spirv64"] if 'target triple = "spirv64' in ir else []
-    library = front_end("\n".join([PREAMBLE, *_library(types), *sources.values(), ""]), flags)
+    own = ["-cl-std=CL3.0", "-long-vector", "-inline-entry-points", "-spv-version=1.5", "-w"]
+    own += ["-arch=spir64"] if 'target triple = "spir64' in ir else []
+    own += ["-arch=spirv64"] if 'target triple = "spirv64' in ir else []
+    library = front_end("\n".join([PREAMBLE, *_library(types), *sources.values(), ""]), own)
     ir = DECLARATION.sub(lambda found: "" if found[1] in sources else found[0], ir)
     return _link(re.sub(rf"@({'|'.join(sources)})\b", rf"@{PREFIX}\1", ir), library)
+
+
+def _is_native(call: Call, flags: list[str]) -> bool:
+    """Whether the manifest gave up this function's accuracy for speed. Double has no fast versions."""
+    if not call.parameters or call.parameters[0].scalar not in ("half", "float"):
+        return False
+    listed = [flag.partition("=")[2].split(",") for flag in flags if "use-native-builtins=" in flag]
+    if call.name != "fma" and any(call.name in names for names in listed):  # the default flags list fma
+        return True
+    return has(flags, "cl-native-math")
 
 
 def _replacement(call: Call) -> tuple[str, str, str] | None:
@@ -89,13 +103,15 @@ def _replacement(call: Call) -> tuple[str, str, str] | None:
     name, first = call.name, call.parameters[0]
     scalar, width, size = first.scalar, first.width, first.size
     if name in BY_LANE.get(scalar, "").split():
-        return first.value, _by_lane(call), scalar
+        return _widest(call).value, _by_lane(call), scalar
     if name in GEOMETRIC.get(scalar, "").split():
         padded = [f"({scalar}4)(a{i}{f', ({scalar})0' * (4 - width)})" for i in range(len(call.parameters))]
         result, part = (first.value, "." + "xyzw"[:width]) if "normalize" in name else (scalar, "")
         return result, f"return fixed_{name}({', '.join(padded)}){part};", scalar
     if re.fullmatch(r"convert_double\d*(_rte)?", name):  # clspv has none of these
         return f"double{size}", f"return {_each('(double)', 'double', width)};", ""
+    if scalar in FLOATS and (saturated := re.match(r"convert_(\w+)_sat", name)):
+        return saturated[1], f"return {name}({_each('nan_to_zero', scalar, width)});", scalar
     if (name, scalar) == ("nan", "ulong"):
         return f"double{size}", f"return {_each('fixed_nan', 'double', width)};", "double"
     if (name, first.value) == ("signbit", "double"):
@@ -121,8 +137,12 @@ def _each(function: str, result: str, width: int) -> str:
     )
 
 
+def _widest(call: Call) -> Parameter:
+    return max(call.parameters, key=lambda parameter: parameter.width)
+
+
 def _by_lane(call: Call) -> str:
-    first, last = call.parameters[0], call.parameters[-1]
+    first, last = _widest(call), call.parameters[-1]
     values = [lanes(f"a{i}", p.width) for i, p in enumerate(call.parameters) if p.space is None]
     columns = [value * (first.width // len(value)) for value in values]  # a scalar serves every lane
     before = after = ""

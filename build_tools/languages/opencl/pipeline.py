@@ -104,7 +104,7 @@ class Pipeline:
         return os.fsdecode(code)
 
     def _to_spirv(self, code: str) -> bytes:
-        code = ir.prepare(builtins.replace(code, self._replacements_code))
+        code = ir.prepare(builtins.replace(code, self._flags, self._replacements_code))
         failures = []
         for left_out in ATTEMPTS:
             try:
