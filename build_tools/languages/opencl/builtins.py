@@ -41,8 +41,8 @@ ANY_FLOAT = (
 BY_LANE = {
     "half": f"{ANY_FLOAT} fma rsqrt",
     "float": f"{ANY_FLOAT} half_cos half_sin half_tan rootn",
-    "double": f"{ANY_FLOAT} asin asinpi atan atan2 atan2pi atanpi degrees erf exp2 expm1 fmod frexp ldexp pow "
-    "powr radians remainder remquo",
+    "double": f"{ANY_FLOAT} asin asinpi atan atan2 atan2pi atanpi degrees erf exp2 expm1 fmod frexp ldexp "
+    "pow powr radians remainder remquo",
     "int": "mad_sat",
     "long": "mad_sat",
 }
