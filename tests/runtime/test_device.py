@@ -55,7 +55,7 @@ def test_listing(dev):
     assert f"{dev.info.name} ({dev.info.kind}, the default)" in describe_devices()
     assert dev.info.memory >= dev.info.limits.max_compute_shared_memory_size >= 16_384
     assert {"timelineSemaphore", "subgroupBasic"} <= dev.info.features
-    assert "robustBufferAccess" not in dev.info.features
+    assert "robustBufferAccess" in dev.info.features
 
 
 def test_vulkan_1_2_with_no_extension_is_enough(monkeypatch, shaders, add):
