@@ -121,11 +121,12 @@ def _add_header(function: Function, entries: list[str]) -> None:
     """Send every branch to one of the entries through a new block, which goes on to the one meant."""
     new_name = function.module.new_name
     header, meant, loaded = new_name(), new_name(), new_name()
-    detours = {entry: new_name() for entry in entries}
-    for lines in function.blocks.values():
-        lines[-1] = TARGET.sub(lambda match: f"label {detours.get(match[1], match[1])}", lines[-1])
-    for number, detour in enumerate(detours.values()):
-        function.blocks[detour] = [f"store i32 {number}, ptr {meant}", f"br label {header}"]
+    for label, targets in _graph(function).items():
+        # Each branch gets a block of its own. One that was shared would be another entry to the loop.
+        for entry in (each for each in entries if each in targets):
+            detour, lines = new_name(), function.blocks[label]
+            function.blocks[detour] = [f"store i32 {entries.index(entry)}, ptr {meant}", f"br label {header}"]
+            lines[-1] = re.sub(rf"label {re.escape(entry)}(?![-\w$.])", f"label {detour}", lines[-1])
     arms = " ".join(f"i32 {number}, label {entry}" for number, entry in enumerate(entries) if number)
     function.blocks[header] = [
         f"{loaded} = load i32, ptr {meant}",

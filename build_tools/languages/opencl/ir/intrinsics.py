@@ -2,28 +2,28 @@
 
 import re
 from functools import reduce
+from itertools import filterfalse
 
 from vkiln.build_tools.languages.opencl.ir.builder import Builder
 from vkiln.build_tools.languages.opencl.ir.module import Function
 from vkiln.build_tools.languages.opencl.ir.syntax import Instruction
 from vkiln.build_tools.languages.opencl.ir.types import BOOL, I32, Value, constant
 
-HINTS = ("assume", "lifetime", "experimental", "invariant", "donothing", "sideeffect", "prefetch")
+HINT = re.compile(r"call void @llvm\.(?:assume|lifetime|experimental\.noalias|donothing|sideeffect|prefetch)")
 EXTREMES = {"smin": "slt", "smax": "sgt", "umin": "ult", "umax": "ugt"}
 MANTISSA_BITS = {16: 10, 32: 23, 64: 52}
 
 
 def expand(function: Function) -> None:
+    for lines in function.blocks.values():
+        lines[:] = filterfalse(HINT.search, lines)
     expander = _Expander(function)
     expander.rewrite(re.compile(r"@llvm\.(?!fmuladd|fma\.|fabs)").search, expander.replace)
 
 
 class _Expander(Builder):
     def replace(self, it: Instruction) -> None:
-        words = it.callee.split(".")[1:]
-        if words[0] in HINTS:
-            return
-        if result := self._expand(words, it):
+        if result := self._expand(it.callee.split(".")[1:], it):
             self.define(it.name, result)
         else:
             self.keep(it.line)

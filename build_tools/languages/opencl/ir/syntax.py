@@ -63,6 +63,8 @@ class Reader:
         return self._tokens[self._at]
 
     def take(self) -> str:
+        if not self.peek():
+            raise UnsupportedError(f"vkiln cannot read what clspv made of this: {self._text}", self._text)
         self._at += 1
         return self._tokens[self._at - 1]
 
