@@ -21,9 +21,7 @@ REFUSED_WHEN_ON = {
     "physical-storage-buffers": BYPASSES_CHECKS,
     "opt-disable": BYPASSES_CHECKS,
     "opt-bisect-limit": BYPASSES_CHECKS,
-    "hack-logical-ptrtoint": "vkiln casts pointers to integers without it",
     "rewrite-packed-structs": "vkiln compiles packed structs without it",
-    "vec3-to-vec4": "vkiln compiles 3-vectors without it",
 }
 
 

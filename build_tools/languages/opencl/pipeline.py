@@ -22,7 +22,7 @@ from vkiln.runtime.spirv.binary import InvalidShaderError
 REPLACED_PASSES = (
     "three-element-vector-lowering", "normalize-global-variables", "replace-pointer-bitcast",
     "lower-private-pointer-phi", "hide-constant-loads", "unhide-constant-loads", "undo-instcombine",
-    "undo-truncate-to-odd-integer", "structurize-gep", "destructurize-gep",
+    "undo-truncate-to-odd-integer", "structurize-gep", "destructurize-gep", "logical-pointer-to-int",
     "opencl-inliner",  # the addresses that it folds are then misread, once parameters join the push constants
 )  # fmt: skip
 EARLY_PASSES = (
@@ -48,7 +48,7 @@ ATTEMPTS: tuple[list[str], ...] = (
 # A loop that is replaced by a formula may need 65 bits, and one that is replaced by a memmove gains nothing.
 OPTIMIZER_FLAGS = ["-replexitval=never", "-opt-disable=loop-idiom", "-print-after=strip-freeze"]
 PRINTED_MODULE = re.compile(r"(?ms)^; ModuleID = .*")
-NOT_FOR_PUSH_CONSTANTS = re.compile("arrays are not supported in push constants|elements must be aligned")
+NOT_FOR_PUSH_CONSTANTS = re.compile("not supported in push constants|push constant size|must be aligned")
 
 
 class Pipeline:

@@ -15,8 +15,8 @@ def normalize(function: Function) -> None:
     _join_exits(function)
     if next(_loops_with_several_entries(_graph(function)), None):
         _keep_values_in_memory(function)
-        while entries := next(_loops_with_several_entries(_graph(function)), None):
-            _add_header(function, entries)
+        while found := next(_loops_with_several_entries(_graph(function)), None):
+            _add_header(function, *found)
 
 
 def _graph(function: Function) -> Graph:
@@ -42,8 +42,8 @@ def _join_exits(function: Function) -> None:
             lines[-1] = f"br label {label}"
 
 
-def _loops_with_several_entries(graph: Graph) -> Iterator[list[str]]:
-    """The entries of each. A loop is a strongly connected component, and holds more without its entry."""
+def _loops_with_several_entries(graph: Graph) -> Iterator[tuple[set[str], list[str]]]:
+    """Each with its entries. A loop is a strongly connected component, and may hold more inside."""
     pending = [list(graph)]
     sources: Graph = {label: [] for label in graph}
     for label, targets in graph.items():
@@ -54,7 +54,7 @@ def _loops_with_several_entries(graph: Graph) -> Iterator[list[str]]:
             inside = set(loop)
             entries = [label for label in loop if not inside.issuperset(sources[label])]
             if len(entries) > 1:
-                yield entries
+                yield inside, entries
             elif entries and len(loop) > 1:
                 pending.append([label for label in loop if label not in entries])
 
@@ -117,19 +117,20 @@ def _keep_values_in_memory(function: Function) -> None:
     function.entry[:0] = allocas
 
 
-def _add_header(function: Function, entries: list[str]) -> None:
+def _add_header(function: Function, loop: set[str], entries: list[str]) -> None:
     """Send every branch to one of the entries through a new block, which goes on to the one meant."""
     new_name = function.module.new_name
-    header, meant, loaded = new_name(), new_name(), new_name()
+    header, latch, meant, loaded = (new_name() for _ in range(4))
     for label, targets in _graph(function).items():
         # Each branch gets a block of its own. One that was shared would be another entry to the loop.
         for entry in (each for each in entries if each in targets):
             detour, lines = new_name(), function.blocks[label]
-            function.blocks[detour] = [f"store i32 {entries.index(entry)}, ptr {meant}", f"br label {header}"]
+            function.blocks[detour] = [f"store i32 {entries.index(entry)}, ptr {meant}", f"br label {latch if label in loop else header}"]
             lines[-1] = re.sub(rf"label {re.escape(entry)}(?![-\w$.])", f"label {detour}", lines[-1])
     arms = " ".join(f"i32 {number}, label {entry}" for number, entry in enumerate(entries) if number)
     function.blocks[header] = [
         f"{loaded} = load i32, ptr {meant}",
         f"switch i32 {loaded}, label {entries[0]} [ {arms} ]",
     ]
+    function.blocks[latch] = [f"br label {header}"]
     function.entry.insert(0, f"{meant} = alloca i32")

@@ -43,14 +43,15 @@ def leaves(type: Type) -> list[tuple[Path, int, Type]]:
 
 
 class _Splitter(Builder):
-    """The names of a value's parts follow from its own, so a use may be rewritten before the definition."""
-
     def __init__(self, function: Function) -> None:
         super().__init__(function)
-        self._prefixes: dict[str, str] = {}
+        self._parts: dict[tuple[str, int], Value] = {}
 
     def part(self, whole: str, index: int, type: Type) -> Value:
-        return Value(type, f"{self._prefixes.setdefault(whole, self.module.new_name())}.{index}")
+        """A part that is used before its definition has been seen, as by a phi, gets a name for now."""
+        if (whole, index) not in self._parts:
+            self._parts[whole, index] = Value(type, self.module.new_name())
+        return self._parts[whole, index]
 
     def split_phi(self, it: Instruction, parts: Sequence[Type], part: Callable[[Value, int], Value]) -> None:
         for index, type in enumerate(parts):
@@ -59,7 +60,8 @@ class _Splitter(Builder):
 
     def define_parts(self, name: str, parts: Sequence[Value]) -> None:
         for index, part in enumerate(parts):
-            self.define(self.part(name, index, part.type).text, part)
+            if (promised := self._parts.setdefault((name, index), part)) != part:
+                self.define(promised.text, part)
 
 
 class _Aggregates(_Splitter):
