@@ -235,6 +235,98 @@ def vectors(p):
         p.dump(name, f"{w}[j]", width)
 
 
+def real_vectors(p):
+    name, width = p.pick(["float", "float", "double"]), p.pick([2, 3, 4, 4, 8])
+    kind, w, lanes = f"{name}{width}", p.name("w"), "01234567"[:width]
+    p.lines.append(
+        f"{kind} {w}[3]; for (int j = 0; j < 3; j++) "
+        f"{w}[j] = convert_{kind}(vload{width}(0, b + id + j) % 50) * 0.25f;"
+    )
+
+    def x():
+        return f"{w}[{p.index(3)}]{p.pick(['', '', '.s' + ''.join(p.rng.choices(lanes, k=width))])}"
+
+    def compared():
+        return f"{x()} {p.pick(COMPARISONS)} {p.one_of(x, lambda: '0.0f', lambda: 'INFINITY')}"
+
+    p.readable("int", lambda: f"convert_int_sat({x()}.s{p.pick(lanes)})", indexed=True)
+    p.statements += [
+        lambda: f"{w}[{p.index(3)}] = {x()} {p.pick('+-')} {x()} * 2;",
+        lambda: f"{w}[{p.index(3)}].s{p.pick(lanes)} = {p.pick(['NAN', 'INFINITY', '-1.5f'])};",
+        lambda: (
+            f"{w}[{p.index(3)}] = select({x()}, -{x()}, {compared()} {p.pick(['&&', '||'])} {compared()});"
+        ),
+        lambda: f"{w}[{p.index(3)}] = {p.pick(['fmin', 'fmax'])}({x()}, floor({x()}));",
+        lambda: f"if ({p.pick(['any', 'all'])}({compared()})) {w}[0] = {x()};",
+    ]
+    p.dump("int", f"convert_int_sat({w}[j / {width}][j % {width}] * 4)", 3 * width)
+
+
+def buffer_views(p):
+    """One part of a buffer is seen as records, another as vectors, and a third as narrower integers."""
+    kind, narrow = p.name("R"), p.pick(["uchar", "char", "ushort"])
+    records, quads, small = p.name("records"), p.name("quads"), p.name("small")
+    p.head.append(f"typedef struct {{ int key; short pair[2]; uchar tag; }} {kind};")
+    p.lines += [
+        f"global {kind} *{records} = (global {kind} *){p.scratch(6)};",
+        f"global int4 *{quads} = (global int4 *){p.scratch(8)};",
+        f"global {narrow} *{small} = (global {narrow} *){p.scratch(4)};",
+    ]
+    p.variable("int", lambda: f"{records}[{p.index(2)}].key", indexed=True)
+    p.variable("short", lambda: f"{records}[{p.index(2)}].pair[{p.index(2)}]", indexed=True)
+    p.variable("uchar", lambda: f"{records}[{p.index(2)}].tag", indexed=True)
+    p.variable("int", lambda: f"{quads}[{p.index(2)}].{p.pick('xyzw')}", indexed=True)
+    p.variable(narrow, lambda: f"{small}[{p.index(8)}]", indexed=True)
+    p.statements += [
+        lambda: f"{records}[{p.index(2)}] = {records}[{p.index(2)}];",
+        lambda: f"{quads}[{p.index(2)}] ^= ((global const int4 *)b)[id + {p.index(8)}].wzyx;",
+    ]
+
+
+def indirection(p):
+    """Pointers that are kept in arrays and structs, are pointed to, or are null."""
+    name, rows, cursor, maybe = p.any_type(), p.name("rows"), p.name("cursor"), p.name("maybe")
+    u, w, form = _array(p, name, 4), _array(p, name, 4), p.rng.randrange(3)
+    if form == 0:
+        p.lines.append(f"{name} *{rows}[3] = {{{u}, {w}, {u} + 2}};")
+        p.variable(name, lambda: f"{rows}[{p.index(3)}][{p.index(2)}]", indexed=True)
+        p.statements.append(lambda: f"{rows}[{p.index(3)}] = {rows}[{p.index(3)}];")
+    elif form == 1:
+        p.head.append(f"void move_{cursor}({name} **at, {name} *to) {{ *at = to; }}")
+        p.lines.append(f"struct {{ int step; {name} *at; }} {cursor} = {{n % 2, {u}}};")
+        p.variable(name, lambda: f"{cursor}.at[{cursor}.step]")
+        p.statements.append(lambda: f"move_{cursor}(&{cursor}.at, {p.pick([u, w])} + {p.index(3)});")
+    else:
+        p.lines.append(f"{name} *{maybe} = 0;")
+        p.statements += [
+            lambda: f"{maybe} = {p.condition(0)} ? {p.pick([u, w])} + {p.index(4)} : 0;",
+            lambda: f"if ({maybe}) *{maybe} = {p.value(name, 1)};",
+        ] * 2
+
+
+def work_items(p):
+    queries = ["global_id", "local_id", "group_id", "global_size", "local_size", "num_groups"]
+    queries += ["global_offset", "enqueued_local_size"]
+    p.readers += [
+        lambda: f"get_{p.pick(queries)}({p.pick(['0', '0', '1', '2', 'n % 3', 'n - 5'])})",
+        lambda: f"get_{p.pick(['work_dim', 'local_linear_id', 'global_linear_id'])}()",
+    ] * 3
+
+
+def async_copies(p):
+    tile, event = p.name("tile"), p.name("event")
+
+    def copy():
+        start = f"b + get_group_id(0) * {p.rng.randint(1, 9)}"
+        call = p.pick([f"copy({tile}, {start}, 24, 0)", f"strided_copy({tile}, {start}, 24, n, 0)"])
+        return f"{{ event_t {event} = async_work_group_{call}; wait_group_events(1, &{event}); }} {BARRIER}"
+
+    p.lines.append(f"local int {tile}[24]; {copy()}")
+    p.readable("int", lambda: f"{tile}[{p.index(24)}]", indexed=True)
+    p.uniform_statements.append(lambda: f"{BARRIER} {copy()}")
+    p.dump("int", f"{tile}[id % 24]")
+
+
 def local_memory(p):
     name, tile, x, lane = p.any_type(), p.name("tile"), p.name("x"), "get_local_id(0)"
     front, back = p.name("front"), p.name("back")
@@ -280,6 +372,7 @@ def atomics(p):
 
 
 FEATURES = [
-    *(arrays, matrices, tables, structs, unions, vectors, local_memory, atomics),
-    *(private_pointers, global_pointers, walks, casts, functions),
+    *(arrays, matrices, tables, structs, unions, vectors, real_vectors, work_items),
+    *(local_memory, atomics, async_copies),
+    *(private_pointers, global_pointers, walks, casts, functions, buffer_views, indirection),
 ]

@@ -75,6 +75,8 @@ def maths(rng, turn):
             return _integer_accepted(function, x, arrays.get("ys"), got, right)
         if function == "nextafter":
             right = np.nextafter(x, arrays["ys"]).astype(np.float64)
+        if function in ("sinpi", "cospi", "tanpi"):
+            right = np.where(right == 0, _prescribed_zero(function, x), right)
         slack = 16 * limit * float(np.finfo(got.dtype).eps) / 64 if is_loose else 0
         return _within(got, right, limit, slack, signed_zero=not is_loose and function not in EITHER_ZERO)
 
@@ -93,6 +95,11 @@ def _within(got, right, limit, slack, signed_zero):
     if signed_zero:
         accepted &= ~((right == 0) & (got == 0) & (np.signbit(got) != np.signbit(right)))
     return accepted
+
+
+def _prescribed_zero(function, x):
+    """The sign that the specification gives these functions' zeros. PoCL does not always follow it."""
+    return np.copysign(0.0, {"sinpi": x, "cospi": 1, "tanpi": np.where(x % 2 == 0, x, -x)}[function])
 
 
 def _integer_accepted(function, x, y, got, right):

@@ -12,7 +12,7 @@ from vkiln.runtime.files import write_atomically
 from vkiln.runtime.workers import Pool, WorkerLostError
 
 OPTIONS = ("-cl-std=CL3.0", "-w")
-TIMEOUT = 30
+TIMEOUT = 20
 
 
 class Oracle(Pool):
@@ -24,7 +24,9 @@ class Oracle(Pool):
     def answer(self, kernel):
         """Return the kernel's outputs by name, or raise PoCLError."""
         contents = [array.tobytes() for array in kernel.arrays.values()]
-        key = repr((self._version, OPTIONS, GROUP, ITEMS, N, kernel.source)).encode() + b"".join(contents)
+        key = repr(
+            (self._version, opencl.OPTIONS, OPTIONS, GROUP, ITEMS, N, kernel.source)
+        ).encode() + b"".join(contents)
         path = paths.user_cache() / "pocl-answers" / hashlib.sha256(key).hexdigest()
         if not path.exists():
             write_atomically(path, zlib.compress(self._run(kernel, contents), 1))

@@ -12,7 +12,7 @@ from tests.differential.expressions import Expressions
 from tests.differential.features import FEATURES
 from tests.differential.sample import INTEGERS, ITEMS, REALS, Kernel, Sample, write_kernel
 
-SLOTS = 96  # outputs of each type for each invocation
+SLOTS = 128  # outputs of each type for each invocation
 
 
 class Program(Expressions):
@@ -57,6 +57,12 @@ class Program(Expressions):
         self.dumps.append(f"for (int j = 0; j < {count}; j++) " * (count > 1) + f"{place} = {value};")
         self._slots += count
         assert self._slots <= SLOTS
+
+    def scratch(self, count):
+        """A pointer to `count` ints of the output that are this invocation's own, aligned for an int4."""
+        start = self._slots + -self._slots % 4
+        self._slots = start + count
+        return f"(out + id * {SLOTS} + {start})"
 
     def block(self, count, depth=2, in_loop=False, uniform=True):
         lines = []

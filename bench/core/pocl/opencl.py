@@ -18,6 +18,8 @@ from vkiln.runtime.errors import Error
 DEVICE_TYPE_CPU, BUILD_LOG, KERNEL_NUM_ARGS, ARG_NAME = 2, 0x1183, 0x1191, 0x119A
 EXECUTION_STATUS = 0x11D3
 READ_WRITE_COPY = c_uint64(1 | 32)
+# With its optimiser on, PoCL 7.1 gets some loops wrong whose length differs between invocations.
+OPTIONS = ("-cl-kernel-arg-info", "-cl-opt-disable")
 PADDING = 4096  # after each buffer, so that a short overrun is left for `verify` to describe
 
 
@@ -95,7 +97,7 @@ class _Session:
     def _build(self, program: Program) -> c_void_p:
         source = ctypes.c_char_p(os.fsencode(program.source))
         built = self._create("ProgramWithSource", self._context, 1, byref(source), None)
-        options = os.fsencode(" ".join(["-cl-kernel-arg-info", *program.options]))
+        options = os.fsencode(" ".join([*OPTIONS, *program.options]))
         if self._library.clBuildProgram(built, 0, None, options, None, None):
             log = self._text("GetProgramBuildInfo", built, self._device, BUILD_LOG)
             raise PoCLError(f"PoCL cannot build the kernel:\n{log.strip()}")
