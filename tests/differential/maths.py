@@ -32,7 +32,8 @@ LIMITS = {
 CALLS = {call: limits for limits, calls in LIMITS.items() for call in calls.split()}
 GEOMETRIC = {"cross": [3, 4]} | {name: [1, 2, 3, 4] for name in ("dot", "length", "distance", "normalize")}
 FINITE_ONLY = ("max", "min", "clamp", "step")
-EITHER_ZERO = ("fmax", "fmin", "maxmag", "minmag", "fract", *FINITE_ONLY)
+# The sign of these functions' zeros is free, except that of tgamma, which PoCL loses when it underflows.
+EITHER_ZERO = ("fmax", "fmin", "maxmag", "minmag", "fract", "tgamma", *FINITE_ONLY)
 
 
 def maths(rng, turn):

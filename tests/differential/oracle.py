@@ -25,7 +25,7 @@ class Oracle(Pool):
         """Return the kernel's outputs by name, or raise PoCLError."""
         contents = [array.tobytes() for array in kernel.arrays.values()]
         key = repr(
-            (self._version, opencl.OPTIONS, OPTIONS, GROUP, ITEMS, N, kernel.source)
+            (self._version, opencl.SETTINGS, OPTIONS, GROUP, ITEMS, N, kernel.source)
         ).encode() + b"".join(contents)
         path = paths.user_cache() / "pocl-answers" / hashlib.sha256(key).hexdigest()
         if not path.exists():

@@ -3,6 +3,7 @@ in the calling process, where a stray write can do anything.
 """
 
 import ctypes
+import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,8 +19,8 @@ from vkiln.runtime.errors import Error
 DEVICE_TYPE_CPU, BUILD_LOG, KERNEL_NUM_ARGS, ARG_NAME = 2, 0x1183, 0x1191, 0x119A
 EXECUTION_STATUS = 0x11D3
 READ_WRITE_COPY = c_uint64(1 | 32)
-# With its optimiser on, PoCL 7.1 gets some loops wrong whose length differs between invocations.
-OPTIONS = ("-cl-kernel-arg-info", "-cl-opt-disable")
+# By default PoCL 7.1 runs invocations through inner loops in step, and gets it wrong if some leave early.
+SETTINGS = {"POCL_FORCE_PARALLEL_OUTER_LOOP": "0"}
 PADDING = 4096  # after each buffer, so that a short overrun is left for `verify` to describe
 
 
@@ -65,6 +66,7 @@ def service() -> Iterator[Callable[[Request], list[bytes]]]:
 
 class _Session:
     def __init__(self) -> None:
+        os.environ.update(SETTINGS)
         os.environ["OCL_ICD_VENDORS"] = str(paths.pocl() / "etc" / "OpenCL" / "vendors")
         try:
             self._library = ctypes.CDLL(str(loader()))
@@ -88,20 +90,25 @@ class _Session:
                 )
                 releasing.callback(self._call, "ReleaseMemObject", buffers[-1])
             for launch in launches:
-                kernel = self._create("Kernel", self._built(launch.program), launch.entry.encode())
+                kernel = self._create("Kernel", *self._built(launch.program, launch.entry))
                 releasing.callback(self._call, "ReleaseKernel", kernel)
                 self._set_arguments(kernel, launch, buffers)
                 self._launch(kernel, launch)
             return [self._read(buffer, len(data)) for buffer, data in zip(buffers, contents, strict=True)]
 
-    def _build(self, program: Program) -> c_void_p:
-        source = ctypes.c_char_p(os.fsencode(program.source))
+    def _build(self, program: Program, entry: str) -> tuple[c_void_p, bytes]:
+        """Return the program and the kernel's new name, which no other program has.
+
+        If PoCL cannot load a kernel, it silently runs any other of that name that it has loaded before.
+        """
+        name = f"{entry}_{hashlib.sha256(repr(program).encode()).hexdigest()[:16]}"
+        source = ctypes.c_char_p(os.fsencode(f"#define {entry}(...) {name}(__VA_ARGS__)\n{program.source}"))
         built = self._create("ProgramWithSource", self._context, 1, byref(source), None)
-        options = os.fsencode(" ".join([*OPTIONS, *program.options]))
+        options = os.fsencode(" ".join(["-cl-kernel-arg-info", *program.options]))
         if self._library.clBuildProgram(built, 0, None, options, None, None):
             log = self._text("GetProgramBuildInfo", built, self._device, BUILD_LOG)
             raise PoCLError(f"PoCL cannot build the kernel:\n{log.strip()}")
-        return built
+        return built, name.encode()
 
     def _set_arguments(self, kernel: c_void_p, launch: Launch, buffers: list[c_void_p]) -> None:
         count = c_uint32()
@@ -126,7 +133,9 @@ class _Session:
         self._call("GetEventInfo", event, EXECUTION_STATUS, c_size_t(4), byref(status), None)
         self._call("ReleaseEvent", event)
         if status.value:
-            raise PoCLError(f"PoCL cannot run {launch.entry}. It needs the system's linker, `ld`, on PATH.")
+            raise PoCLError(
+                f"PoCL cannot run {launch.entry}. Is the linker `ld` on PATH? POCL_DEBUG=err tells more."
+            )
 
     def _read(self, buffer: c_void_p, size: int) -> bytes:
         data = ctypes.create_string_buffer(size + 1)

@@ -140,3 +140,27 @@ def test_without_a_linker_there_is_an_error_and_no_answer(tmp_path, monkeypatch)
     )
     with Worker(opencl.service) as worker, pytest.raises(opencl.PoCLError, match="linker"):
         worker.ask(([launch], [bytes(4)]))
+
+
+def answers(*bodies):
+    """What each body leaves in `y`, which starts as 0 to 15, when one worker runs them in turn."""
+    with Worker(opencl.service) as worker:
+        for body in bodies:
+            source = f"kernel void k(global int *y, int n) {{ int id = get_global_id(0); {body} }}"
+            arguments = {"y": 0, "n": np.int32(5).tobytes()}
+            launch = opencl.Launch(opencl.Program(source, ("-cl-opt-disable",)), "k", arguments, [16], [16])
+            yield np.frombuffer(
+                worker.ask(([launch], [np.arange(16, dtype="i4").tobytes()]))[0], "i4"
+            ).tolist()
+
+
+def test_invocations_may_leave_a_loop_early():
+    (y,) = answers("for (int i = 0; i < n; i++) if (id % 4 == 1) return; y[id] = -1;")
+    assert y == [i if i % 4 == 1 else -1 for i in range(16)]
+
+
+def test_a_kernel_that_cannot_load_is_not_mistaken_for_an_earlier_one():
+    # Unoptimised, this PoCL leaves a symbol of its asynchronous copy undefined.
+    copy = "local int t[4]; event_t e = async_work_group_copy(t, y, 4, 0); wait_group_events(1, &e);"
+    with pytest.raises(opencl.PoCLError, match="cannot run"):
+        list(answers("y[id] = 7;", copy))
