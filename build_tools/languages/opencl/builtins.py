@@ -123,8 +123,8 @@ def _replacement(call: Call) -> tuple[str, str, str] | None:
         return "void", f"{name}({odd}, a1, a2);", scalar
     if scalar == "double" and name.startswith("async_work_group_"):  # clspv copies half of each double
         return "event_t", _copy(call), ""
-    if name in ("shuffle", "shuffle2") and (mask := call.parameters[-1]).width != width:
-        return f"{scalar}{mask.width}", _shuffle(call), ""
+    if name in ("shuffle", "shuffle2"):  # libclc's are a tangle of branches, which does not always compile
+        return f"{scalar}{call.parameters[-1].width}", _shuffle(call), ""
     if name == "wait_group_events":  # clspv's does not cover copies to global memory
         return "void", "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);", ""
     return None

@@ -136,7 +136,7 @@ def test_results_through_pointers_to_shared_memory(run, t, space):
     np.testing.assert_allclose(z.reshape(10, 8), want, rtol=4 * np.finfo(x.dtype).eps)
 
 
-@pytest.mark.parametrize(("n", "m"), cases([2, 4, 8, 16], [16, 2, 4, 8]))
+@pytest.mark.parametrize(("n", "m"), cases([2, 4, 8, 16], [4, 2, 8, 16]))
 def test_shuffles_to_another_width(run, n, m):
     x, mask = numbers("float", 2 * n), numbers("uint", m)
     body = f"""vstore{m}(shuffle(vload{n}(0, x), vload{m}(0, mask)), 0, y);
