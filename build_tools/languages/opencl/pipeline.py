@@ -105,17 +105,23 @@ class Pipeline:
 
     def _to_spirv(self, code: str) -> bytes:
         code = ir.prepare(builtins.replace(code, self._flags, self._replacements_code))
-        failures = []
+        refusals, faults, legal = [], [], ""
         for left_out in ATTEMPTS:
             try:
-                return self._back_end(self._optimize(code, left_out))
+                return self._back_end(legal := self._optimize(code, left_out))
             except UnsupportedError as error:
-                failures.append(error)
+                refusals.append(error)
             except (ClspvError, CompileError) as error:
-                failures.append(
-                    UnsupportedError(f"this is a fault of the compiler, not of the kernel: {error}")
-                )
-        raise next((each for each in failures if each.place), failures[0])
+                faults.append(str(error).removeprefix("error: "))
+        if refusals:
+            raise refusals[0]
+        ir.blame_call(legal, self._compiles)
+        raise UnsupportedError(f"the compiler failed on this kernel: {faults[0]}")
+
+    def _compiles(self, code: str) -> bool:
+        with suppress(ClspvError, CompileError):
+            return bool(self._back_end(code))
+        return False
 
     def _optimize(self, code: str, left_out: list[str]) -> str:
         disabled = ",".join([*REPLACED_PASSES, *LATE_PASSES, *left_out])

@@ -68,12 +68,12 @@ for (int i = 0; i < n; i++) {
 o[0] = u[0], o[1] = w[2], o[2] = x;
 
 //: a linked list in a private array
-typedef struct Node { struct Node *next; int value; } Node;
+typedef struct { void *next; int value; } Node;
 //-
 Node nodes[8], *head = 0;
 for (int i = 0; i < n + 3; i++) {
     Node **at = &head;
-    while (*at && (*at)->value < a[i]) at = &(*at)->next;
+    while (*at && (*at)->value < a[i]) at = (Node **)&(*at)->next;
     nodes[i].value = a[i], nodes[i].next = *at, *at = nodes + i;
 }
 for (int i = 0; head; head = head->next) o[i++] = head->value;
@@ -187,6 +187,12 @@ vstore16(sum, 0, o);
 vstore4(as_int4(convert_char16(sum)), 0, o2);
 o2[4] = any(sum > 100) + 2 * all(v.hi < 45);
 vstore8(convert_int8(fabs(convert_float8(v.lo) * 0.5f)) + mul_hi(v.hi, (int8)(1 << 30)), 1, o2);
+
+//: shuffles
+int8 v = vload8(0, a);
+vstore16(shuffle2(v, vload8(1, a), as_uint16(vload16(0, b))), 0, o);
+vstore2(shuffle(v, (uint2)(6, 9)), 0, o2);
+vstore8(shuffle(v.lo, as_uint8(vload8(0, b))), 1, o2);
 
 //: a struct with a long vector
 struct { char c; float8 v; int tail; } s[2] = {{1, (float8)(2), 3}, {4, convert_float8(vload8(0, a)), 5}};
@@ -347,3 +353,9 @@ volatile int x = a[0];
 volatile short v[4] = {1, 2, 3, 4};
 for (int i = 0; i < n; i++) x += v[a[i] & 3]++;
 o[0] = x;
+
+//: a return in nested loops that is never taken
+for (uint i = 0; i < n; i++)
+    for (int j = 1; j <= n; j *= 2)
+        if ((uint)j + (uint)n < (uint)j && id % 4 == 1) return;
+o[0] = id;

@@ -1,5 +1,8 @@
 """Rewrites LLVM IR into the few forms that clspv lowers rightly. docs/opencl.md says why."""
 
+import re
+from collections.abc import Callable
+
 from vkiln.build_tools.languages.opencl.ir import (
     checks,
     control_flow,
@@ -11,6 +14,7 @@ from vkiln.build_tools.languages.opencl.ir import (
     structs,
 )
 from vkiln.build_tools.languages.opencl.ir.module import Module
+from vkiln.build_tools.languages.opencl.ir.types import VOID
 
 
 def prepare(text: str) -> str:
@@ -41,3 +45,23 @@ def legalize(text: str, constants_are_uniform: bool) -> str:
             control_flow.normalize(function)
             checks.check_legal(function)
     return str(module)
+
+
+def blame_call(text: str, compiles: Callable[[str], bool]) -> None:
+    """After the back end has failed, compile each call alone. Raise UnsupportedError for one that fails."""
+    module = Module(text)
+    calls = [it for function in module.functions for it in function.find(lambda line: "@_Z" in line)]
+    for function in module.functions:
+        function.blocks = {"%entry": ["ret void"]}
+    if not calls or not compiles(str(module)):
+        return
+    for it in {it.callee: it for it in calls if "spirv." not in it.callee}.values():
+        if all(each.type.scalar.kind in ("int", "float") for each in it.operands):
+            arguments = [each if each.is_constant else f"{each.type} zeroinitializer" for each in it.operands]
+            call = f"call {it.type} {it.callee}({', '.join(map(str, arguments))})"
+            module.functions[0].entry[:-1] = [call if it.type is VOID else f"%result = {call}"]
+            # Without its attributes, the call may have effects, and so is kept.
+            module.declarations[it.callee] = re.sub(r" #\d+", "", module.declarations[it.callee])
+            if not compiles(str(module)):
+                with module.locating_errors():
+                    raise checks.no_body(it.callee[1:], it.line)

@@ -75,6 +75,12 @@ class Builder:
     def select(self, condition: Value, yes: Value, no: Value) -> Value:
         return self.pure(yes.type, f"select {condition}, {yes}, {no}")
 
+    def pick(self, choices: Sequence[Value], index: Value) -> Value:
+        found, *others = choices
+        for number, choice in enumerate(others, 1):
+            found = self.select(self.compare("eq", index, number), choice, found)
+        return found
+
     def cast(self, op: str, value: Value, type: Type) -> Value:
         if value.type is type:
             return value

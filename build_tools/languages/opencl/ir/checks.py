@@ -57,12 +57,17 @@ def _check_call(line: str) -> None:
         raise UnsupportedError(
             "inline assembly and calls through pointers cannot be compiled for Vulkan", line
         )
-    if callee[1] == "printf":
-        raise UnsupportedError("printf works only in a debug build", line)
     if callee[1].startswith("llvm.") and callee[1].split(".")[1] not in INTRINSICS:
         raise UnsupportedError(f"{callee[1]} cannot be compiled for Vulkan", line)
     if not callee[1].startswith(BUILT_IN_PREFIXES):
-        raise UnsupportedError(f"the function {callee[1]} is called, but has no body", line)
+        raise no_body(callee[1], line)
+
+
+def no_body(symbol: str, line: str) -> UnsupportedError:
+    if symbol == "printf":
+        return UnsupportedError("printf works only in a debug build", line)
+    reason = f"{source_name(symbol)} has no body, and is not a built-in function that clspv can compile"
+    return UnsupportedError(reason, line)
 
 
 def source_name(symbol: str) -> str:

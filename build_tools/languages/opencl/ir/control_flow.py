@@ -125,7 +125,10 @@ def _add_header(function: Function, loop: set[str], entries: list[str]) -> None:
         # Each branch gets a block of its own. One that was shared would be another entry to the loop.
         for entry in (each for each in entries if each in targets):
             detour, lines = new_name(), function.blocks[label]
-            function.blocks[detour] = [f"store i32 {entries.index(entry)}, ptr {meant}", f"br label {latch if label in loop else header}"]
+            function.blocks[detour] = [
+                f"store i32 {entries.index(entry)}, ptr {meant}",
+                f"br label {latch if label in loop else header}",
+            ]
             lines[-1] = re.sub(rf"label {re.escape(entry)}(?![-\w$.])", f"label {detour}", lines[-1])
     arms = " ".join(f"i32 {number}, label {entry}" for number, entry in enumerate(entries) if number)
     function.blocks[header] = [

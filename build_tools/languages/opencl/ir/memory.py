@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import gcd
 
-from vkiln.build_tools.languages.opencl.ir import variables
+from vkiln.build_tools.languages.opencl.ir import checks, variables
 from vkiln.build_tools.languages.opencl.ir.builder import Builder, aligned
 from vkiln.build_tools.languages.opencl.ir.module import Function, Module
 from vkiln.build_tools.languages.opencl.ir.pointers import USES_POINTER, Pointer, Pointers
@@ -127,7 +127,7 @@ class _Memory(Pointers):
             case "call", [(target, write), (source, read)]:
                 self._each(source, lambda each: self._write(target, write, self._read(each, source, read)))
             case "call", _:
-                raise UnsupportedError(f"{it.callee[1:]} cannot be given a pointer in Vulkan")
+                raise checks.no_body(it.callee[1:], it.line)
             case _:
                 super().replace(it)
 
@@ -256,7 +256,9 @@ class _Memory(Pointers):
         elif not variable.is_parameter:
             outer = [origin, index]
         elif variable.declared is None and variable.space == variables.LOCAL:
-            raise UnsupportedError(f"the size of what {variable.address.text[1:]} points to is not known")
+            raise UnsupportedError(
+                f"{variable.address.text[1:]} is never used as its own type. Declare it as it is used"
+            )
         elif variable.type is variable.element:
             outer = [index]
         else:

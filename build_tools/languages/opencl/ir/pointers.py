@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 from vkiln.build_tools.languages.opencl.ir.builder import Builder
 from vkiln.build_tools.languages.opencl.ir.module import Function
-from vkiln.build_tools.languages.opencl.ir.syntax import Instruction, UnsupportedError
+from vkiln.build_tools.languages.opencl.ir.syntax import NAME, Instruction, UnsupportedError
 from vkiln.build_tools.languages.opencl.ir.types import BOOL, I32, Value, constant
 from vkiln.build_tools.languages.opencl.ir.variables import Variable
 
 USES_POINTER = re.compile(r"(?<![\w.%@])ptr\b|= alloca ").search
+SCALED = re.compile(rf"= (shl|mul)(?: n[su]w)+ i32 (%{NAME}), ([1-9]\d*)")
 ALIASES = ("freeze", "bitcast", "addrspacecast")
 ADDRESS_SPACING = 1 << 24  # between the addresses that variables appear to have, when cast to integers
 NULL_TAG = 0
@@ -136,15 +137,23 @@ class Pointers(Builder):
             if index.is_constant:
                 start += (index.number or 0) * type.size
             elif type.size:
-                terms.append((index, type.size))
+                terms.append(self._term(index, type.size))
         return base._replace(start=start, terms=tuple(terms))
+
+    def _term(self, index: Value, stride: int) -> tuple[Value, int]:
+        """The optimiser counts some offsets in bytes. Move such a factor back into the stride."""
+        if stride == 1 and (match := SCALED.search(self._lines.get(index.text, ""))):
+            return Value(I32, match[2]), 1 << int(match[3]) if match[1] == "shl" else int(match[3])
+        return index, stride
 
     def _update_chosen(self) -> bool:
         """One round of finding what the pointers chosen at run time may be. Return whether any grew."""
         before = dict(self._chosen)
         self._known.clear()
-        for name, old in before.items():
-            it = self._makers[name]
+        for name, it in self._makers.items():
+            if (old := before.get(name)) is None:
+                self.pointer(it.result)  # in order, so that a long chain does not recurse
+                continue
             if it.op == "load":
                 variables, step, _ = self._encoding(it.result)
                 sources = [Pointer(variables, terms=((it.result, step),))]

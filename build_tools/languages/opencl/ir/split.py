@@ -167,10 +167,7 @@ class _Vectors(_Splitter):
         if it.op == "extractelement":
             if (index := it.operands[1].number) is not None:
                 return [self.lane(first, index % first.type.count)]
-            found, *others = self.lanes(first)
-            for index, lane in enumerate(others, 1):
-                found = self.select(self.compare("eq", it.operands[1], index), lane, found)
-            return [found]
+            return [self.pick(self.lanes(first), it.operands[1])]
         if it.op == "insertelement":
             _, new, place = it.operands
             if place.number is not None:

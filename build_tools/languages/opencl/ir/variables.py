@@ -198,6 +198,9 @@ def _has_empty_member(type: Type) -> bool:
 
 def _named_type(module: Module, name: str) -> Type | None:
     """The type that a kernel's metadata spells, such as "uint __attribute__((ext_vector_type(4)))"."""
+    if match := re.fullmatch(r"([^\[]*?) ?\[(\d+)\](.*)", name):
+        element = _named_type(module, match[1] + match[3])
+        return element and types.array(element, int(match[2]))
     match = re.fullmatch(r"(?:_Atomic\(|unsigned )?u?([a-z]+)\)?(?:.*ext_vector_type\((\d+).*|(\d+))?", name)
     if match and (scalar := SCALARS.get(match[1])):
         return types.vector(scalar, int(count)) if (count := match[2] or match[3]) else scalar

@@ -1,0 +1,218 @@
+"""OpenCL C that clspv alone compiles wrongly, or not at all, is right or is refused with its line."""
+
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from vkiln.build_tools.compiler import compile_variant
+from vkiln.build_tools.errors import CompileError
+from vkiln.build_tools.manifest.reader import load_kernels
+from vkiln.build_tools.recipe import Recipe
+from vkiln.build_tools.sources import Sources
+from vkiln.runtime.errors import Error
+
+INF = np.inf
+# Whether a fault shows depends on the code around it.
+SURROUNDINGS = {
+    "alone": "kernel void k(PARAMETERS) { BODY }",
+    "in a function": "void f(PARAMETERS) { BODY }\nkernel void k(PARAMETERS) { if (n) f(x, y, n); }",
+    "in a loop": "kernel void k(PARAMETERS) { for (int r = 2; r < n; r++) { BODY } }",
+}
+SORT = """int v[3] = {x[0], x[1], x[2]};
+    for (int i = 1; i < 3; i++) {
+        int t = v[i], j = i - 1;
+        while (j >= 0 && v[j] > t) { v[j + 1] = v[j]; j--; }
+        v[j + 1] = t;
+    }
+    for (int i = 0; i < 3; i++) y[i] = v[i];"""
+SWAP = """int u[64], w[64], *p = u, *q = w;
+    for (int j = 0; j < 64; j++) p[j] = j ? 0 : x[0];
+    for (int i = 0; i < n; i++) {
+        q[0] = p[0];
+        for (int j = 1; j < 64; j++) q[j] = p[j] + p[j - 1];
+        int *t = p; p = q; q = t;
+    }
+    for (int j = 0; j < 5; j++) y[j] = p[j];"""
+EACH = "for (int i = 0; i < 4; i++) {{ {} }}".format
+# The type of x and y, the body, x, and the y that is right when n is 3.
+FAULTS = {
+    "sorted input": ("int", SORT, [1, 2, 3], [1, 2, 3]),
+    "unsorted input": ("int", SORT, [3, 1, 2], [1, 2, 3]),
+    "swapped pointers": ("int", SWAP, [1], [1, 3, 3, 1, 0]),
+    "two comparisons": (
+        "float",
+        EACH("float a = x[i]; y[i] = (a > 0.0f && a < INFINITY) ? a : 1.0f;"),
+        [-1, 0, 2, INF],
+        [1, 1, 2, 1],
+    ),
+    "finite": ("float", EACH("y[i] = isfinite(x[i]) && x[i] > 0;"), [-1, np.nan, 2, INF], [0, 0, 1, 0]),
+    "three-way": ("int", EACH("y[i] = (x[i] > n) - (x[i] < n);"), [-5, 2, 3, 4], [-1, -1, 0, 1]),
+    "overflow": (
+        "uint",
+        EACH("y[i] = (ulong)x[i] * (uint)n > 0xffffffff;"),
+        [0, 0x55555555, 0x55555556, 0xFFFFFFFF],
+        [0, 0, 1, 1],
+    ),
+    "enqueued size": ("int", "y[0] = get_enqueued_local_size(0) + x[0];", [10], [11]),
+    "closed form": ("int", "int s = 0; for (int j = 0; j < x[0]; j++) s += j; *y = s;", [100], [4950]),
+    "walk": (
+        "int",
+        "global const int *p = x, *end = x + n; int s = 0; while (p != end) s += *p++; *y = s;",
+        [1, 20, 300, 4000],
+        [321],
+    ),
+}
+
+
+@pytest.fixture
+def build(tmp_path):
+    def spirv(text, *flags, debug=False):
+        (tmp_path / "k.cl").write_text(text, encoding="utf-8")
+        recipe = Recipe(tmp_path / "k.cl", "opencl", (), flags=flags, preserve_nan=True, debug=debug)
+        return compile_variant(recipe, {}, Sources(recipe)).spirv
+
+    return spirv
+
+
+def run(dev, spirv, y, local_size=1, **arguments):
+    """Run one workgroup, and return what it leaves in y."""
+    kernel, y = dev.kernel(spirv), dev.array(y)
+    given = {
+        name: dev.array(each) if isinstance(each, np.ndarray) else each for name, each in arguments.items()
+    }
+    given = {name: each for name, each in given.items() if name in kernel.arguments}
+    dev.run(kernel.bind(given | {"y": y}, grid=local_size, local_size=local_size))
+    return np.asarray(y).tolist()
+
+
+@pytest.mark.parametrize("surrounding", SURROUNDINGS)
+@pytest.mark.parametrize("fault", FAULTS)
+def test_what_clspv_alone_gets_wrong_is_right(dev, build, fault, surrounding):
+    name, body, x, right = FAULTS[fault]
+    text = SURROUNDINGS[surrounding].replace("BODY", body)
+    text = text.replace("PARAMETERS", f"global const {name} *x, global {name} *y, int n")
+    dtype = {"int": np.int32, "uint": np.uint32, "float": np.float32}[name]
+    assert run(dev, build(text), np.zeros(len(right), dtype), x=np.array(x, dtype), n=3) == right
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["-O0"], ["-O1"], ["-O3"], ["-g"], ["-cl-std=CL1.2"], ["-cl-std=CL2.0", "-pod-ubo"], ["-arch=spir64"]],
+    ids=" ".join,
+)
+def test_other_flags_are_right_too(dev, build, flags):
+    text = (
+        f"kernel void k(global const int *x, global int *y, int n) {{ {{ {SWAP} }} x = y, y += 5; {SORT} }}"
+    )
+    assert run(dev, build(text, *flags), np.zeros(8, np.int32), x=np.int32([1]), n=3) == [
+        1,
+        3,
+        3,
+        1,
+        0,
+        1,
+        3,
+        3,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("declared", "count"),
+    [("uchar *s", 64), ("float *s", 16), ("int8 *s", 2), ("Pair *s", 8), ("int (*s)[8]", 2)],
+)
+def test_a_local_parameter_is_sized_in_its_declared_type(dev, build, declared, count):
+    text = f"""typedef struct {{ float a; int b; }} Pair;
+    kernel void k(global int *y, local {declared}) {{
+        int me = get_local_id(0);
+        y[me] = (size_t)(s + me);
+        ((local int4 *)s)[me] = 4 * me + (int4)(0, 1, 2, 3);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int i = me; i < 16; i += 4) y[i] = ((local int *)s)[15 - i];
+    }}"""
+    assert run(dev, build(text), np.zeros(16, np.int32), 4, s=count) == list(range(15, -1, -1))
+
+
+def test_long_vectors_and_arrays_are_passed_by_value(dev, build):
+    text = """typedef struct { int first; short rest[3]; } Record;
+    kernel void k(global int *y, char c, int8 v, Record r, int n) { y[0] = c, y[1] = v.s6, y[2] = v[n], y[3] = r.rest[n]; }"""
+    arguments = {"c": -3, "v": list(range(10, 18)), "r": (1, (2, 3, 4)), "n": 2}
+    assert run(dev, build(text), np.zeros(4, np.int32), **arguments) == [-3, 16, 12, 4]
+    text = "kernel void k(global int *y, char c, int8 v, int n) { y[0] = c, y[1] = v.s6, y[2] = v[n]; }"
+    assert run(dev, build(text), np.zeros(3, np.int32), **arguments) == [-3, 16, 12]
+
+
+def test_a_uniform_buffer_is_indexed_by_any_type(dev, build):
+    text = "kernel void k(global int *y, constant int4 *x, int n) { *y = ((constant short *)x)[n] + x[1][n & 3]; }"
+    x = np.arange(8, dtype=np.int32) * 0x10000 + 1
+    assert run(dev, build(text, "-constant-args-ubo"), np.int32([0]), x=x, n=11) == [5 + 0x70001]
+
+
+def test_kernels_of_one_file_share_a_table_and_call_each_other(dev, build, tmp_path):
+    text = """constant uint table[2] = {0x04030201, 0x08070605};
+    kernel void words(global int *y, int n) { y[0] = table[n & 1] >> 24; }
+    kernel void k(global int *y, int n) { words(y, n); y[1] = ((constant uchar *)table)[n]; }"""
+    (tmp_path / "k.cl").write_text(text, encoding="utf-8")
+    recipe = Recipe(tmp_path / "k.cl", "opencl", (), entry="k")
+    y = dev.zeros(2, np.int32)
+    dev.run(dev.kernel(compile_variant(recipe, {}, Sources(recipe)).spirv, entry="k").bind(y=y, n=5, grid=1))
+    assert np.asarray(y).tolist() == [8, 6]
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [("char", "hhd"), ("short", "hd"), ("int", "hld"), ("long", "ld"), ("float", "hlg"), ("double", "lg")],
+)
+@pytest.mark.parametrize("lanes", [2, 3, 4, 8])
+def test_printf_shows_a_vector_and_what_follows_it(dev, build, capsys, name, form, lanes):
+    text = f'kernel void k(global int *y) {{ printf("%v{lanes}{form} then %d\\n", ({name}{lanes})*y, 7); }}'
+    run(dev, build(text, debug=True), np.int32([5]))
+    assert capsys.readouterr().out == f"{', '.join('5' * lanes)} then 7\n"
+
+
+REFUSED = {
+    "no body": ("int missing(int);", "*y = missing(*y);", 3, "missing has no body"),
+    "no body, given a pointer": ("void missing(global int *);", "missing(y);", 3, "missing has no body"),
+    "no overload": (
+        "__attribute__((overloadable)) int missing(int);",
+        "*y = missing(*y);",
+        3,
+        "missing has no",
+    ),
+    "recursion": (
+        "int f(int n) { return n < 2 ? 1 : f(n - 1) + f(n - 2); }",
+        "*y = f(*y);",
+        1,
+        "f is recursive",
+    ),
+    "subgroup size": (
+        "__attribute__((intel_reqd_sub_group_size(16)))",
+        "*y = 1;",
+        2,
+        "intel_reqd_sub_group_size",
+    ),
+    "an address from nowhere": ("", "*(global int *)*y = 1;", 3, "cannot tell which array"),
+    "printf": ("", 'printf("%d", *y);', 3, "debug build"),
+}
+
+
+@pytest.mark.parametrize("kind", REFUSED)
+def test_a_refusal_gives_the_line_and_the_reason(build, tmp_path, kind):
+    head, body, line, reason = REFUSED[kind]
+    with pytest.raises(CompileError, match=rf"{re.escape(str(tmp_path / 'k.cl'))}:{line}: error: .*{reason}"):
+        build(f"{head}\nkernel void k(global int *y) {{\n    {body}\n}}\n")
+
+
+@pytest.mark.parametrize("flag", ["-int8=0", "--int8=false", "-inline-entry-points=0", "-opt-disable=sroa"])
+def test_a_flag_that_gives_wrong_code_is_refused(tmp_path, flag):
+    (tmp_path / "k.cl").write_text("kernel void k(global char *y) { *y = 1; }", encoding="utf-8")
+    (tmp_path / "kernel.toml").write_text(f"[k]\nsource = 'k.cl'\nflags = ['{flag}']", encoding="utf-8")
+    with pytest.raises(Error, match=f"Leave out {flag}"):
+        load_kernels([tmp_path])
+    command = [sys.executable, "-m", "vkiln", "compile", str(tmp_path / "k.cl"), f"--flag={flag}"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode
+    assert f"Leave out {flag}" in done.stderr
+    assert "Traceback" not in done.stderr
