@@ -1,7 +1,11 @@
-"""Gives a function one exit, and each loop one entry, as clspv's structurizer needs."""
+"""Gives a function one exit, and each loop one entry, one back edge and one place that it exits to.
+
+LLVM's structurizer needs this, and clspv does not see to it: a `return` inside two loops ended both at once.
+"""
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from vkiln.build_tools.languages.opencl.ir.module import Function
 from vkiln.build_tools.languages.opencl.ir.syntax import NAME
@@ -11,12 +15,18 @@ TARGET = re.compile(rf"label (%{NAME})")
 Graph = dict[str, list[str]]
 
 
+class Loop(NamedTuple):
+    blocks: set[str]
+    entries: list[str]  # its blocks that are reached from outside
+    exits: list[str]  # the blocks outside that it leads to
+
+
 def normalize(function: Function) -> None:
     _join_exits(function)
-    if next(_loops_with_several_entries(_graph(function)), None):
+    if next(_tangled_loops(_graph(function)), None):
         _keep_values_in_memory(function)
-        while found := next(_loops_with_several_entries(_graph(function)), None):
-            _add_header(function, *found)
+        while loop := next(_tangled_loops(_graph(function)), None):
+            _untangle(function, loop)
 
 
 def _graph(function: Function) -> Graph:
@@ -42,21 +52,22 @@ def _join_exits(function: Function) -> None:
             lines[-1] = f"br label {label}"
 
 
-def _loops_with_several_entries(graph: Graph) -> Iterator[tuple[set[str], list[str]]]:
-    """Each with its entries. A loop is a strongly connected component, and may hold more inside."""
+def _tangled_loops(graph: Graph) -> Iterator[Loop]:
+    """A loop is a strongly connected component. Without its entry, it falls apart into its inner loops."""
     pending = [list(graph)]
     sources: Graph = {label: [] for label in graph}
     for label, targets in graph.items():
         for target in targets:
             sources[target].append(label)
     while pending:
-        for loop in _components(pending.pop(), graph, sources):
-            inside = set(loop)
-            entries = [label for label in loop if not inside.issuperset(sources[label])]
-            if len(entries) > 1:
-                yield inside, entries
-            elif entries and len(loop) > 1:
-                pending.append([label for label in loop if label not in entries])
+        for labels in _components(pending.pop(), graph, sources):
+            inside = set(labels)
+            entries = [label for label in labels if not inside.issuperset(sources[label])]
+            if back_edges := sum(source in inside for entry in entries for source in sources[entry]):
+                exits = dict.fromkeys(each for label in labels for each in graph[label] if each not in inside)
+                if back_edges > 1 or len(exits) > 1:
+                    yield Loop(inside, entries, list(exits))
+                pending.append([label for label in labels if label not in entries])
 
 
 def _components(labels: list[str], graph: Graph, sources: Graph) -> Iterator[list[str]]:
@@ -80,60 +91,61 @@ def _postorder(start: str, graph: Graph, unseen: set[str]) -> list[str]:
 
 def _keep_values_in_memory(function: Function) -> None:
     """Pass values between blocks through variables, so that edges can move. clspv promotes them again."""
-    module = function.module
+    module, allocas = function.module, []
     code = {label: [module.parse(line) for line in lines] for label, lines in function.blocks.items()}
-    homes = {it.name: label for label, block in list(code.items())[1:] for it in block if it.name}
-    slots = {name: module.new_name() for name in homes}
-    phis = [it for block in code.values() for it in block if it.op == "phi"]
-    inboxes = {it.name: module.new_name() for it in phis}
-    allocas = []
-    for label, block in code.items():
-        lines: list[str] = []
-
-        def fetch(name: str, type: object) -> str:
-            if homes.get(name, label) == label:  # noqa: B023 - called at once
-                return name
-            lines.append(f"{(loaded := module.new_name())} = load {type}, ptr {slots[name]}")  # noqa: B023
-            return loaded
-
-        for it in block:
-            if it is block[-1]:
-                for phi in (each for each in phis if label in each.labels):
-                    text = fetch(phi.operands[phi.labels.index(label)].text, phi.type)
-                    lines.append(f"store {phi.type} {text}, ptr {inboxes[phi.name]}")
+    # A phi becomes a load of what its predecessor stored.
+    for block in code.values():
+        for index, it in enumerate(block[:-1]):
             if it.op == "phi":
-                allocas.append(f"{inboxes[it.name]} = alloca {it.type}")
-                lines.append(f"{it.name} = load {it.type}, ptr {inboxes[it.name]}")
-            else:
-                line = it.line
-                for type, name in dict.fromkeys(it.operands):
-                    if (loaded := fetch(name, type)) != name:
-                        line = re.sub(rf"{re.escape(name)}(?![-\w$.])", loaded, line)
-                lines.append(line)
-            if it.name in slots and it.type.kind != "pointer":
+                allocas.append(f"{(slot := module.new_name())} = alloca {it.type}")
+                block[index] = module.parse(f"{it.name} = load {it.type}, ptr {slot}")
+                for value, label in zip(it.operands, it.labels, strict=True):
+                    code[label].insert(-1, module.parse(f"store {value}, ptr {slot}"))
+    homes = {it.name: label for label, block in list(code.items())[1:] for it in block if it.name}
+    used = ((label, each.text) for label, block in code.items() for it in block for each in it.operands)
+    slots = {name: module.new_name() for label, name in used if homes.get(name, label) != label}
+    for label, block in code.items():
+        lines = function.blocks[label] = []
+        for it in block:
+            line = it.line
+            for type, name in dict.fromkeys(it.operands):
+                if homes.get(name, label) != label:
+                    lines.append(f"{(loaded := module.new_name())} = load {type}, ptr {slots[name]}")
+                    line = _renamed(line, name, loaded)
+            lines.append(line)
+            if it.name in slots:
                 allocas.append(f"{slots[it.name]} = alloca {it.type}")
                 lines.append(f"store {it.result}, ptr {slots[it.name]}")
-        function.blocks[label] = lines
     function.entry[:0] = allocas
 
 
-def _add_header(function: Function, loop: set[str], entries: list[str]) -> None:
-    """Send every branch to one of the entries through a new block, which goes on to the one meant."""
-    new_name = function.module.new_name
-    header, latch, meant, loaded = (new_name() for _ in range(4))
+def _untangle(function: Function, loop: Loop) -> None:
+    """Make it a do-while loop. Each branch to an entry or exit notes its target, and goes to the loop's end."""
+    blocks, new_name = function.blocks, function.module.new_name
+    header, latch, after, noted = (new_name() for _ in range(4))
+    places = [*loop.entries, *loop.exits]
     for label, targets in _graph(function).items():
-        # Each branch gets a block of its own. One that was shared would be another entry to the loop.
-        for entry in (each for each in entries if each in targets):
-            detour, lines = new_name(), function.blocks[label]
-            function.blocks[detour] = [
-                f"store i32 {entries.index(entry)}, ptr {meant}",
-                f"br label {latch if label in loop else header}",
-            ]
-            lines[-1] = re.sub(rf"label {re.escape(entry)}(?![-\w$.])", f"label {detour}", lines[-1])
-    arms = " ".join(f"i32 {number}, label {entry}" for number, entry in enumerate(entries) if number)
-    function.blocks[header] = [
-        f"{loaded} = load i32, ptr {meant}",
-        f"switch i32 {loaded}, label {entries[0]} [ {arms} ]",
+        is_inside = label in loop.blocks
+        for target in (each for each in (places if is_inside else loop.entries) if each in targets):
+            note = f"store i32 {places.index(target)}, ptr {noted}"
+            blocks[detour := new_name()] = [note, f"br label {latch if is_inside else header}"]
+            blocks[label][-1] = _renamed(blocks[label][-1], target, detour)
+    for label, targets in ((header, loop.entries), (after, loop.exits)):
+        if targets:
+            arms = " ".join(f"i32 {places.index(each)}, label {each}" for each in targets[1:])
+            value = new_name()
+            branch = (
+                f"switch i32 {value}, label {targets[0]} [ {arms} ]" if arms else f"br label {targets[0]}"
+            )
+            blocks[label] = [f"{value} = load i32, ptr {noted}", branch]
+    value, repeats = new_name(), new_name()
+    blocks[latch] = [
+        f"{value} = load i32, ptr {noted}",
+        f"{repeats} = icmp ult i32 {value}, {len(loop.entries)}",
+        f"br i1 {repeats}, label {header}, label {after}" if loop.exits else f"br label {header}",
     ]
-    function.blocks[latch] = [f"br label {header}"]
-    function.entry.insert(0, f"{meant} = alloca i32")
+    function.entry.insert(0, f"{noted} = alloca i32")
+
+
+def _renamed(line: str, old: str, new: str) -> str:
+    return re.sub(rf"{re.escape(old)}(?![-\w$.])", new, line)

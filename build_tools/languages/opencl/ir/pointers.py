@@ -76,18 +76,22 @@ class Pointers(Builder):
     def offset(self, pointer: Pointer, unit: int = 1, origin: int = 0) -> Value:
         """Emit (offset - origin) / unit, which must be whole."""
         start = pointer.start - origin
-        common = gcd(unit, start, pointer.step)
-        terms = [
-            self.op("mul", self.resize(index, I32, signed=True), stride // common)
-            for index, stride in pointer.terms
-        ]
-        if not terms:
-            return constant(I32, start // unit)
-        total = self.op("add", reduce(lambda a, b: self.op("add", a, b), terms), start // common)
-        rest = unit // common
-        return (
-            self.op("udiv", total, rest) if rest & rest - 1 else self.op("lshr", total, rest.bit_length() - 1)
-        )
+        whole = [(index, stride // unit) for index, stride in pointer.terms if stride % unit == 0]
+        if not (rest := [term for term in pointer.terms if term[1] % unit]):
+            return self._sum(whole, start // unit)
+        if unit & unit - 1:
+            return self.op("udiv", self._sum(pointer.terms, start), unit)
+        shift = unit.bit_length() - 1
+        total = self._sum([*whole, (self.op("ashr", self._sum(rest, start), shift), 1)], 0)
+        # In a buffer, a count of bytes that looks negative may be one of over 2 GiB.
+        is_large = any(variable.is_buffer for variable in pointer.variables)
+        return self.op("and", total, (1 << 32 - shift) - 1) if is_large else total
+
+    def _sum(self, terms: Iterable[tuple[Value, int]], start: int) -> Value:
+        products = [self.op("mul", self.resize(index, I32, signed=True), factor) for index, factor in terms]
+        if not products:
+            return constant(I32, start)
+        return self.op("add", reduce(lambda a, b: self.op("add", a, b), products), start)
 
     def replace(self, it: Instruction) -> None:
         if it.op == "icmp":
