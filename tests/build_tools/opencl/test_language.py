@@ -12,6 +12,7 @@ from vkiln.build_tools.errors import CompileError
 from vkiln.build_tools.manifest.reader import load_kernels
 from vkiln.build_tools.recipe import Recipe
 from vkiln.build_tools.sources import Sources
+from vkiln.build_tools.toolchain.spirv_tools import disassemble
 from vkiln.runtime.errors import Error
 
 INF = np.inf
@@ -137,7 +138,9 @@ def test_a_local_parameter_is_sized_in_its_declared_type(dev, build, declared, c
 
 def test_long_vectors_and_arrays_are_passed_by_value(dev, build):
     text = """typedef struct { int first; short rest[3]; } Record;
-    kernel void k(global int *y, char c, int8 v, Record r, int n) { y[0] = c, y[1] = v.s6, y[2] = v[n], y[3] = r.rest[n]; }"""
+    kernel void k(global int *y, char c, int8 v, Record r, int n) {
+        y[0] = c, y[1] = v.s6, y[2] = v[n], y[3] = r.rest[n];
+    }"""
     arguments = {"c": -3, "v": list(range(10, 18)), "r": (1, (2, 3, 4)), "n": 2}
     assert run(dev, build(text), np.zeros(4, np.int32), **arguments) == [-3, 16, 12, 4]
     text = "kernel void k(global int *y, char c, int8 v, int n) { y[0] = c, y[1] = v.s6, y[2] = v[n]; }"
@@ -145,9 +148,51 @@ def test_long_vectors_and_arrays_are_passed_by_value(dev, build):
 
 
 def test_a_uniform_buffer_is_indexed_by_any_type(dev, build):
-    text = "kernel void k(global int *y, constant int4 *x, int n) { *y = ((constant short *)x)[n] + x[1][n & 3]; }"
+    text = """kernel void k(global int *y, constant int4 *x, int n) {
+        *y = ((constant short *)x)[n] + x[1][n & 3];
+    }"""
     x = np.arange(8, dtype=np.int32) * 0x10000 + 1
     assert run(dev, build(text, "-constant-args-ubo"), np.int32([0]), x=x, n=11) == [5 + 0x70001]
+
+
+def test_arithmetic_on_int_needs_no_narrow_types(dev, build):
+    spirv = build(
+        "kernel void k(global int *y) { y[0] = (y[0] & 127) % 7 + (y[1] & 0x7fff) / (y[2] & 255); }"
+    )
+    assert not re.search(r"OpCapability Int(8|16)", disassemble(spirv))
+    assert run(dev, spirv, np.int32([-1, 30000, 200]))[0] == 1 + 150
+
+
+@pytest.mark.parametrize("body", ["y[1] = x[n];", "Row t = x[n]; t.v[n] += 0; y[1] = t;"])
+def test_padded_records_are_copied_between_buffers(dev, build, body):
+    text = f"""typedef struct {{ char c; double d; short v[3]; }} Row;
+    kernel void k(global const Row *x, global Row *y, int n) {{ {body} }}"""
+    x = np.zeros(3, np.dtype([("c", "i1"), ("d", "f8"), ("v", "i2", 3)], align=True))
+    x[2] = (-7, 0.1, (1, -2, 3))
+    c, d, v = run(dev, build(text), np.zeros_like(x), x=x, n=2)[1]
+    assert (c, d, list(v)) == (-7, 0.1, [1, -2, 3])
+
+
+@pytest.mark.parametrize(("lanes", "width"), [(3, 4), (8, 8), (16, 16)])
+def test_buffers_hold_vectors_of_any_length(dev, build, lanes, width):
+    text = f"""typedef float{lanes} V;
+    kernel void k(global const V *x, global V *y, int n) {{ y[1] = x[n] + x[0][n]; }}"""
+    x = np.arange(3 * width, dtype=np.float32).reshape(3, width)
+    assert run(dev, build(text), np.zeros_like(x), x=x, n=2)[1][:lanes] == list(x[2, :lanes] + 2)
+
+
+@pytest.mark.parametrize("standard", ["CL2.0", "CLC++"])
+def test_a_generic_pointer_may_lead_to_any_address_space(dev, build, standard):
+    text = """void bump(int *p) { *p += 10; }
+    kernel void k(global int *y, int n) {
+        local int shared[2];
+        int own[2] = {1, 2};
+        shared[1] = 3;
+        for (int i = 0; i < n; i++) bump(i == 0 ? (int *)own + 1 : i < 3 ? (int *)shared + 1 : (int *)y + i);
+        y[0] = own[1], y[1] = shared[1];
+    }"""
+    spirv = build(text, f"-cl-std={standard}", "-pod-ubo")
+    assert run(dev, spirv, np.zeros(4, np.int32), n=4) == [12, 23, 0, 10]
 
 
 def test_kernels_of_one_file_share_a_table_and_call_each_other(dev, build, tmp_path):

@@ -120,7 +120,7 @@ def _keep_values_in_memory(function: Function) -> None:
 
 
 def _untangle(function: Function, loop: Loop) -> None:
-    """Make it a do-while loop. Each branch to an entry or exit notes its target, and goes to the loop's end."""
+    """Make it a do-while loop. Each branch to an entry or exit notes its target, and takes a detour."""
     blocks, new_name = function.blocks, function.module.new_name
     header, latch, after, noted = (new_name() for _ in range(4))
     places = [*loop.entries, *loop.exits]

@@ -10,7 +10,9 @@ from vkiln.build_tools.languages.opencl.ir.module import Function
 from vkiln.build_tools.languages.opencl.ir.syntax import BINARY, Instruction, UnsupportedError
 from vkiln.build_tools.languages.opencl.ir.types import BOOL, I32, I64, VOID, Type, Value, constant
 
-ODD_WIDTH = re.compile(r"(?<![\w.%@])i(?!(?:1|8|16|32|64)\b)\d+\b")
+KEEPS_WIDTH = re.compile(
+    r"\b(?:load|store|alloca|getelementptr|call|bitcast|atomicrmw|cmpxchg|extractvalue) |<\d"
+)
 BOOLEAN_ARITHMETIC = re.compile(
     r"(?:= (?:icmp|add|sub|mul|shl|[la]shr|[su]div|[su]rem|[su]itofp)|^switch| to)"
     r"(?: [a-z]+)* (?:<\d x )?i1\b"
@@ -19,21 +21,29 @@ SIGNED = {"sdiv", "srem", "ashr", "sext", "sitofp", "slt", "sle", "sgt", "sge"}
 
 
 def widen(function: Function) -> None:
-    widener = _Widener(function)
-    widener.rewrite(lambda line: ODD_WIDTH.search(line) or BOOLEAN_ARITHMETIC.search(line), widener.replace)
-
-
-def _holder(type: Type) -> Type:
-    if type.scalar.kind != "int" or (type.is_native and type.scalar is not BOOL):
-        return type
-    if type.scalar.width > 64:
-        raise UnsupportedError(f"this needs an integer of {type.scalar.width} bits, and Vulkan's end at 64")
-    return type.with_scalar(I32 if type.scalar.width < 32 else I64)
+    # The optimiser narrows some arithmetic to 8 or 16 bits. That alone should not need a device feature.
+    kept = "\n".join(filter(KEEPS_WIDTH.search, function.lines()))
+    widths = [width for width in (8, 16) if re.search(rf"\bi{width}\b", kept)] + [32, 64]
+    odd_width = re.compile(rf"(?<![\w.%@])i(?!(?:1|{'|'.join(map(str, widths))})\b)\d+\b")
+    widener = _Widener(function, widths)
+    widener.rewrite(lambda line: odd_width.search(line) or BOOLEAN_ARITHMETIC.search(line), widener.replace)
 
 
 class _Widener(Builder):
+    def __init__(self, function: Function, widths: list[int]) -> None:
+        super().__init__(function)
+        self._widths = widths
+
+    def _holder(self, type: Type) -> Type:
+        width = type.scalar.width
+        if type.scalar.kind != "int" or width in self._widths:
+            return type
+        if width > 64:
+            raise UnsupportedError(f"this needs an integer of {width} bits, and Vulkan's end at 64")
+        return type.with_scalar(I32 if width < 32 else I64)
+
     def replace(self, it: Instruction) -> None:
-        holder = _holder(it.type)
+        holder = self._holder(it.type)
         if it.op == "phi":
             self.phi(holder, [self._held(each) for each in it.operands], it.labels, it.name)
         elif it.op == "switch":
@@ -64,7 +74,7 @@ class _Widener(Builder):
         )
 
     def _held(self, value: Value, signed: bool = False) -> Value:
-        holder = _holder(value.type)
+        holder = self._holder(value.type)
         if holder is value.type or value.number is not None or value.type.scalar is BOOL:
             return self.resize(value, holder, signed)
         held = constant(holder, 0) if value.is_constant else Value(holder, value.text)
