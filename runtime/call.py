@@ -15,6 +15,8 @@ from vkiln.runtime.work import Work
 if TYPE_CHECKING:
     from vkiln.runtime.kernel import Kernel
 
+_VECTOR_SIZES = (2, 4, 8, 16, 32)
+
 
 class Call(Work):
     """A kernel bound to its arguments and launch size, which can be run any number of times.
@@ -84,10 +86,28 @@ class Call(Work):
         for buffer in self.kernel.entry.buffers:
             bound = self._regions[buffer.names[0]] if buffer.names else [engine.constant(bytes(next(blocks)))]
             for region in bound:
-                # A bounds check may fail the whole of a last vector, if the array ends in the middle of it.
-                ends_early = region.size % (buffer.stride or 1) and not self._pipeline.source.reads_lengths
-                uses.append((region.padded() if ends_early else region, buffer.written))
+                is_cut = region.size % (buffer.stride or 1) and buffer.stride in _VECTOR_SIZES
+                uses.append((self._with_whole_vector(buffer, region) if is_cut else region, buffer.written))
         return Bindings(self._pipeline.layout, uses)
+
+    def _with_whole_vector(self, buffer: Buffer, region: Region) -> Region:
+        """Return what to bind for an array that ends in the middle of a vector.
+
+        NVIDIA's bounds check fails such a vector as a whole. Reading on to its end is harmless, but a write
+        may only go on into padding.
+        """
+        source = self._pipeline.source
+        if not source.robust or source.reads_length(buffer.set, buffer.binding):
+            return region
+        if region.is_last or not buffer.written:
+            return region.rounded_up(buffer.stride)
+        if len(buffer.layouts) > 1:  # another block on this binding can reach the last values one by one
+            return region
+        raise ArgumentError(
+            f"{self.kernel.label}: {buffer.names[0]} is written in elements of {buffer.stride} bytes, but "
+            f"is a view of {region.size}. Its last element would be lost, or would overwrite what follows. "
+            "Make the view a whole number of elements, or copy it."
+        )
 
 
 def _initial_contents(buffer: Buffer) -> bytearray:

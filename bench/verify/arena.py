@@ -50,21 +50,22 @@ class Arena:
     def with_longer_bindings(self, work: Work) -> Work:
         """The same work, with bindings that reach into the guard bands.
 
-        lavapipe, among other drivers, drops an access past the end of a binding. Without the longer
+        Some drivers drop an access past the end of a binding. Without the longer
         bindings it would hide an overrun that corrupts memory on other devices.
         """
         return Transfer(self._buffer.device, map(self._lengthened, flatten(work.commands)))
 
     def _lengthened(self, command: Command) -> Command:
-        if not isinstance(command, Dispatch) or command.pipeline.source.reads_lengths:
-            return command  # it would take a longer binding for a longer array
+        if not isinstance(command, Dispatch):
+            return command
         pipeline, limits = command.pipeline, self._buffer.device.info.limits
-        kinds = [each.kind for each in pipeline.source.bindings if each.used for _ in range(each.length)]
+        bindings = [each for each in pipeline.source.bindings if each.used for _ in range(each.length)]
         uses = []
-        for region, kind in zip(command.bindings.regions, kinds, strict=True):
-            if kind == "storage" and region.overlaps(self._buffer.region):
+        for region, each in zip(command.bindings.regions, bindings, strict=True):
+            is_guarded = each.kind == "storage" and region.overlaps(self._buffer.region)
+            if is_guarded and not pipeline.source.reads_length(each.set, each.binding):
                 region = region.part(0, min(region.size + GUARD // 2, limits.max_storage_buffer_range))
-            uses.append((region, kind == "storage"))
+            uses.append((region, each.kind == "storage"))
         return Dispatch(
             pipeline, Bindings(pipeline.layout, uses), command.push, command.groups, command.on_done
         )

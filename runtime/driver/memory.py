@@ -98,10 +98,16 @@ class Region:
         """Return `size` bytes from `offset` within this region."""
         return Region(self.block, self.offset + offset, size, self.root or self)
 
-    def padded(self) -> "Region":
-        """Return this region with the padding that follows it, if it reaches the end of its allocation."""
-        root, end = self.root or self, self.offset + self.size
-        return self.part(0, self.size + -end % PADDING) if end >= root.offset + root.size else self
+    @property
+    def is_last(self) -> bool:
+        """Whether only padding follows it in its allocation."""
+        return self.root is None or self.offset + self.size >= self.root.offset + self.root.size
+
+    def rounded_up(self, stride: int) -> "Region":
+        """Return it lengthened to a multiple of `stride` bytes, as far as its allocation's padding goes."""
+        root = self.root or self
+        room = root.offset + root.size + -root.size % PADDING - self.offset
+        return self.part(0, min(self.size + -self.size % stride, room))
 
     @property
     def descriptor(self) -> tuple[Handle, int, int]:

@@ -3,17 +3,17 @@
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from vkiln.runtime.driver.api import NULL, Handle, chain, enumerate_all, ffi, text, vk
 from vkiln.runtime.driver.context import Context
 from vkiln.runtime.driver.descriptors import COMPUTE, Layout, LayoutBinding
 from vkiln.runtime.driver.pipeline_cache import PipelineCache
-from vkiln.runtime.spirv.binary import strip_non_semantic
+from vkiln.runtime.spirv.binary import Binary, strip_non_semantic
+from vkiln.runtime.spirv.usage import reads_length
 
 _STATISTIC_MEMBERS = ["b32", "i64", "u64", "f64"]  # by VkPipelineExecutableStatisticFormatKHR
-_ARRAY_LENGTH = struct.pack("<HH", 68, 5)  # the first word of an OpArrayLength
 _UNCHECKED = vk.VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_DISABLED_EXT
 
 
@@ -30,10 +30,9 @@ class PipelineSource:
     full_subgroups: bool
     robust: bool = True  # whether accesses to buffers are bounds-checked
 
-    @cached_property
-    def reads_lengths(self) -> bool:
-        """Whether it may call length() on a buffer. A constant with the same bits also counts."""
-        return _ARRAY_LENGTH in self.spirv
+    def reads_length(self, descriptor_set: int, binding: int) -> bool:
+        """Whether it may call length() on a binding, so that a longer one would change what it computes."""
+        return _reads_length(self.spirv, descriptor_set, binding)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,3 +120,8 @@ def _specialisation(constants: Mapping[int, bytes]) -> Handle:
     ]
     data = struct.pack("8s" * len(constants), *constants.values())
     return vk.VkSpecializationInfo(pMapEntries=entries, dataSize=len(data), pData=ffi.from_buffer(data))
+
+
+@lru_cache(maxsize=1024)
+def _reads_length(spirv: bytes, descriptor_set: int, binding: int) -> bool:
+    return reads_length(Binary(spirv), descriptor_set, binding)

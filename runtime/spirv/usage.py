@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from vkiln.runtime.spirv.binary import Binary, Op, truncated
+from vkiln.runtime.spirv.binary import Binary, Decoration, Op, truncated
 
 # By opcode, the operands that are pointers. Access chains, copies, casts, selects and phis make new ones.
 _DERIVED_FROM = dict.fromkeys([65, 66, 67, 70, 83, 124], slice(2, 3)) | {
@@ -20,6 +20,7 @@ _WRITES = dict.fromkeys([63, 64, 228, 254], slice(0, 1)) | dict.fromkeys([117, *
 _WRITES |= {62: slice(0, 2), Op.EXT_INST: slice(4, None)}
 # Atomics, subgroup rotations and clocks, whose operands decide which feature they need.
 _OPTIONAL = {*range(227, 243), 5614, 5615, 6035, 4431, 5056}
+_ARRAY_LENGTH = 68
 _FIRST_EXTENSION_OPCODE = 4096  # what an unknown extension does with a pointer counts as writing
 
 
@@ -99,3 +100,14 @@ class Usage:
 
         written = origins(self._functions[function].written for function in reached)
         return written | origins(self._functions[function].read for function in reached), written
+
+
+def reads_length(binary: Binary, descriptor_set: int, binding: int) -> bool:
+    """Whether the code may call length() on a binding. A buffer that is reached indirectly counts for all."""
+    decorations = binary.decorations
+    buffers = (operands[2] for opcode, operands in binary.code() if opcode == _ARRAY_LENGTH)
+    return any(
+        decorations.get((buffer, Decoration.DESCRIPTOR_SET), descriptor_set) == descriptor_set
+        and decorations.get((buffer, Decoration.BINDING), binding) == binding
+        for buffer in buffers
+    )

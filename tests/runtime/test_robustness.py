@@ -1,9 +1,12 @@
 """A kernel that runs past the end of an array reaches no other."""
 
+from importlib import import_module
+
 import numpy as np
 import pytest
 
 import vkiln
+from vkiln.bench.verify.case_runner import verify_case
 from vkiln.build_tools.compiler import compile_glsl
 from vkiln.runtime.driver import features
 
@@ -66,3 +69,28 @@ def test_the_checks_can_be_turned_off(dev, glsl, monkeypatch):
     without(monkeypatch, "pipelinerobustness")
     with vkiln.Device(validate=True) as always_checked:
         assert always_checked.kernel(spirv, robust=False).robust
+
+
+def test_a_last_vector_is_bound_whole_where_that_harms_nothing(dev, glsl):
+    def ranges(body, x, y):
+        [dispatch] = dev.kernel(glsl(body, T="vec4")).bind(x=x, y=y, grid=3).commands
+        return [region.size for region in dispatch.bindings.regions]
+
+    assert ranges(COPY, dev.zeros(10), dev.zeros(10)) == [48, 48]
+    assert ranges(COPY, dev.zeros(99)[:10], dev.zeros(99)[:12]) == [48, 48]
+    with pytest.raises(vkiln.ArgumentError, match="y is written in elements of 16 bytes"):
+        ranges(COPY, dev.zeros(10), dev.zeros(99)[:10])
+    assert ranges(COPY.replace("y[i] =", "if (i < y.length()) y[i] ="), dev.zeros(10), dev.zeros(10)) == [
+        48,
+        40,
+    ]
+
+
+@pytest.mark.parametrize("operator", ["conv", "postops", "convert", "pool", "reduce", "mlp"])
+def test_the_built_in_kernels_are_right_where_the_checks_cannot_be_turned_off(library, monkeypatch, operator):
+    without(monkeypatch, "pipelinerobustness")
+    cases = import_module(f"vkiln.bench.ops.{operator}.cases").cases
+    cases = list(cases(library) if callable(cases) else cases)
+    with vkiln.Device() as dev:
+        outcomes = [verify_case(case, dev, library) for case in cases[:: max(1, len(cases) // 3)]]
+    assert {outcome.status for outcome in outcomes} - {"skipped"} == {"passed"}
