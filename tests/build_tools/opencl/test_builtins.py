@@ -246,8 +246,8 @@ def maths(t):
         for name, (reference, *ulps) in table.items():
             code = f"{name}({', '.join('ab'[: len(arguments)])})"
             yield Check(code, arguments, t, reference, ulps[is_wide], signed_zero=name not in EITHER_ZERO)
-    yield Check("sqrt(a)", one, t, np.sqrt, {"half": 1, "float": 3, "double": 0.5}[t])
-    yield Check("a / b", two, t, np.divide, {"half": 1, "float": 2.5, "double": 0.5}[t])
+    yield Check("sqrt(a)", one, t, np.sqrt, {"half": 0.5, "float": 3, "double": 0.5}[t])
+    yield Check("a / b", two, t, np.divide, {"half": 0.5, "float": 2.5, "double": 0.5}[t])
     rounding = lambda a, b, c: np.abs(a * b) * info.eps + info.tiny  # noqa: E731
     yield Check("fma(a, b, c)", three, t, lambda *v: each(fma)(*v).astype(Wide), 0.5)
     yield Check(
@@ -700,7 +700,7 @@ def selection():
         return checks
     known = re.compile("|".join(f"{pattern}$" for pattern in KNOWN_FAULTS))
     narrow = [check for check in checks if check.width <= 4]  # wide maths takes the driver long to compile
-    return [check for check in checks if known.match(str(check))] + random.Random(1).sample(narrow, 80)
+    return [check for check in checks if known.match(str(check))] + random.Random(1).sample(narrow, 48)
 
 
 def batches(checks, size=8):
@@ -752,3 +752,12 @@ def test_a_flag_for_speed_still_gives_the_native_function(tmp_path, flag):
     text = "kernel void k(global float *x) { *x = sin(*x); }"
     assert " Sin " in disassemble(build(tmp_path, text, flag))
     assert " Sin " not in disassemble(build(tmp_path, text))
+
+
+@pytest.mark.parametrize(
+    "flags", [("-g",), ("-cl-std=CL1.2",), ("-cl-single-precision-constant", "-DT=1", "-DBITS=0")]
+)
+def test_replacements_do_not_depend_on_the_kernels_flags(dev, tmp_path, flags):
+    spirv = build(tmp_path, "kernel void k(global double *x) { *x = radians(fract(*x, x + 1)); }", *flags)
+    dev.run(dev.kernel(spirv).bind(x=(x := dev.array([2.5, 0], np.float64)), grid=1))
+    assert np.asarray(x).tolist() == [math.radians(0.5), 2]

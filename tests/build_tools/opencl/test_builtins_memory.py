@@ -263,9 +263,8 @@ def test_work_group_functions_are_refused_with_their_line(run):
         run("y[i] = work_group_reduce_add(y[i]);", 1, y=np.zeros(1, np.int32))
 
 
-@pytest.mark.parametrize(
-    ("call", "want"),
-    [
+def test_ballots_and_work_item_functions(run):
+    calls = [
         ("sub_group_ballot(i < 3).x", lambda i: 7),
         ("sub_group_ballot_bit_count(sub_group_ballot(i & 1))", lambda i: 2),
         ("sub_group_ballot_inclusive_scan(sub_group_ballot(1))", lambda i: i + 1),
@@ -290,8 +289,8 @@ def test_work_group_functions_are_refused_with_their_line(run):
         ("get_global_linear_id() + get_local_linear_id() + get_global_offset(0)", lambda i: 2 * i),
         ("get_local_size(i) + get_global_size(i) + get_num_groups(i)", lambda i: np.where(i, 3, 9)),
         ("get_local_id(i) + get_global_id(i) + get_group_id(i)", lambda i: 0),
-    ],
-)
-def test_ballots_and_work_item_functions(run, call, want):
-    [y] = run(f"y[i] = {call};", 4, 4, y=np.full(4, -1, np.int32))
-    assert (y == want(np.arange(4))).all()
+    ]
+    body = "".join(f"y[{4 * k} + i] = {call};\n" for k, (call, _) in enumerate(calls))
+    [y] = run(body, 4, 4, y=np.full(4 * len(calls), -1, np.int32))
+    for (call, want), got in zip(calls, y.reshape(-1, 4), strict=True):
+        assert (got == want(np.arange(4))).all(), call
