@@ -130,6 +130,6 @@ def _weak_check_warning(name: str, allowed: Interval) -> str | None:
     if numbers.size < 0.05 * allowed.low.size or np.mean(numbers == np.median(numbers)) > 0.95:
         return f"Nearly all of {name} is one value."
     with np.errstate(invalid="ignore"):
-        if np.mean(allowed.high - allowed.low > np.ptp(numbers) / 8) > 0.5:
+        if np.mean(allowed.high - allowed.low > np.ptp(numbers.astype(np.float64)) / 8) > 0.5:
             return f"The error allowed in {name} is over an eighth of its range."
     return None
