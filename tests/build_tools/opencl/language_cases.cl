@@ -359,3 +359,79 @@ for (uint i = 0; i < n; i++)
     for (int j = 1; j <= n; j *= 2)
         if ((uint)j + (uint)n < (uint)j && id % 4 == 1) return;
 o[0] = id;
+
+//: an array of char pointers is permuted
+uchar x[8] = {1,2,3,4,5,6,7,8}, y[3] = {9,10,11}; uchar *t[3] = {x + 1, y, x + 5};
+for (int i = 0; i < n; i++) { uchar **p = &t[(b[i] & 63) % 3]; **p += a[i]; uchar *s = t[0]; t[0] = *p; *p = s; }
+o[0] = x[1] + 256 * y[0] + 65536 * x[5];
+
+//: structs that hold pointers are swapped
+typedef struct { int *p; int k; } R;
+//-
+int u[4] = {1,2,3,4}, w[4] = {5,6,7,8}; R r[3] = {{u, 1}, {w + 1, 2}, {u + 2, 0}};
+for (int i = 0; i < n; i++) { R t = r[a[i] & 1]; r[a[i] & 1] = r[2]; r[2] = t; t.p[t.k] += i; }
+o[0] = u[1], o[1] = w[3], o[2] = u[2];
+
+//: a stack of pointers
+global const int *stack[8], **top = stack; *top++ = a;
+int k = 0;
+while (top != stack) { global const int *p = *--top; o[k++ & 15] += *p; int i = p - a;
+    if (2 * i + 2 < 15 && *p > -20) *top++ = a + 2 * i + 1, *top++ = a + 2 * i + 2; }
+
+//: structs of 3, 6 and 12 bytes
+typedef struct { uchar c[3]; } A; typedef struct { short s[3]; } B; typedef struct { int s[3]; } C;
+//-
+global A *p = (global A *)o; A t = ((global const A *)a)[b[0] & 7]; t.c[1] ^= 5; p[b[1] & 3] = t;
+union { B b; uchar c[6]; } u; u.b = ((global const B *)a)[b[2] & 3]; u.c[3]++; ((global B *)o2)[1] = u.b;
+union { C c; char3 v; long l; } w; w.c = ((global const C *)b)[1]; w.v.y = 1; w.l += 1; ((global C *)o2)[3] = w.c;
+
+//: barriers in a loop with several exits
+local int s[16], stop; int x = a[0];
+for (int r = 0; ; r++) { s[me] = x; if (!me) stop = r + (x & 1) > n; barrier(CLK_LOCAL_MEM_FENCE); if (stop) break;
+ for (int j = 0; j < 16; j++) { if (s[j] == 7) { x = j; goto next; } if (s[j] > x + 40) break; x += s[j] & 1; }
+ x--; next: barrier(CLK_LOCAL_MEM_FENCE); if (r == 2 * n) return; }
+o[0] = x;
+
+//: ordered and unordered comparisons
+for (int i = 0; i < 15; i++) { float x = f[i], y = f[i + 1];
+    o[i] = (x < y) | !(x < y) << 1 | (x < y || x > y) << 2 | !(x <= y || x > y) << 3 |
+    (x == x && y == y) << 4 | !(x < y || x > y) << 5 | (x != y) << 6 | (as_int(-x) < 0 && x == x) << 7;
+    o2[i] = as_int(x < y ? x : y) ^ as_int(x > 0 ? x : 0.0f); }
+
+//: memset and memcpy
+int v[16]; __builtin_memset(v, a[0], sizeof v); __builtin_memcpy(v + 1, v + 8, 12);
+    __builtin_memcpy(o, a, 4 * n + 1); __builtin_memcpy(o2, v, 40);
+
+//: strings
+constant char *s = a[0] > 0 ? "hello" : "wo"; int k = 0; while (*s) o[k++] = *s++; char t[] = "abc";
+    t[b[0] & 1] = 'z'; o[9] = t[1]; constant char *names[2] = {"ab", "cde"}; o[10] = names[b[1] & 1][1];
+
+//: a table of local pointers
+local int u[16], w[16];
+local int *tiles[2] = {u, w};
+u[me] = a[0];
+for (int r = 0; r < n; r++) {
+    barrier(CLK_LOCAL_MEM_FENCE);
+    tiles[~r & 1][me] = tiles[r & 1][(me + 1) % 16] + r;
+}
+o[0] = tiles[n & 1][me];
+
+//: a table of constant pointers
+constant int x[1] = {7}, y[3] = {1, 2, 3};
+constant int *constant rows[3] = {x, y + 1, y};
+//-
+o[0] = *rows[(a[0] & 63) % 3];
+
+//: unreachable code
+switch (a[0] & 3) { case 0: o[0] = 1; break; case 1: o[1] = 2; break; case 2: o[2] = b[0]; break;
+    case 3: o[4] = 1; break; default: __builtin_unreachable(); }
+if (n < 0) __builtin_unreachable();
+
+//: matrices passed by value
+typedef struct { float m[3][3]; } M;
+M mul(M x, M y) { M r; for (int i = 0; i < 3; i++) for (int j = 0; j < 3; j++) { r.m[i][j] = 0;
+    for (int k = 0; k < 3; k++) r.m[i][j] += x.m[i][k] * y.m[k][j]; } return r; }
+//-
+M x, y; for (int i = 0; i < 9; i++) x.m[i / 3][i % 3] = a[i] % 3, ((float *)&y)[i] = b[i] % 3;
+for (int i = 0; i < n - 2; i++) x = a[i] > 0 ? mul(x, y) : mul(y, x);
+for (int i = 0; i < 9; i++) o[i] = x.m[i % 3][i / 3];

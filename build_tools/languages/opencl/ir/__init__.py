@@ -12,6 +12,7 @@ from vkiln.build_tools.languages.opencl.ir import (
     printf,
     split,
     structs,
+    variables,
 )
 from vkiln.build_tools.languages.opencl.ir.module import Module
 from vkiln.build_tools.languages.opencl.ir.types import VOID
@@ -34,6 +35,7 @@ def legalize(text: str, constants_are_uniform: bool) -> str:
     """Ready optimised code for the back end, or raise UnsupportedError. Steps leave work to later ones."""
     module = Module(text)
     with module.locating_errors():
+        variables.localize_pointer_tables(module)
         for function in module.functions:
             function.name_constant_expressions()
             intrinsics.expand(function)

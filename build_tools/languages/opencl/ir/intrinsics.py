@@ -7,7 +7,7 @@ from itertools import filterfalse
 from vkiln.build_tools.languages.opencl.ir.builder import Builder
 from vkiln.build_tools.languages.opencl.ir.module import Function
 from vkiln.build_tools.languages.opencl.ir.syntax import Instruction
-from vkiln.build_tools.languages.opencl.ir.types import BOOL, I32, Type, Value, constant
+from vkiln.build_tools.languages.opencl.ir.types import BOOL, I32, Value, constant
 
 HINT = re.compile(r"call void @llvm\.(?:assume|lifetime|experimental\.noalias|donothing|sideeffect|prefetch)")
 EXTREMES = {"smin": "slt", "smax": "sgt", "umin": "ult", "umax": "ugt"}
@@ -18,16 +18,12 @@ def expand(function: Function) -> None:
     for lines in function.blocks.values():
         lines[:] = filterfalse(HINT.search, lines)
     expander = _Expander(function)
-    expander.rewrite(
-        re.compile(r"@llvm\.(?!fmuladd|fma\.|fabs)|@_Z(?:7shuffle|8shuffle2)D").search, expander.replace
-    )
+    expander.rewrite(re.compile(r"@llvm\.(?!fmuladd|fma\.|fabs)").search, expander.replace)
 
 
 class _Expander(Builder):
     def replace(self, it: Instruction) -> None:
-        if "shuffle" in it.callee:
-            self.define(it.name, self._shuffle(it.type, it.operands[:-1], it.operands[-1]))
-        elif result := self._expand(it.callee.split(".")[1:], it):
+        if result := self._expand(it.callee.split(".")[1:], it):
             self.define(it.name, result)
         else:
             self.keep(it.line)
@@ -75,18 +71,6 @@ class _Expander(Builder):
                 lanes = [*start, *(self.lane(x, index) for index in range(x.type.count))]
                 return reduce(lambda a, b: self._combine(name, a, b), lanes)
         return None
-
-    def _shuffle(self, type: Type, sources: list[Value], mask: Value) -> Value:
-        """OpenCL's shuffle and shuffle2."""
-        choices = [self.lane(each, index) for each in sources for index in range(each.type.count)]
-        lanes = []
-        for index in range(type.count):
-            pick = self.lane(mask, index)
-            if pick.is_constant:
-                lanes.append(choices[(pick.number or 0) % len(choices)])
-            else:
-                lanes.append(self.pick(choices, self.op("and", pick, len(choices) - 1)))
-        return self.gather(type, lanes)
 
     def _combine(self, name: str, a: Value, b: Value) -> Value:
         return (

@@ -67,7 +67,12 @@ class Module:
         try:
             yield
         except UnsupportedError as error:
-            node = self.metadata(error.place, "!dbg")
+            lines = [line for function in self.functions for line in (function.header, *function.lines())]
+            # An instruction that clspv made has no line of its own. The one before it is the best guess.
+            before = lines[: lines.index(error.place)] if error.place in lines else []
+            node = next(
+                filter(None, (self.metadata(line, "!dbg") for line in [error.place, *before[::-1]])), ""
+            )
             while node and not error.location:
                 scope = node
                 while scope and " file: " not in scope:

@@ -14,12 +14,13 @@ from typing import NamedTuple
 from vkiln.build_tools.languages.opencl.ir import types
 from vkiln.build_tools.languages.opencl.ir.module import Function, Module
 from vkiln.build_tools.languages.opencl.ir.split import Path, leaves
-from vkiln.build_tools.languages.opencl.ir.syntax import CLOSING, UnsupportedError
+from vkiln.build_tools.languages.opencl.ir.syntax import CLOSING, NAME, UnsupportedError
 from vkiln.build_tools.languages.opencl.ir.types import BOOL, FLOATS, I8, I16, I32, I64, Type, Value
 
 PRIVATE, GLOBAL, CONSTANT, LOCAL = range(4)  # address spaces; the others hold clspv's own variables
 PRINTF_BUFFER = "@__clspv_printf_buffer"
 GLOBAL_PARTS = re.compile(r"(.*? (?:global|constant) )(.*?)((?:, (?:align|section|!dbg|!\w+) .*)?\n)")
+HOLDS_ADDRESS = re.compile(r'^[^"]*\bptr\b[^"]*@')
 SCALARS = {"char": I8, "short": I16, "int": I32, "long": I64, "void": I8, "bool": I8, **FLOATS}
 UNIFORM_ELEMENT = types.vector(I32, 4)  # an array in a uniform buffer has a stride of 16 bytes or more
 MAX_LEAVES = 4096  # in a struct that is kept as an element type
@@ -73,7 +74,10 @@ class Variable:
             return self.declared
         count = -(-self.declared.size // self.element.size)
         # The caller sizes a local parameter in elements of the declared type, so they must keep their size.
-        return self.element if self.is_parameter and count == 1 else types.array(self.element, max(count, 1))
+        if self.is_parameter and count == 1:
+            return self.element
+        # clspv writes a constant array of one element as a scalar.
+        return types.array(self.element, max(count, 2 if self.space == CONSTANT else 1))
 
     def choose_element(self) -> None:
         if self.is_fixed and self.declared:
@@ -102,6 +106,8 @@ class Variable:
             return False
         if self.is_parameter and self.space == LOCAL:
             return self.declared is not None and self.declared.size % element.size == 0
+        if self.space == CONSTANT and not self.is_parameter:
+            return not element.is_aggregate
         return element.size % 16 == 0 or not self.is_uniform
 
     def _cost(self, element: Type) -> int | None:
@@ -148,6 +154,31 @@ def is_covered(found: list[Piece], start: int, size: int, exactly: bool) -> bool
     """Whether the pieces hold every one of these bytes and, if `exactly`, no others."""
     held = sum(min(each.offset + each.type.stored, start + size) - max(each.offset, start) for each in found)
     return held == size and (not exactly or sum(each.type.stored for each in found) == size)
+
+
+def localize_pointer_tables(module: Module) -> None:
+    """Fill each constant that holds pointers at run time, as a private variable of the function using it."""
+    tables = {
+        name: parts[2]
+        for name, line in module.globals.items()
+        if (parts := GLOBAL_PARTS.fullmatch(line))
+        and parts[1].endswith("constant ")
+        and HOLDS_ADDRESS.search(line)
+    }
+    for function in module.functions if tables else ():
+        copies: dict[str, str] = {}
+        while name := next(
+            (n for n in re.findall(f"@{NAME}", str(function)) if n in tables.keys() - copies), None
+        ):
+            copies[name], type = module.new_name(), module.reader(tables[name]).type()
+            function.entry[:0] = [
+                f"{copies[name]} = alloca {type}",
+                f"store {tables[name]}, ptr {name}, align 4",
+            ]
+        for lines in function.blocks.values():
+            lines[:] = [re.sub(f"@{NAME}", lambda m: copies.get(m[0], m[0]), line) for line in lines]  # noqa: B023
+    for name in tables:
+        del module.globals[name]
 
 
 def of_module(module: Module) -> dict[str, Variable]:
@@ -218,7 +249,7 @@ def _to_bytes(module: Module, value: Value) -> bytes:
             data[offset : offset + member.type.size] = _to_bytes(module, member)
         return bytes(data)
     if type.kind == "pointer":
-        raise UnsupportedError("a constant cannot hold a pointer in Vulkan. Store an index")
+        raise UnsupportedError("a program-scope variable cannot hold a pointer in Vulkan. Store an index")
     if type.kind == "int" or text.startswith("0xH"):
         number = int(text[3:], 16) if type.kind == "float" else int(text == "true") or value.number or 0
         return (number % (1 << type.width)).to_bytes(type.size, "little")
