@@ -35,6 +35,20 @@ FUNCTION T fixed_tanpi(T x) {
     return x == trunc(x) && !isinf(x) ? copysign((T)0, is_odd ? -x : x) : tanpi(x);
 }
 
+// Some of clspv's functions convert NaN or a huge number to int. The optimiser takes that as undefined if it
+// is a constant, and drops the code that follows.
+#define BOUNDED(f, at_zero) \
+    FUNCTION T fixed_##f(T x) { return isnan(x) ? x : x == 0 ? at_zero : f(clamp(x, -1200.0, 1200.0)); }
+#define BOUNDED_POWER(f) \
+    FUNCTION T fixed_##f(T x, int n) { return n == 1 ? x : f(x, n > 0x7fffff00 ? 0x7fffff00 | n & 1 : n); }
+#if BITS == 64
+BOUNDED(erfc, 1) BOUNDED(exp, 1) BOUNDED(exp10, 1) BOUNDED(expm1, x) BOUNDED(tanh, x)
+FUNCTION double fixed_exp2(double x) { return isnan(x) ? x : x >= 1024 ? INFINITY : exp2(fmax(x, -1200.0)); }
+#else
+FUNCTION T fixed_expm1(T x) { return x < -100 ? -1 : expm1(x); }
+BOUNDED_POWER(pown) BOUNDED_POWER(rootn)
+#endif
+
 FUNCTION T fixed_lgamma_r(T x, int *sign) {
     T y = lgamma_r(x, sign);
     return isinf(x) ? (T)INFINITY : BITS > 16 && fabs(x) < (T)1e-18 ? -log(fabs(x)) : y;
@@ -89,7 +103,6 @@ FUNCTION T4 fixed_normalize(T4 v) {
 #if BITS == 32
 
 FUNCTION float4 fixed_fast_normalize(float4 v) { return dot(v, v) == 0 ? v : v * rsqrt(dot(v, v)); }
-FUNCTION float fixed_rootn(float x, int n) { return n == 1 ? x : rootn(x, n); }
 
 // The 32 bits of 2 / pi that start at a position, where the first after the point has position 32.
 FUNCTION uint two_over_pi(uint position) {
@@ -177,7 +190,7 @@ FUNCTION half fixed_fma(half a, half b, half c) {
 
 #define KEEP_ZERO(f) FUNCTION double fixed_##f(double x) { return x == 0 ? x : f(x); }
 KEEP_ZERO(asin) KEEP_ZERO(asinpi) KEEP_ZERO(atan) KEEP_ZERO(atanpi)
-KEEP_ZERO(sin) KEEP_ZERO(tan) KEEP_ZERO(erf) KEEP_ZERO(expm1)
+KEEP_ZERO(sin) KEEP_ZERO(tan) KEEP_ZERO(erf)
 
 FUNCTION double fixed_sincos(double x, double *cosine) {
     double sine = sincos(x, cosine);
@@ -185,7 +198,6 @@ FUNCTION double fixed_sincos(double x, double *cosine) {
 }
 
 FUNCTION double fixed_cos(double x) { return cos(x); }  // only vectors of three fail
-FUNCTION double fixed_exp2(double x) { return x >= 1024 ? INFINITY : exp2(x); }
 FUNCTION double fixed_degrees(double x) { return x * (180 / M_PI); }
 FUNCTION double fixed_radians(double x) { return x * (M_PI / 180); }
 FUNCTION double fixed_nan(ulong code) { return as_double(code | 0x7ff8000000000000); }

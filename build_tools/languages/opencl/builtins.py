@@ -39,10 +39,10 @@ ANY_FLOAT = (
     "cos cospi fdim fract lgamma lgamma_r maxmag minmag round sign sin sincos sinpi step tan tanpi tgamma"
 )
 BY_LANE = {
-    "half": f"{ANY_FLOAT} fma rsqrt",
-    "float": f"{ANY_FLOAT} half_cos half_sin half_tan rootn",
+    "half": f"{ANY_FLOAT} expm1 fma pown rootn rsqrt",
+    "float": f"{ANY_FLOAT} expm1 half_cos half_sin half_tan pown rootn",
     "double": f"{ANY_FLOAT} asin asinpi atan atan2 atan2pi atanpi degrees erf exp2 expm1 fmod frexp ldexp "
-    "pow powr radians remainder remquo",
+    "erfc exp exp10 pow powr radians remainder remquo tanh",
     "int": "mad_sat",
     "long": "mad_sat",
 }

@@ -761,3 +761,37 @@ def test_replacements_do_not_depend_on_the_kernels_flags(dev, tmp_path, flags):
     spirv = build(tmp_path, "kernel void k(global double *x) { *x = radians(fract(*x, x + 1)); }", *flags)
     dev.run(dev.kernel(spirv).bind(x=(x := dev.array([2.5, 0], np.float64)), grid=1))
     assert np.asarray(x).tolist() == [math.radians(0.5), 2]
+
+
+def on_constants():
+    """With a constant, the optimiser sees any undefined step inside a function, and may drop what follows."""
+    checks = [check for t in FLOATS for check in maths(t) if check.arguments[0] == t and not check.where]
+    if os.environ.get("VKILN_SWEEP"):
+        return checks
+    return [
+        check
+        for check in checks
+        if re.match(r"(tanh|erfc|exp\w*)\(a\) on double|(expm1|pown|rootn).* on float", str(check))
+    ]
+
+
+@pytest.mark.parametrize("check", on_constants(), ids=str)
+def test_special_values_as_constants(dev, tmp_path, check):
+    def literal(t, value):
+        return f"as_{t}((u{SIGNED[value.itemsize]}){value.view(f'u{value.itemsize}')}ul)"
+
+    largest = np.finfo(TYPES[check.arguments[0]]).max / 2
+    first = [np.nan, np.inf, -np.inf, largest, -largest, 0, 2, 2, 2, -3]
+    other = [2, 2, 3, 2, 3, -1, np.nan, np.inf, -largest, largest]
+    whole = [2, 2, 3, 2, 3, -1, 0, 2**31 - 1, -(2**31), 99999]
+    columns = [first] + [other if t in FLOATS else whole for t in check.arguments[1:]]
+    arrays = [np.array(column, TYPES[t]) for column, t in zip(columns, check.arguments, strict=True)]
+    lines = ["#pragma OPENCL EXTENSION cl_khr_fp16 : enable", f"kernel void k(global {check.result} *y) {{"]
+    for i, row in enumerate(zip(*arrays, strict=True)):
+        given = zip("abc", check.arguments, row, strict=False)
+        variables = "".join(f"{t} {name} = {literal(t, value)}; " for name, t, value in given)
+        lines.append(f"{{ {variables}{check.spare} p; y[{i}] = ({check.code}); }}")
+    y = dev.array(np.full(len(first), 77, TYPES[check.result]))
+    dev.run(dev.kernel(build(tmp_path, "\n".join([*lines, "}"]))).bind(y=y, grid=1))
+    with np.errstate(all="ignore"):
+        assert mistakes(check, arrays, np.asarray(y)) == ""
