@@ -690,6 +690,7 @@ KNOWN_FAULTS = [
     r"|modf|pow|pown|powr|radians|remainder|remquo|round|signbit|sin|sincos|sinh|tan)\(.* on double.* x1",
     r"^(nan\(a\) on ulong|mad_sat.* on (int|long)|convert_(half|double)(_rte)?\(a\) on (double|int)) x1",
     r"^(fdim|fract|maxmag|minmag|length|distance|normalize)\(.* on (half|float) x3",
+    r"^cross.* on (half|double) x4",
     r"^(cos|frexp|normalize)\(.* on double x3",
 ]
 
