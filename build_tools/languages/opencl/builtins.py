@@ -112,7 +112,7 @@ def _replacement(call: Call) -> tuple[str, str, str] | None:
         return f"double{size}", f"return {_each('(double)', 'double', width)};", ""
     if scalar in FLOATS and (saturated := re.match(r"convert_(\w+)_sat", name)):
         return saturated[1], f"return {name}({_each('nan_to_zero', scalar, width)});", scalar
-    if name == "cross" and first.value in ("half4", "double4"):  # clspv's takes them for float4
+    if name == "cross" and first.value == "half4":  # clspv's gives wrong results
         return first.value, f"return ({first.value})(cross(a0.xyz, a1.xyz), 0);", ""
     if (name, scalar) == ("nan", "ulong"):
         return f"double{size}", f"return {_each('fixed_nan', 'double', width)};", "double"
