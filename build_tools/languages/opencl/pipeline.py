@@ -6,6 +6,7 @@ package `ir` does their work between the second run and the third.
 
 import os
 import re
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -46,8 +47,8 @@ ATTEMPTS: tuple[list[str], ...] = (
     ["instcombine", "aggressive-instcombine", "jump-threading", "simple-loop-unswitch", "loop-rotate", "gvn"],
 )
 # A loop that is replaced by a formula may need 65 bits, and one that is replaced by a memmove gains nothing.
-OPTIMIZER_FLAGS = ["-replexitval=never", "-opt-disable=loop-idiom", "-print-after=strip-freeze"]
-PRINTED_MODULE = re.compile(r"(?ms)^; ModuleID = .*")
+OPTIMIZER_FLAGS = ["-replexitval=never", "-opt-disable=loop-idiom"]
+DUMP_FLAGS = ["-print-after=strip-freeze", "-ir-dump-directory=dump"]  # printing to the log is far slower
 NOT_FOR_PUSH_CONSTANTS = re.compile("not supported in push constants|push constant size|must be aligned")
 
 
@@ -125,11 +126,12 @@ class Pipeline:
 
     def _optimize(self, code: str, left_out: list[str]) -> str:
         disabled = ",".join([*REPLACED_PASSES, *LATE_PASSES, *left_out])
-        arguments = ["-x=ir", *self._flags, *OPTIMIZER_FLAGS, f"-opt-disable={disabled}"]
-        _, log = clspv.run(self._folder, "source.ll", code, arguments)
-        if not (printed := PRINTED_MODULE.search(log)):
+        arguments = ["-x=ir", *self._flags, *OPTIMIZER_FLAGS, *DUMP_FLAGS, f"-opt-disable={disabled}"]
+        shutil.rmtree(self._folder / "dump", ignore_errors=True)
+        clspv.run(self._folder, "source.ll", code, arguments)
+        if not (dump := next(self._folder.glob("dump/*"), None)):
             raise CompileError("this clspv does not print its IR")
-        return ir.legalize(printed[0], flags.has(self._flags, "constant-args-ubo"))
+        return ir.legalize(os.fsdecode(dump.read_bytes()), flags.has(self._flags, "constant-args-ubo"))
 
     def _back_end(self, code: str) -> bytes:
         kept = [flag for flag in self._flags if not re.fullmatch(r"--?O=?\w", flag)]

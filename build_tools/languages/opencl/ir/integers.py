@@ -24,7 +24,7 @@ def widen(function: Function) -> None:
     # The optimiser narrows some arithmetic to 8 or 16 bits. That alone should not need a device feature.
     kept = "\n".join(filter(KEEPS_WIDTH.search, function.lines()))
     widths = [width for width in (8, 16) if re.search(rf"\bi{width}\b", kept)] + [32, 64]
-    odd_width = re.compile(rf"(?<![\w.%@])i(?!(?:1|{'|'.join(map(str, widths))})\b)\d+\b")
+    odd_width = re.compile(rf" i(?!(?:1|{'|'.join(map(str, widths))})\b)\d+\b")
     widener = _Widener(function, widths)
     widener.rewrite(lambda line: odd_width.search(line) or BOOLEAN_ARITHMETIC.search(line), widener.replace)
 

@@ -9,7 +9,7 @@ from vkiln.build_tools.languages.opencl.ir import types
 from vkiln.build_tools.languages.opencl.ir.syntax import CASTS, NAME, Instruction, Reader, UnsupportedError
 from vkiln.build_tools.languages.opencl.ir.types import Type, Value
 
-DEFINITION = re.compile(r"(?ms)^(define [^\n]*)\n(.*?)^}\n")
+DEFINITION = re.compile(r"(?m)^(define .*)\n((?:(?!}).*\n)*)}\n")
 DECLARATION = re.compile(rf"(?m)^declare [^@\n]*(@{NAME})\(.*\n")
 GLOBAL = re.compile(rf"(?m)^(@{NAME}) = .*\n")
 LABEL = re.compile(rf"({NAME}):")

@@ -16,7 +16,7 @@ from vkiln.build_tools.languages.opencl.ir.syntax import NAME, Instruction, Unsu
 from vkiln.build_tools.languages.opencl.ir.types import BOOL, I32, Value, constant
 from vkiln.build_tools.languages.opencl.ir.variables import Variable
 
-USES_POINTER = re.compile(r"(?<![\w.%@])ptr\b|= alloca ").search
+USES_POINTER = re.compile(r"[ (]ptr\b|= alloca ").search
 SCALED = re.compile(rf"= (shl|mul)(?: n[su]w)+ i32 (%{NAME}), ([1-9]\d*)")
 ALIASES = ("freeze", "bitcast", "addrspacecast")
 ADDRESS_SPACING = 1 << 24  # between the addresses that variables appear to have, when cast to integers
