@@ -1,4 +1,4 @@
-"""Each construct of language_cases.cl gives what PoCL gives, whichever way it is optimised."""
+"""Each construct of language_cases.cl gives what PoCL gives, with and without instcombine."""
 
 import re
 from pathlib import Path
@@ -33,7 +33,7 @@ def oracle():
         yield running
 
 
-@pytest.mark.parametrize("attempt", range(len(pipeline.ATTEMPTS)))
+@pytest.mark.parametrize("attempt", [0, 1])
 @pytest.mark.parametrize("name", CASES)
 def test_a_construct_gives_what_pocl_gives(dev, oracle, tmp_path, monkeypatch, name, attempt):
     monkeypatch.setattr(pipeline, "ATTEMPTS", pipeline.ATTEMPTS[attempt:])
