@@ -195,6 +195,29 @@ def test_a_generic_pointer_may_lead_to_any_address_space(dev, build, standard):
     assert run(dev, spirv, np.zeros(4, np.int32), n=4) == [12, 23, 0, 10]
 
 
+@pytest.mark.parametrize("where", ["kernel", "function"])
+def test_restrict_does_not_hide_what_others_wrote_before_a_barrier(dev, build, where):
+    parameters = "global int *restrict y, local int *restrict s"
+    body = """int me = get_local_id(0);
+        s[me] = me, y[me] = 1;
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        int first = s[0];
+        y[4 + me] = y[me ^ 1];
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        if (me == 3) s[0] = 50;
+        y[me] = first;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        y[8 + me] = s[0];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        s[me] = 7;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        y[12 + me] = s[me ^ 1];"""
+    text = f"kernel void k({parameters}) {{ {body} }}"
+    if where == "function":
+        text = f"void f({parameters}) {{ {body} }} kernel void k(global int *y, local int *s) {{ f(y, s); }}"
+    assert run(dev, build(text), np.zeros(16, np.int32), 4, s=4) == [0] * 4 + [1] * 4 + [50] * 4 + [7] * 4
+
+
 def test_kernels_of_one_file_share_a_table_and_call_each_other(dev, build, tmp_path):
     text = """constant uint table[2] = {0x04030201, 0x08070605};
     kernel void words(global int *y, int n) { y[0] = table[n & 1] >> 24; }

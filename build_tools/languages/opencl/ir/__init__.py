@@ -17,9 +17,14 @@ from vkiln.build_tools.languages.opencl.ir import (
 from vkiln.build_tools.languages.opencl.ir.module import Module
 from vkiln.build_tools.languages.opencl.ir.types import VOID
 
+SYNCHRONIZES = re.compile(r"(?m)^declare .*(?:barrier|fence|wait_group_events|atom)")
+SHARED_RESTRICT = re.compile(r"(ptr addrspace\([134]\)) noalias")
+
 
 def prepare(text: str) -> str:
     """Check clang's output, and ready it for clspv's optimiser. Raise UnsupportedError if it cannot run."""
+    if SYNCHRONIZES.search(text):  # LLVM would take `restrict` to mean that no other work-item writes there
+        text = SHARED_RESTRICT.sub(r"\1", text)
     module = Module(text)
     with module.locating_errors():
         checks.check_source(module)
