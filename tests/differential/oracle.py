@@ -7,6 +7,7 @@ import numpy as np
 
 from tests.differential.sample import GROUP, ITEMS, N
 from vkiln.bench.core.pocl import opencl
+from vkiln.build_tools.toolchain.fetch import set_up_pocl
 from vkiln.runtime import paths
 from vkiln.runtime.files import write_atomically
 from vkiln.runtime.workers import Pool, WorkerLostError
@@ -17,7 +18,7 @@ TIMEOUT = 20
 
 class Oracle(Pool):
     def __init__(self):
-        opencl.loader()
+        set_up_pocl()
         super().__init__(opencl.service, 1, TIMEOUT)
         self._version = sorted(path.name for path in paths.pocl().glob("conda-meta/pocl*"))
 

@@ -19,8 +19,10 @@ from vkiln.runtime.errors import Error
 DEVICE_TYPE_CPU, BUILD_LOG, KERNEL_NUM_ARGS, ARG_NAME = 2, 0x1183, 0x1191, 0x119A
 EXECUTION_STATUS = 0x11D3
 READ_WRITE_COPY = c_uint64(1 | 32)
-# By default PoCL 7.1 runs invocations through inner loops in step, and gets it wrong if some leave early.
-SETTINGS = {"POCL_FORCE_PARALLEL_OUTER_LOOP": "0"}
+SETTINGS = {  # these turn off two optimisations that PoCL 7.1 gets wrong
+    "POCL_FORCE_PARALLEL_OUTER_LOOP": "0",  # runs invocations through a loop in step, even if some leave it
+    "POCL_PREGION_VALUE_REMAT": "0",  # repeats a load after a barrier, even if the memory has changed
+}
 PADDING = 4096  # after each buffer, so that a short overrun is left for `verify` to describe
 
 

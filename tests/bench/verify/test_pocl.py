@@ -13,6 +13,7 @@ from vkiln.bench.core.case import WrongResultError, check
 from vkiln.bench.core.data import Data
 from vkiln.bench.core.pocl import opencl
 from vkiln.bench.verify.case_runner import verify_case
+from vkiln.build_tools.toolchain.fetch import set_up_pocl
 from vkiln.runtime import paths
 from vkiln.runtime.workers import Worker
 
@@ -49,6 +50,11 @@ kernel void total(global const real *x, global real *y, local real *tile) {
     if (get_local_id(0) == 0) y[get_group_id(0)] = sum;
 }
 """
+
+
+@pytest.fixture(scope="module", autouse=True)
+def installed():
+    set_up_pocl()
 
 
 def bind(dev, library, x, y):
@@ -142,13 +148,13 @@ def test_without_a_linker_there_is_an_error_and_no_answer(tmp_path, monkeypatch)
         worker.ask(([launch], [bytes(4)]))
 
 
-def answers(*bodies):
+def answers(*bodies, options=()):
     """What each body leaves in `y`, which starts as 0 to 15, when one worker runs them in turn."""
     with Worker(opencl.service) as worker:
         for body in bodies:
             source = f"kernel void k(global int *y, int n) {{ int id = get_global_id(0); {body} }}"
             arguments = {"y": 0, "n": np.int32(5).tobytes()}
-            launch = opencl.Launch(opencl.Program(source, ("-cl-opt-disable",)), "k", arguments, [16], [16])
+            launch = opencl.Launch(opencl.Program(source, options), "k", arguments, [16], [16])
             yield np.frombuffer(
                 worker.ask(([launch], [np.arange(16, dtype="i4").tobytes()]))[0], "i4"
             ).tolist()
@@ -159,8 +165,16 @@ def test_invocations_may_leave_a_loop_early():
     assert y == [i if i % 4 == 1 else -1 for i in range(16)]
 
 
+def test_a_load_is_not_repeated_after_a_barrier():
+    wait = "barrier(CLK_LOCAL_MEM_FENCE);"
+    (y,) = answers(
+        f"local int t[16]; t[id] = n; {wait} int x = t[id ^ 1]; {wait} t[id] = y[id]; {wait} y[id] = x;"
+    )
+    assert y == [5] * 16
+
+
 def test_a_kernel_that_cannot_load_is_not_mistaken_for_an_earlier_one():
     # Unoptimised, this PoCL leaves a symbol of its asynchronous copy undefined.
     copy = "local int t[4]; event_t e = async_work_group_copy(t, y, 4, 0); wait_group_events(1, &e);"
     with pytest.raises(opencl.PoCLError, match="cannot run"):
-        list(answers("y[id] = 7;", copy))
+        list(answers("y[id] = 7;", copy, options=("-cl-opt-disable",)))
