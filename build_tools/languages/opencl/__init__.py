@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from vkiln.build_tools.languages.interface import Compiled, Language
-from vkiln.build_tools.languages.opencl import builtins, clang_log, clspv, flags
+from vkiln.build_tools.languages.opencl import builtins, clang_log, clspv, flags, parameters
 from vkiln.build_tools.languages.opencl.pipeline import Pipeline
 from vkiln.build_tools.recipe import Defines, Recipe
 from vkiln.build_tools.sources import Sources
@@ -20,7 +20,8 @@ class OpenCL(Language):
 
     def compiler(self) -> tuple[str, list[Path]]:
         kind, path = clspv.find()
-        return kind, [path, builtins.LIBRARY, *sorted(Path(__file__).parent.rglob("*.py"))]
+        own = sorted({builtins.LIBRARY, *parameters.FILES, *Path(__file__).parent.rglob("*.py")})
+        return kind, [path, *own]
 
     def translate(self, recipe: Recipe, defines: Defines, sources: Sources) -> Compiled:
         while True:

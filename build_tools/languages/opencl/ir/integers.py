@@ -22,7 +22,7 @@ SIGNED = {"sdiv", "srem", "ashr", "sext", "sitofp", "slt", "sle", "sgt", "sge"}
 
 def widen(function: Function) -> None:
     # The optimiser narrows some arithmetic to 8 or 16 bits. That alone should not need a device feature.
-    kept = "\n".join(filter(KEEPS_WIDTH.search, function.lines()))
+    kept = "\n".join([function.header, *filter(KEEPS_WIDTH.search, function.lines())])
     widths = [width for width in (8, 16) if re.search(rf"\bi{width}\b", kept)] + [32, 64]
     odd_width = re.compile(rf" i(?!(?:1|{'|'.join(map(str, widths))})\b)\d+\b")
     widener = _Widener(function, widths)

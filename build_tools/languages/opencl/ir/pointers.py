@@ -125,7 +125,8 @@ class Pointers(Builder):
         slot, tag = self.op("and", word, slots - 1), constant(I32, NULL_TAG)
         for number, variable in enumerate(variables, 1):
             tag = self.select(self.compare("eq", slot, number), self.tag(variable), tag)
-        self._define_chosen(loaded.text, tag, self.op("ashr", word, slots.bit_length() - 1))
+        shift = "lshr" if any(each.is_buffer for each in variables) else "ashr"  # a buffer may pass 2 GiB
+        self._define_chosen(loaded.text, tag, self.op(shift, word, slots.bit_length() - 1))
 
     def _is_chosen(self, it: Instruction) -> bool:
         return it.op in ("phi", "select", "load", "inttoptr")
