@@ -231,11 +231,22 @@ FUNCTION double fixed_frexp(double x, int *exponent) {
     return is_special ? x : as_double(bits & 0x800fffffffffffff | 0x3fe0000000000000);
 }
 
-// With a tiny divisor, clspv's steps pass through subnormal numbers, which a device may flush to zero.
+// clspv's division steps overflow on a huge dividend. With a tiny divisor they pass through subnormal numbers,
+// which a device may flush to zero. This scales both into the safe range, and returns what undoes that.
+FUNCTION double scale_division(double *x, double *y) {
+    double down = fabs(*x) > 0x1p1020 ? 0.25 : 1, up = fabs(*x) > 0x1p1020 ? 4 : 1;
+    if (fabs(*y) < 0x1p-900) {
+        *y *= 0x1p200;
+        *x = fmod(*x * down, *y * down) * up * 0x1p200;
+        return 0x1p-200;
+    }
+    *x *= down, *y *= down;
+    return up;
+}
+
 FUNCTION double fixed_remquo(double x, double y, int *quotient) {
-    bool is_tiny = fabs(y) < 0x1p-900;
-    if (is_tiny) x = fmod(x, y * 0x1p200) * 0x1p200, y *= 0x1p200;
-    return remquo(x, y, quotient) * (is_tiny ? 0x1p-200 : 1);
+    double scale = scale_division(&x, &y);
+    return remquo(x, y, quotient) * scale;
 }
 
 FUNCTION double fixed_remainder(double x, double y) {
@@ -244,9 +255,8 @@ FUNCTION double fixed_remainder(double x, double y) {
 }
 
 FUNCTION double fixed_fmod(double x, double y) {
-    bool is_tiny = fabs(y) < 0x1p-900;
-    if (is_tiny) x = fmod(x, y * 0x1p200) * 0x1p200, y *= 0x1p200;
-    return fmod(x, y) * (is_tiny ? 0x1p-200 : 1);
+    double scale = scale_division(&x, &y);
+    return fmod(x, y) * scale;
 }
 
 // A float that gives the same half as x does, however it is rounded: its last bit says that x had more.
