@@ -6,7 +6,7 @@ import json
 import math
 import os
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -65,23 +65,6 @@ def peers_of(result: Result, results: Iterable[Result]) -> dict[str, Result]:
         each for each in results if each.peer and (each.suite, each.cache) == (result.suite, result.cache)
     )
     return {each.peer: each for each in peers if result.has(**each.axes)}
-
-
-def share_of_ceiling(result: Result, results: Sequence[Result]) -> tuple[float, str] | None:
-    """The fraction of its roofline that `result` reaches, and the name of the ceiling that limits it.
-
-    The fraction is the shortest time that the run's ceilings allow, divided by the measured time.
-    """
-    floors = {
-        str(each.axes["kind"]): each.seconds
-        * (result.flops / each.flops if each.flops else result.bytes / each.bytes)
-        for each in select(results, "ceilings")
-        if each.axes["kind"] in (result.ceiling, "copy")
-    }
-    if result.ceiling not in floors:
-        return None
-    binding = max(floors, key=floors.__getitem__)
-    return floors[binding] / result.seconds, binding
 
 
 def load(path: Path) -> list[Result]:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from tabulate import tabulate
 
 from vkiln.bench.core import discovery
-from vkiln.bench.core.results import Result, peers_of, select, share_of_ceiling
+from vkiln.bench.core.results import Result, peers_of, select
+from vkiln.bench.core.roofline import share_of_ceiling
 
 Row = Mapping[str, str | int]
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from vkiln.bench.core import discovery
 from vkiln.bench.core.benchmark import Axes
-from vkiln.bench.core.results import Result, peers_of, select, share_of_ceiling
+from vkiln.bench.core.results import Result, peers_of, select
+from vkiln.bench.core.roofline import share_of_ceiling
 
 SIZE_AXES = {"problem", "size", "bytes", "batch", "width", "steps", "variants"}
 # Benchmarks that differ only in these do the same job in different ways.

@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vkiln.bench.core import results
-from vkiln.bench.core.results import Result, ResultsError, share_of_ceiling
+from vkiln.bench.core.results import Result, ResultsError
+from vkiln.bench.core.roofline import share_of_ceiling
 from vkiln.bench.core.tables import all_tables, figure
 from vkiln.bench.ops.conv.problem_sets import FIVE_BY_FIVE
 

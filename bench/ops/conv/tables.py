@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from vkiln.bench.core.results import Result, peers_of, select, share_of_ceiling
+from vkiln.bench.core.results import Result, peers_of, select
+from vkiln.bench.core.roofline import share_of_ceiling
 from vkiln.bench.core.tables import Table, kernel_table, mean_row
 from vkiln.bench.ops.conv.descriptors import parse
 from vkiln.bench.ops.conv.problem_sets import FIVE_BY_FIVE
