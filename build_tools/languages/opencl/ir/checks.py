@@ -40,7 +40,7 @@ def check_source(module: Module) -> None:
     for kernel in kernels:
         if "!intel_reqd_sub_group_size" in kernel.header:
             reason = "a module for Vulkan cannot require intel_reqd_sub_group_size. Remove the attribute"
-            raise UnsupportedError(f"{reason}, and pass subgroup_size to dev.kernel", kernel.header)
+            raise UnsupportedError(f"{reason}, and read the size with get_sub_group_size()", kernel.header)
 
 
 def check_legal(function: Function) -> None:
