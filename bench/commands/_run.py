@@ -4,16 +4,17 @@ import sys
 import tempfile
 from argparse import Namespace
 from collections.abc import Sequence
-from itertools import chain, count
+from itertools import count
 from pathlib import Path
 
 from vkiln.bench.commands import INTERRUPTED
 from vkiln.bench.core import plan, results
-from vkiln.bench.core.measure import Untimed
 from vkiln.bench.core.options import parse
-from vkiln.bench.core.runner import Run, execute, open_session
+from vkiln.bench.core.results import Run, Untimed
+from vkiln.bench.core.runner import execute, open_session
 from vkiln.bench.core.tables import all_tables
 from vkiln.runtime.errors import Error
+from vkiln.runtime.files import write_atomically
 
 
 def main(argv: Sequence[str]) -> int:
@@ -46,30 +47,45 @@ def _run(options: Namespace, scratch: Path) -> int:
 
     finished = list(run.results.values())
     if not any(each.suite in options.suites for each in finished):  # only ceilings were measured
-        _print_untimed(run.untimed)
         print("\nNothing was measured.", file=sys.stderr)
-        return status or Error.exit_status
+        finished, status = [], status or Error.exit_status
+        if not run.untimed:
+            return status
     try:
         for table in all_tables(finished):
             print(f"\n{table.title}\n\n{table.text()}\n{table.note}".rstrip())
         _print_untimed(run.untimed)
     finally:  # save the results even if printing fails on a closed pipe
-        path = _beside(options.output) if status else options.output
-        results.save(finished, path)
-    print(f"\nWrote {len(finished)} results{' of an incomplete run' if status else ''} to {path}")
+        message = _store(run, options.output, status)
+    print(f"\n{message}")
     return status
+
+
+def _store(run: Run, path: Path, status: int) -> str:
+    """Save the run and say where. An incomplete one never costs the user an earlier file.
+
+    A run with failures takes the name that was asked for, or `compare` would pass the earlier file instead.
+    """
+    kept = ""
+    if status == INTERRUPTED and path.exists():
+        path = _beside(path, "partial")
+    elif status and path.exists():
+        write_atomically(earlier := _beside(path, "earlier"), path.read_bytes())
+        kept = f"\nThe file that was there is now {earlier}"
+    results.save(run, path)
+    return f"Wrote {len(run.results)} results{' of an incomplete run' if status else ''} to {path}{kept}"
 
 
 def _print_untimed(untimed: Sequence[Untimed]) -> None:
     names: dict[str, list[str]] = {}
     for each in untimed:
-        names.setdefault(each.reason, []).append(each.name)
+        names.setdefault(f"{each.kind}: {each.reason}", []).append(each.name)
     for reason, group in names.items():
         more = [f"and {len(group) - 4} more"] if len(group) > 4 else []
         print(f"\nNot timed, {reason}", *group[:4], *more, sep="\n  ")
 
 
-def _beside(path: Path) -> Path:
-    """`path` if it is free, else an unused name next to it, so that an incomplete run overwrites nothing."""
-    others = (path.with_stem(f"{path.stem}.partial{number}") for number in count(1))
-    return next(each for each in chain([path], others) if not each.exists())
+def _beside(path: Path, label: str) -> Path:
+    """An unused name next to `path`."""
+    names = (path.with_stem(f"{path.stem}.{label}{number}") for number in count(1))
+    return next(each for each in names if not each.exists())

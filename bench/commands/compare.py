@@ -10,9 +10,9 @@ from pathlib import Path
 from vkiln.bench.commands import INTERRUPTED
 from vkiln.bench.core import results
 from vkiln.bench.core.options import count
-from vkiln.bench.core.results import Result
+from vkiln.bench.core.results import Outcomes, Run
 from vkiln.bench.gate import wording
-from vkiln.bench.gate.arguments import add_threshold
+from vkiln.bench.gate.arguments import add_strict, add_threshold
 from vkiln.bench.gate.comparison import Comparison, compare
 from vkiln.runtime.errors import ArgumentError
 
@@ -33,6 +33,7 @@ def make_parser() -> ArgumentParser:
     add("old", type=Path, metavar="OLD", help="a pyperf file; with --interleave, a built library")
     add("new", type=Path, metavar="NEW", help="likewise")
     add_threshold(parser)
+    add_strict(parser)
     add("-k", dest="patterns", action="append", default=[], metavar="TEXT",
         help="keep names that hold any such text, in which * is a wildcard")  # fmt: skip
     add = parser.add_argument_group(
@@ -59,12 +60,11 @@ def main(argv: Sequence[str]) -> int:
     if rest or options.rounds or options.output:
         word = rest[0] if rest else "--rounds" if options.rounds else "-o"
         raise ArgumentError(f"Comparing two files takes no {word}. See `python -m bench compare --help`.")
-    old, new = (_matching(results.load(path), options.patterns) for path in (options.old, options.new))
-    return _conclude(compare(old, new, options.threshold))
+    old, new = (_matching(results.load_run(path), options.patterns) for path in (options.old, options.new))
+    return _conclude(compare(old, new, options.threshold, options.strict))
 
 
 def _libraries(options: Namespace, rest: Sequence[str]) -> int:
-    from vkiln.bench.core.runner import Run
     from vkiln.bench.gate.interleave import ROUNDS, interleave, version  # files need no Vulkan
 
     paths = [options.output / name for name in ("old.json", "new.json")] if options.output else []
@@ -92,7 +92,7 @@ def _libraries(options: Namespace, rest: Sequence[str]) -> int:
     return status
 
 
-def _matching(loaded: Sequence[Result], patterns: Sequence[str]) -> list[Result]:
+def _matching(loaded: Outcomes, patterns: Sequence[str]) -> Outcomes:
     wanted = [f"*{pattern.casefold()}*" for pattern in patterns or [""]]
     return [each for each in loaded if any(fnmatchcase(each.name.casefold(), text) for text in wanted)]
 

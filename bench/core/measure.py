@@ -3,9 +3,8 @@
 import json
 import statistics
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -13,8 +12,10 @@ import pyperf
 
 from vkiln.bench.core import ceilings
 from vkiln.bench.core.benchmark import Benchmark, Session, Trial
+from vkiln.bench.core.case import WrongResultError
+from vkiln.bench.core.control import Control
 from vkiln.bench.core.provenance import provenance, robustness
-from vkiln.bench.core.results import Result
+from vkiln.bench.core.results import Kind, Result, Untimed
 from vkiln.bench.core.timing import calibrate
 from vkiln.bench.core.warmup import GpuWarmup
 from vkiln.runtime.driver.errors import DeviceLostError
@@ -23,15 +24,6 @@ from vkiln.runtime.system import cores
 
 THREADS = min(cores(), 16)
 MAX_BYTES_AT_ONCE = 4 << 30
-
-
-@dataclass(frozen=True)
-class Untimed:
-    """Why a benchmark has no result. The exit status is 0 for a skip, and for any fault of a peer."""
-
-    name: str
-    reason: str
-    exit_status: int = 0
 
 
 class Measurer:
@@ -66,13 +58,14 @@ class Measurer:
         except DeviceLostError:
             raise
         except UnsupportedError as error:
-            return Untimed(benchmark.name, f"skipped: {error}")
+            return Untimed(benchmark.name, "skipped", str(error))
         except Error as error:
-            return Untimed(benchmark.name, f"failed: {error}", 0 if benchmark.peer else error.exit_status)
+            kind: Kind = "wrong" if isinstance(error, WrongResultError) else "failed"
+            return Untimed(benchmark.name, kind, str(error), 0 if benchmark.peer else error.exit_status)
         except Exception as error:
             if not benchmark.peer:
                 raise
-            return Untimed(benchmark.name, f"failed: {error!r}")
+            return Untimed(benchmark.name, "failed", repr(error))
 
     def _prepare(self, benchmark: Benchmark) -> Trial:
         trial = benchmark.prepare()
@@ -89,11 +82,13 @@ class Measurer:
         evicts = benchmark.axes.get("cache") == "cold" and benchmark.clock == "device"
         loops = 1 if benchmark.slow or evicts else self._loops(benchmark, trial)
         warmups = [] if benchmark.slow else [trial.time(loops)]
-        samples = []
+        samples, controls = [], []
         for _ in range(1 if benchmark.slow else self._session.options.samples):
             if evicts:
                 self._eviction.time(1)
             samples.append(trial.time(loops))
+            if benchmark.clock == "host":
+                controls.append(self._control.sample())
 
         operations = loops * trial.inner
         described = ("suite", "name", "flops", "bytes", "ceiling", "peer", "precision", "clock", "cache")
@@ -105,6 +100,7 @@ class Measurer:
             "axes": json.dumps(benchmark.axes),
             "shaders": json.dumps(_hashes(trial)),
             **({"robust": robustness(trial.work)} if trial.work else {}),
+            **({"control": _by_job(controls)} if controls else {}),
             "unit": "second",
             "date": datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S.%f"),
             "loops": loops,
@@ -136,8 +132,16 @@ class Measurer:
         return GpuWarmup(lambda: load.time(1).seconds)
 
     @cached_property
+    def _control(self) -> Control:
+        return Control(self._session.dev.engine.context)
+
+    @cached_property
     def _eviction(self) -> Trial:
         return ceilings.copy(self._session)
+
+
+def _by_job(controls: Sequence[Mapping[str, float]]) -> str:
+    return json.dumps({job: [float(f"{each[job]:.4g}") for each in controls] for job in controls[0]})
 
 
 def _hashes(trial: Trial) -> dict[str, str]:

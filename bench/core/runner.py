@@ -7,16 +7,15 @@ from argparse import Namespace
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from vkiln.bench.core.benchmark import Benchmark, Session
-from vkiln.bench.core.measure import THREADS, Measurer, Untimed
+from vkiln.bench.core.measure import THREADS, Measurer
 from vkiln.bench.core.plan import plan
 from vkiln.bench.core.progress import progress
-from vkiln.bench.core.results import Result
+from vkiln.bench.core.results import Result, Run, Untimed
 from vkiln.runtime.device import Device
 from vkiln.runtime.errors import Error
 from vkiln.runtime.workers import Service, Worker, WorkerLostError
@@ -24,23 +23,6 @@ from vkiln.runtime.workers import Service, Worker, WorkerLostError
 MAX_CRASHES_IN_A_ROW = 5
 
 Outcomes = Generator[Result | Untimed, None, None]
-
-
-@dataclass
-class Run:
-    """What has been measured so far."""
-
-    results: dict[str, Result] = field(default_factory=dict)
-    untimed: list[Untimed] = field(default_factory=list)
-
-    def add(self, outcome: Result | Untimed) -> None:
-        if isinstance(outcome, Untimed):
-            self.results.pop(outcome.name, None)
-            self.untimed.append(outcome)
-        elif outcome.name in self.results:
-            self.results[outcome.name].pyperf.add_runs(outcome.pyperf)
-        else:
-            self.results[outcome.name] = outcome
 
 
 @contextmanager
@@ -82,10 +64,12 @@ def _outcomes(
                 threads = 1  # retry one at a time, to find which of a parallel group crashed
             elif pending:
                 lost = pending.popleft()
-                reason = f"failed: the measuring process ended with status {crash.status}"
-                yield Untimed(lost.name, reason, exit_status=0 if lost.peer else 1)
+                reason = f"the measuring process ended with status {crash.status}"
+                yield Untimed(lost.name, "failed", reason, exit_status=0 if lost.peer else 1)
     for each in pending:
-        yield Untimed(each.name, f"not tried: the measuring process crashed {crashes} times in a row", 1)
+        yield Untimed(
+            each.name, "failed", f"not tried, as the measuring process crashed {crashes} times in a row", 1
+        )
 
 
 @contextmanager

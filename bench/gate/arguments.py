@@ -16,6 +16,12 @@ def add_threshold(parser: ArgumentParser) -> None:
     )
 
 
+def add_strict(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--strict", action="store_true", help="also fail on inconclusive, new and skipped benchmarks"
+    )
+
+
 def share(text: str) -> float:
     """Parse 0.05 or 5%. A bare 5 is refused, as it would mean 500% and no slowdown would ever fail."""
     with suppress(ValueError):

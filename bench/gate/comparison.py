@@ -2,19 +2,32 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from vkiln.bench.core.results import Result
+from vkiln.bench.core.results import Outcomes, Result, Run, Untimed
 from vkiln.bench.gate.estimate import Estimate, estimate
 from vkiln.runtime.errors import Error
 
 THRESHOLD = 0.05
 FALSE_ALARMS = 0.01  # the chance that noise alone makes any benchmark of a comparison significantly slower
 
-Verdict = Literal["slower", "missing", "faster", "inconclusive", "same", "new"]
+Verdict = Literal[
+    "wrong",  # the new side gave a wrong result
+    "failed",  # the new side could not run
+    "slower",
+    "missing",  # only the old side was timed
+    "unmatched",  # the old side was wrong or could not run, as after a change of interface
+    "faster",
+    "inconclusive",
+    "same",
+    "new",
+    "skipped",  # timed on neither side, through no fault of the code
+]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # the most pressing first
+FAILING: tuple[Verdict, ...] = "wrong", "failed", "slower", "missing", "unmatched"
+UNDECIDED: tuple[Verdict, ...] = "inconclusive", "new", "skipped"  # these fail a strict comparison
 
 
 class IncomparableError(Error):
@@ -23,17 +36,18 @@ class IncomparableError(Error):
 
 @dataclass(frozen=True)
 class Change:
-    """One benchmark. A missing or new one has one side only, and no estimate."""
+    """One benchmark. It has an estimate if both sides were timed, and otherwise perhaps a reason."""
 
     name: str
     verdict: Verdict
     old: Result | None = None
     new: Result | None = None
     estimate: Estimate | None = None
+    reason: str = ""
 
     @property
     def fails(self) -> bool:
-        return self.verdict in ("slower", "missing")
+        return self.verdict in FAILING
 
     @property
     def is_notable(self) -> bool:
@@ -56,17 +70,19 @@ class Change:
 class Comparison:
     changes: Sequence[Change]  # in the order of VERDICTS, and the largest first
     threshold: float
+    strict: bool = False
+
+    @property
+    def undecided(self) -> list[Change]:
+        return [change for change in self.changes if change.verdict in UNDECIDED]
 
     @property
     def fails(self) -> bool:
-        return any(change.fails for change in self.changes)
+        return any(change.fails for change in self.changes) or (self.strict and bool(self.undecided))
 
     @property
     def outcome(self) -> Literal["failed", "unsure", "passed"]:
-        """It is "unsure" if nothing fails but more than half of the benchmarks are inconclusive."""
-        if self.fails:
-            return "failed"
-        return "unsure" if 2 * self.counts["inconclusive"] > len(self.changes) else "passed"
+        return "failed" if self.fails else "unsure" if self.undecided else "passed"
 
     @property
     def counts(self) -> Counter[Verdict]:
@@ -77,12 +93,13 @@ class Comparison:
         return [(each.old, each.new) for each in self.changes if each.old and each.new]
 
 
-def compare(old: Iterable[Result], new: Iterable[Result], threshold: float = THRESHOLD) -> Comparison:
-    before, after = ({result.name: result for result in side} for side in (old, new))
+def compare(old: Outcomes, new: Outcomes, threshold: float = THRESHOLD, strict: bool = False) -> Comparison:
+    old, new = Run.of(old), Run.of(new)
+    before, after = old.results, new.results
     require_one_device([*before.values(), *after.values()])
     common = [name for name in before if name in after]
-    if not common:
-        raise IncomparableError("The old and the new results have no benchmark in common.")
+    if not common and not any(each.is_fault for each in [*old.untimed, *new.untimed]):
+        raise IncomparableError("The old and the new results have no benchmark in common that was timed.")
     for name in common:
         if len(units := {side[name].pyperf.get_unit() for side in (before, after)}) > 1:
             raise IncomparableError(f"{name!r} was measured in two units: {' and '.join(sorted(units))}.")
@@ -93,9 +110,27 @@ def compare(old: Iterable[Result], new: Iterable[Result], threshold: float = THR
         Change(name, _verdict(each, name in significant, threshold), before[name], after[name], each)
         for name, each in sorted(estimates.items(), key=lambda item: -abs(item[1].change))
     ]
-    changes += [Change(name, "missing", old=result) for name, result in before.items() if name not in after]
-    changes += [Change(name, "new", new=result) for name, result in after.items() if name not in before]
-    return Comparison(sorted(changes, key=lambda change: VERDICTS.index(change.verdict)), threshold)
+    olds, news = ({each.name: each for each in side} for side in (old, new))
+    changes += [
+        _unpaired(name, olds.get(name), news.get(name)) for name in olds | news if name not in estimates
+    ]
+    return Comparison(sorted(changes, key=lambda change: VERDICTS.index(change.verdict)), threshold, strict)
+
+
+def _unpaired(name: str, old: Result | Untimed | None, new: Result | Untimed | None) -> Change:
+    """The verdict on a benchmark that at least one side did not time."""
+    before, after = (side if isinstance(side, Result) else None for side in (old, new))
+    verdict: Verdict
+    if isinstance(new, Untimed) and new.is_fault:
+        verdict = new.kind
+    elif isinstance(old, Untimed) and old.is_fault:
+        verdict = "unmatched" if after else "missing"
+    else:
+        verdict = "missing" if before else "new" if after else "skipped"
+    if isinstance(new, Untimed):
+        return Change(name, verdict, before, reason=new.reason)
+    reason = f"old side {old.kind}: {old.reason}" if isinstance(old, Untimed) else ""
+    return Change(name, verdict, before, after, reason=reason)
 
 
 def require_one_device(results: Sequence[Result]) -> None:

@@ -13,7 +13,7 @@ from vkiln.bench.core.measure import Measurer
 from vkiln.bench.core.options import make_parser, parse
 from vkiln.bench.core.plan import plan
 from vkiln.bench.core.progress import progress
-from vkiln.bench.core.runner import Run
+from vkiln.bench.core.results import Run
 from vkiln.bench.gate.estimate import INTERLEAVED, estimate
 from vkiln.runtime.device import Device
 from vkiln.runtime.errors import ArgumentError

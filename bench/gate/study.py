@@ -8,7 +8,8 @@ from statistics import median
 
 from vkiln.bench.core.options import parse
 from vkiln.bench.core.plan import plan
-from vkiln.bench.core.runner import Run, execute, open_session
+from vkiln.bench.core.results import Run
+from vkiln.bench.core.runner import execute, open_session
 from vkiln.bench.core.tables import Row
 from vkiln.bench.gate import planted
 from vkiln.bench.gate.comparison import Change, Comparison, compare

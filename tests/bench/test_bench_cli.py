@@ -83,13 +83,34 @@ def test_results_come_from_several_processes_and_say_what_made_them(case_file, e
     assert ("software device" in printed) == dev.info.is_software
 
 
-def test_a_wrong_answer_is_never_timed_and_replaces_nothing(case_file, earlier, capsys):
+def test_a_wrong_answer_is_recorded_and_the_earlier_file_is_kept(case_file, earlier, capsys):
     before = earlier.read_bytes()
     cases = case_file('copy("wrong", lambda source: source + 1), copy("right")')
     assert main([cases, "--processes", "1", "-o", str(earlier), *BRIEFLY]) == 1
     assert "4096 of 4096 values are wrong" in capsys.readouterr().out
-    assert earlier.read_bytes() == before
-    assert names(earlier.with_name("out.partial1.json")) == ["user case=right"]
+    assert earlier.with_name("out.earlier1.json").read_bytes() == before
+    assert names(earlier) == ["user case=right"]
+    assert [(each.name, each.kind) for each in results.load_run(earlier).untimed] == [
+        ("user case=wrong", "wrong")
+    ]
+    assert main(["compare", str(earlier), str(earlier)]) == 1
+    assert "1 wrong" in capsys.readouterr().out
+
+
+def test_a_run_in_which_everything_failed_is_stored(case_file, tmp_path, capsys):
+    cases, path = case_file('copy("crash", lambda source: os._exit(7))'), str(tmp_path / "out.json")
+    assert main([cases, "--processes", "1", "-o", path, *BRIEFLY]) == 1
+    assert pyperf.BenchmarkSuite.load(path).get_benchmark_names() == ["benchmarks not timed"]
+    assert main(["compare", path, path]) == 1
+    assert "1 failed" in capsys.readouterr().out
+
+
+def test_each_host_clock_sample_has_a_control(tmp_path):
+    path = tmp_path / "out.json"
+    assert main(["dispatch", "-k", "sync steps=0", "--processes", "2", "-o", str(path), *BRIEFLY]) == 0
+    (sync,) = results.load(path)
+    assert [sorted(run) for run in sync.controls] == [["python", "submit"]] * 2
+    assert len(json.loads(sync.metadata["control"])["submit"]) == 2
 
 
 def test_a_crash_is_pinned_on_its_case_and_the_run_goes_on(case_file, tmp_path, capsys):

@@ -14,9 +14,9 @@ from vkiln.bench.core import options, warmup
 from vkiln.bench.core.benchmark import Benchmark, Sample, Session, Trial
 from vkiln.bench.core.case import WrongResultError
 from vkiln.bench.core.checks import counted, require_close, require_equal
-from vkiln.bench.core.measure import Measurer, Untimed
+from vkiln.bench.core.measure import Measurer
 from vkiln.bench.core.plan import plan
-from vkiln.bench.core.results import select
+from vkiln.bench.core.results import Untimed, select
 from vkiln.bench.core.tables import all_tables
 from vkiln.bench.core.timing import calibrate
 from vkiln.bench.ops.conv import problem_sets, workload
@@ -96,8 +96,8 @@ def test_peers_that_are_missing_or_wrong_are_reported_and_never_timed(session, m
         Benchmark("dispatch", {}, lambda: wrong, peer="wrong"),
     ]
     assert measure(session("dispatch"), benchmarks) == [
-        Untimed("dispatch peer=wgpu", "skipped: wgpu is missing"),
-        Untimed("dispatch peer=wrong", "failed: 1 of 1 values are wrong"),
+        Untimed("dispatch peer=wgpu", "skipped", "wgpu is missing"),
+        Untimed("dispatch peer=wrong", "wrong", "1 of 1 values are wrong"),
     ]
     assert not timed
 
