@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vkiln.bench.core import results
-from vkiln.bench.gate.arguments import add_threshold
+from vkiln.bench.gate.arguments import add_strict, add_threshold
 from vkiln.bench.gate.comparison import compare, require_one_device
 from vkiln.bench.report import drawing, output
 from vkiln.bench.report.charts import CHARTS
@@ -25,6 +25,7 @@ def make_parser() -> ArgumentParser:
     add("--baseline", type=Path, action="append", default=[], metavar="FILE",
         help="show the change from these results; may be repeated")  # fmt: skip
     add_threshold(parser)
+    add_strict(parser)
     add("--picture", type=Path, metavar="FILE", help="also save charts side by side, as .svg or .png")
     add("--chart", choices=CHARTS, action="append", default=[],
         help="for the picture; may be repeated (default: the first two that have results)")  # fmt: skip
@@ -57,10 +58,11 @@ def _load(options: Namespace) -> Report:
     names = [path.name for path in options.files]
     if len(set(names)) < len(names):
         names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
-    report = Report({name: results.load(path) for name, path in zip(names, options.files, strict=True)})
-    require_one_device([each for run in report.runs.values() for each in run])
-    if baseline := [each for path in options.baseline for each in results.load(path)]:
-        return Report(report.runs, compare(baseline, report.everything, options.threshold))
+    runs = {name: results.load_run(path) for name, path in zip(names, options.files, strict=True)}
+    report = Report(runs)
+    require_one_device([each for run in runs.values() for each in run.results.values()])
+    if baseline := [each for path in options.baseline for each in results.load_run(path)]:
+        return Report(runs, compare(baseline, report.merged, options.threshold, options.strict))
     return report
 
 
@@ -72,5 +74,6 @@ def _picture(report: Report, options: Namespace) -> bytes:
     chosen = options.chart or list(charts)[:2]
     if not chosen or not set(chosen) <= set(charts):
         raise ReportError(f"The charts that these results allow are: {', '.join(charts) or 'none'}.")
-    caption = f"vkiln on {report.device}{', a software device' if report.warning else ''}"
+    device = report.device or "an unnamed device"
+    caption = f"vkiln on {device}{', a software device' if report.warning else ''}"
     return drawing.picture([charts[name] for name in chosen], caption, kind)

@@ -16,6 +16,8 @@ COPY_BLOCK = 16 << 10
 FMA_SUMS, FMA_STEPS, FMA_WIDTH = 16, 16, 256
 MATRIX_SIDE, MATRIX_SUBGROUPS = 2, 4
 MATRIX_SUMS = {"f16": "f32", "s8": "s32"}
+# The cooperative matrices that each input type runs on. bf16 has the rate of f16.
+MATRIX_TYPES = {"f16": "f16", "bf16": "f16", "s8": "s8", "u8": "s8"}
 
 
 def benchmarks(session: Session) -> Iterator[Benchmark]:

@@ -8,7 +8,15 @@ from tabulate import tabulate
 
 from vkiln.bench.core import discovery
 from vkiln.bench.core.results import Result, peers_of, select
-from vkiln.bench.core.roofline import share_of_ceiling
+from vkiln.bench.core.roofline import (
+    CeilingShare,
+    axes_as_run,
+    ceiling_shares,
+    fits_in_cache,
+    name_as_run,
+    share_of_ceiling,
+    usable_ceiling,
+)
 
 Row = Mapping[str, str | int]
 
@@ -20,6 +28,7 @@ class Table:
     title: str
     rows: Sequence[Row]
     note: str = ""
+    rest: str = ""  # how the last rows differ from the first, for a summary that leaves them out
 
     def text(self, style: str = "simple") -> str:
         filled = {heading for row in self.rows for heading, cell in row.items() if cell != ""}
@@ -33,27 +42,43 @@ class Table:
 
 
 def all_tables(results: Sequence[Result]) -> Iterator[Table]:
-    """The tables of every suite that has results."""
+    """The tables of every suite that has results, and last the figures in them that cannot be right."""
     for name in dict.fromkeys(result.suite for result in results):
         module = discovery.module("suite", name) if name in discovery.files("suite") else None
         view = getattr(module, "tables", None)
         tables = view(results) if view else [kernel_table(name, select(results, name), results)]
         yield from (table for table in tables if table.rows)
+    if (bad := bad_measurements(ceiling_shares(results))).rows:
+        yield bad
+
+
+def bad_measurements(kernels: Iterable[CeilingShare]) -> Table:
+    rows = [
+        {"of ceiling": each.percent, "ceiling": each.ceiling, "benchmark": name_as_run(each.result)}
+        for each in sorted(kernels, key=lambda each: -each.share)
+        if each.is_impossible
+    ]
+    note = (
+        "No kernel can pass its ceiling. Either the machine was busy while the ceiling was measured,\n"
+        "or the kernel does less work than its count of FLOP or bytes says."
+    )
+    return Table("Bad measurements", rows, note, "none further over its ceiling")
 
 
 def kernel_table(title: str, shown: Sequence[Result], results: Sequence[Result]) -> Table:
     """A row for each of `shown`, beside its ceiling and its peers. Axes that all share go into the title."""
+    axes = [axes_as_run(each) for each in shown]
     shared = {
         axis: value
-        for each in shown[:1]
-        for axis, value in each.axes.items()
-        if all(other.has(**{axis: value}) for other in shown)
+        for first in axes[:1]
+        for axis, value in first.items()
+        if all(other.get(axis) == value for other in axes)
     }
     if len(shown) == 1:
         shared.pop(next(iter(shared), ""), None)
     rows = [
         {
-            **{axis: value for axis, value in each.axes.items() if axis not in shared},
+            **{axis: value for axis, value in axes_as_run(each).items() if axis not in shared},
             **_figures(each, results),
         }
         for each in shown
@@ -72,7 +97,9 @@ def _figures(result: Result, results: Sequence[Result]) -> Row:
     elif result.bytes:
         row["GB/s"] = figure(result.bytes / result.seconds / 1e9)
     if bound := share_of_ceiling(result, results):
-        row["of ceiling"] = f"{bound[0]:.0%} {bound[1]}"
+        row["of ceiling"] = f"{bound.percent} {bound.ceiling}{' (bad measurement)' * bound.is_impossible}"
+    elif usable_ceiling(result) == "copy" and fits_in_cache(result, results):
+        row["of ceiling"] = "(in cache)"
     for name, peer in peers_of(result, results).items():
         row[f"{name} µs"] = micros(peer.seconds)
         row[f"vs {name}"] = times(peer.seconds / result.seconds)

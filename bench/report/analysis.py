@@ -9,8 +9,8 @@ from typing import Any
 
 from vkiln.bench.core import discovery
 from vkiln.bench.core.benchmark import Axes
-from vkiln.bench.core.results import Result, peers_of, select
-from vkiln.bench.core.roofline import share_of_ceiling
+from vkiln.bench.core.results import Result, peers_of
+from vkiln.bench.core.roofline import CeilingShare, axes_as_run
 
 SIZE_AXES = {"problem", "size", "bytes", "batch", "width", "steps", "variants"}
 # Benchmarks that differ only in these do the same job in different ways.
@@ -46,63 +46,53 @@ class PeerComparison:
         return geometric_mean(self.speeds)
 
 
-@dataclass(frozen=True)
-class CeilingShare:
-    """A kernel, and how near it comes to the ceiling that limits it."""
-
-    result: Result
-    share: float
-    ceiling: str
-
-
 def peer_comparisons(results: Sequence[Result]) -> list[PeerComparison]:
+    """The slowest first."""
     peers = [each for each in results if each.peer]
     pairs = defaultdict(list)
     for ours in results:
         if not ours.peer and "tile" not in ours.axes:
             for name, theirs in peers_of(ours, peers).items():
-                pairs[f"{ours.suite} {short_label(ours.axes, without=SIZE_AXES)}", name].append(
+                pairs[f"{ours.suite} {short_label(axes_as_run(ours), without=SIZE_AXES)}", name].append(
                     (ours, theirs)
                 )
-    return [PeerComparison(job, peer, group) for (job, peer), group in pairs.items()]
-
-
-def ceiling_shares(runs: Iterable[Sequence[Result]]) -> list[CeilingShare]:
-    """Each kernel is compared with the ceilings of its own run."""
-    found = {}
-    for run in runs:
-        ceilings = select(run, "ceilings")
-        for each in run:
-            if not each.peer and (bound := share_of_ceiling(each, ceilings)):
-                found[each.name] = CeilingShare(each, *bound)
-    return list(found.values())
+    found = (PeerComparison(job, peer, group) for (job, peer), group in pairs.items())
+    return sorted(found, key=lambda each: each.speed)
 
 
 def shares(kernels: Iterable[CeilingShare]) -> dict[str, float]:
-    """The geometric mean of each kind of kernel's share, over its sizes; the highest first."""
+    """The geometric mean of each kind of kernel's share, over its sizes; the lowest first."""
     kinds = defaultdict(list)
     for each in kernels:
         if "tile" not in each.result.axes:
-            kind = short_label(each.result.axes, without=SIZE_AXES.union(*_from_operators("SERIES_AXES")))
+            kind = short_label(
+                axes_as_run(each.result), without=SIZE_AXES.union(*_from_operators("SERIES_AXES"))
+            )
             kinds[f"{each.result.suite} {kind}"].append(each.share)
-    return dict(sorted(((kind, geometric_mean(of)) for kind, of in kinds.items()), key=lambda item: -item[1]))
+    return dict(sorted(((kind, geometric_mean(of)) for kind, of in kinds.items()), key=lambda item: item[1]))
 
 
 def variants(results: Sequence[Result]) -> dict[str, dict[str, Result]]:
-    """Each job that was done in several ways: the ways by label, the fastest first."""
+    """Each job that was done in several ways, the widest gap first: the ways by label, the fastest first."""
     jobs = defaultdict(list)
     for each in sorted(results, key=lambda each: each.suite):
         if each.suite == "user" and (each.flops or each.bytes):  # cases with the same work
             jobs[f"Your cases of {each.flops:,} FLOP and {each.bytes:,} bytes"].append(each)
         elif not each.peer and each.suite not in ("dispatch", "transfer", "user"):
-            jobs[f"{each.suite} {short_label(each.axes, without=VARIANT_AXES)}"].append(each)
-    return {job: _by_label(ways) for job, ways in jobs.items() if len(ways) > 1}
+            jobs[f"{each.suite} {short_label(each.axes, without=VARIANT_AXES)}".strip()].append(each)
+    widest = sorted(jobs, key=lambda job: -_gap(jobs[job]))
+    return {job: _by_label(jobs[job]) for job in widest if len(jobs[job]) > 1}
+
+
+def _gap(ways: Sequence[Result]) -> float:
+    return max(each.seconds for each in ways) / min(each.seconds for each in ways)
 
 
 def _by_label(ways: Sequence[Result]) -> dict[str, Result]:
-    shared = {axis for axis, value in ways[0].axes.items() if all(each.has(**{axis: value}) for each in ways)}
+    first, *others = map(axes_as_run, ways)
+    shared = {axis for axis, value in first.items() if all(each.get(axis) == value for each in others)}
     ranked = sorted(ways, key=lambda each: each.seconds)
-    labels = [short_label(each.axes, without=shared) or "default" for each in ranked]
+    labels = [short_label(axes_as_run(each), without=shared) or "default" for each in ranked]
     if len(set(labels)) < len(labels):
         labels = [each.name for each in ranked]
     return dict(zip(labels, ranked, strict=True))

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from vkiln.bench.core import discovery
 from vkiln.bench.core.results import Result, select
+from vkiln.bench.core.roofline import axes_as_run, name_as_run, usable_ceiling
 from vkiln.bench.core.tables import figure, micros, times
 from vkiln.bench.report.analysis import SIZE_AXES, mode, peer_comparisons, short_label
 from vkiln.bench.report.drawing import (
@@ -77,9 +78,11 @@ def length(results: Sequence[Result]) -> Chart | None:
 def roofline(results: Sequence[Result]) -> Chart | None:
     ceilings = {str(each.axes["kind"]): each for each in select(results, "ceilings")}
     kernels = [
-        each for each in results if each.flops and each.bytes and (each.ceiling in ceilings or each.peer)
+        each
+        for each in results
+        if each.flops and each.bytes and (usable_ceiling(each) in ceilings or each.peer)
     ]
-    kinds = dict.fromkeys(each.ceiling for each in kernels if each.ceiling in ceilings)
+    kinds = dict.fromkeys(kind for kind in map(usable_ceiling, kernels) if kind in ceilings)
     roofs = {kind: _rate(ceilings[kind]) for kind in kinds if ceilings[kind].flops}
     if not roofs or "copy" not in ceilings:
         return None
@@ -90,9 +93,8 @@ def roofline(results: Sequence[Result]) -> Chart | None:
     def family(result: Result) -> str:
         if result.peer:
             return "peers"
-        return (
-            f"{result.suite} {short_label(result.axes, without=set(result.axes) - {'dtype', 'impl'})}".strip()
-        )
+        kind = short_label(axes_as_run(result), without=set(result.axes) - {"dtype", "impl"})
+        return f"{result.suite} {kind}".strip()
 
     def draw(axes: Axes) -> None:
         for kind, roof in roofs.items():
@@ -105,7 +107,7 @@ def roofline(results: Sequence[Result]) -> Chart | None:
         marks = {}
         for each in sorted(kernels, key=lambda each: not each.peer):
             place, kind = (each.flops / each.bytes, _rate(each)), family(each)
-            tip = f"{each.name}: {figure(_rate(each))} TFLOP/s"
+            tip = f"{name_as_run(each)}: {figure(_rate(each))} TFLOP/s"
             (marks[kind],) = axes.plot(*place, "x" if each.peer else "o", color=colours[kind], ms=5, gid=tip)
         axes.legend(marks.values(), map(label, marks), loc="lower left", bbox_to_anchor=(0, 1), ncols=4)
         logarithmic(axes, "x", steps=(1, 3))
@@ -118,7 +120,9 @@ def roofline(results: Sequence[Result]) -> Chart | None:
 
 
 def peers(results: Sequence[Result]) -> Chart | None:
-    shown = sorted(peer_comparisons(results), key=lambda each: each.pairs[0][0].suite)[:MAX_ROWS]
+    found = peer_comparisons(results)
+    shown = found[:MAX_ROWS]
+    title = "Speed beside peers" + f": the slowest {MAX_ROWS} of {len(found)}" * (len(found) > MAX_ROWS)
 
     def draw(axes: Axes) -> None:
         for row, comparison in enumerate(shown):
@@ -139,7 +143,7 @@ def peers(results: Sequence[Result]) -> Chart | None:
         axes.set_xlim(min(speeds) / 1.3, max(speeds) * 1.3)
         axes.set_xlabel("vkiln's speed over the peer's; right of 1× is faster")
 
-    return Chart("Speed beside peers", draw, 0.8 + 0.26 * len(shown), 1.7 * WIDTH, "peers") if shown else None
+    return Chart(title, draw, 0.8 + 0.26 * len(shown), 1.7 * WIDTH, "peers") if shown else None
 
 
 def transfer(results: Sequence[Result]) -> Chart | None:

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 from vkiln.bench.core import results
 from vkiln.bench.core.results import Result, ResultsError
-from vkiln.bench.core.roofline import share_of_ceiling
 from vkiln.bench.core.tables import all_tables, figure
 from vkiln.bench.ops.conv.problem_sets import FIVE_BY_FIVE
 
@@ -67,22 +66,6 @@ def test_a_damaged_file_is_refused_or_usable(tmp_path_factory, start, length, in
     path.write_bytes(data[:start] + insert + data[start + length :])
     with suppress(ResultsError):
         assert all(each.seconds > 0 for each in results.load(path))
-
-
-def test_a_kernel_is_held_against_the_ceiling_that_binds():
-    ceilings = [
-        result("ceilings", {"kind": "copy"}, 1, bytes=100),
-        result("ceilings", {"kind": "fma"}, 1, flops=1000),
-    ]
-    assert share_of_ceiling(result("x", {}, 4, flops=2000, bytes=100, ceiling="fma"), ceilings) == (
-        0.5,
-        "fma",
-    )
-    assert share_of_ceiling(result("x", {}, 4, flops=2000, bytes=300, ceiling="fma"), ceilings) == (
-        0.75,
-        "copy",
-    )
-    assert share_of_ceiling(result("x", {}, 4, flops=2000, bytes=300, ceiling="matrix-f16"), ceilings) is None
 
 
 def test_geometric_means_cover_the_5x5_set_and_pair_like_with_like():

@@ -4,30 +4,29 @@ from argparse import _ArgumentGroup
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
 import vkiln
 from vkiln.bench.core.benchmark import Benchmark, Clock, Session
-from vkiln.bench.core.ceilings import matrix_shapes
+from vkiln.bench.core.ceilings import MATRIX_TYPES, matrix_shapes
 from vkiln.bench.core.options import count
+from vkiln.bench.core.roofline import plain_ceiling
 from vkiln.bench.ops.common.layouts import shape_in
 from vkiln.bench.ops.conv import ncnn_peer, problem_sets, torch_peer
 from vkiln.bench.ops.conv.batch import Spec
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor
-from vkiln.bench.ops.conv.specs import spec_case
+from vkiln.bench.ops.conv.specs import MAX_ELEMENTS, spec_case
 from vkiln.bench.ops.conv.tables import tables
 from vkiln.bench.ops.conv.workload import ConvWorkload, spec_axes
 from vkiln.runtime.dtypes import DTYPES
-from vkiln.runtime.errors import UnsupportedError
+from vkiln.runtime.errors import Error
 
 __all__ = ["add_arguments", "benchmarks", "tables"]
 
 IN_QUICK_REPORT = True
-
-# The cooperative matrices that each input type runs on. bf16 has the rate of f16.
-MATRIX_TYPES = {"f16": "f16", "bf16": "f16", "s8": "s8", "u8": "s8"}
 
 
 def add_arguments(group: _ArgumentGroup) -> None:
@@ -56,22 +55,40 @@ def benchmarks(session: Session) -> Iterator[Benchmark]:
 def convolution(session: Session, spec: Spec) -> Benchmark:
     workload, case = ConvWorkload.of(spec), spec_case(spec)
     how = {"layout": spec.layout, "impl": spec.impl or "auto", **({"tile": spec.tile} if spec.tile else {})}
-    matrices = MATRIX_TYPES.get(spec.dtype)
-    on_matrices = spec.impl in (None, "matrix") and matrices in matrix_shapes(session)
     return Benchmark(
         "conv",
         {**spec_axes(spec), **how},
         partial(workload.trial, session, case, spec.layout),
         int(case.flops or 0),
-        case.bytes or 0,
-        ceiling=f"matrix-{matrices}" if on_matrices else "fma",
+        _bytes(spec),
+        ceiling=_ceiling(session, spec),
         precision=f"{spec.dtype}, {'s32' if DTYPES[spec.dtype].kind in 'iu' else 'f32'} sums",
     )
 
 
+def _ceiling(session: Session, spec: Spec) -> str:
+    """With no `impl`, only the convolution itself can tell whether it will run on matrices."""
+    matrices, impl = MATRIX_TYPES.get(spec.dtype), spec.impl
+    if matrices not in matrix_shapes(session):
+        return plain_ceiling(spec.dtype)
+    if not impl and isinstance(spec.problem, ConvDescriptor) and (conv := _host(session, spec, spec.problem)):
+        impl = conv.impl
+    return f"matrix-{matrices}" if impl == "matrix" else plain_ceiling(spec.dtype)
+
+
+def _bytes(spec: Spec) -> int:
+    """Each tensor once, but for the pixels that a stride steps over."""
+    total, problem = spec_case(spec).bytes or 0, spec.problem
+    if not isinstance(problem, ConvDescriptor):
+        return total
+    read = prod(min(axis.input, axis.output * axis.kernel) for axis in (problem.h, problem.w))
+    unread = problem.mb * problem.ic * (problem.h.input * problem.w.input - read)
+    return total - unread * DTYPES[spec.dtype].itemsize
+
+
 def _peers(session: Session, spec: Spec, problem: ConvDescriptor) -> Iterator[Benchmark]:
     workload, axes = ConvWorkload.of(spec), spec_axes(spec)
-    peer = partial(Benchmark, "conv", flops=problem.flops, bytes=spec_case(spec).bytes or 0)
+    peer = partial(Benchmark, "conv", flops=problem.flops, bytes=_bytes(spec))
     precision = "f32, TF32 off" if spec.dtype == "f32" else f"{spec.dtype}, f32 sums"
     in_layout = {**axes, "layout": spec.layout}
     in_torch = partial(torch_peer.convolution, session, workload, problem, spec.layout)
@@ -94,6 +111,16 @@ def _peers(session: Session, spec: Spec, problem: ConvDescriptor) -> Iterator[Be
 
 
 def _tiles(session: Session, spec: Spec, problem: ConvDescriptor) -> list[str]:
+    conv = _host(session, spec, problem)
+    return (
+        conv.tiles(shape_in(problem.input_shape, spec.layout))[: session.options.most_tiles] if conv else []
+    )
+
+
+def _host(session: Session, spec: Spec, problem: ConvDescriptor) -> "vkiln.Conv2d | None":
+    """The convolution with blank weights, or None if it cannot run. Its benchmark then says why."""
+    if prod(problem.weights_shape) > MAX_ELEMENTS:
+        return None
     weights = np.zeros(problem.weights_shape, DTYPES["s8" if spec.dtype == "u8" else spec.dtype])
     options: dict[str, Any] = {
         "layout": spec.layout,
@@ -102,7 +129,6 @@ def _tiles(session: Session, spec: Spec, problem: ConvDescriptor) -> list[str]:
         "library": session.library,
     }
     try:
-        conv = vkiln.Conv2d(session.dev, weights, **problem.geometry, **options)
-    except UnsupportedError:
-        return []  # the benchmark of the default tile says why
-    return list(conv.tiles(shape_in(problem.input_shape, spec.layout))[: session.options.most_tiles])
+        return vkiln.Conv2d(session.dev, weights, **problem.geometry, **options)
+    except Error:
+        return None

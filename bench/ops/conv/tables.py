@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from vkiln.bench.core.results import Result, peers_of, select
-from vkiln.bench.core.roofline import share_of_ceiling
+from vkiln.bench.core.roofline import floors, implementation, share_of_ceiling
 from vkiln.bench.core.tables import Table, kernel_table, mean_row
 from vkiln.bench.ops.conv.descriptors import parse
 from vkiln.bench.ops.conv.problem_sets import FIVE_BY_FIVE
@@ -37,13 +37,9 @@ def _ratios(result: Result, results: Sequence[Result]) -> Iterator[tuple[str, fl
     for name, peer in peers_of(result, results).items():
         yield name, peer.seconds / result.seconds
     problem = parse(str(result.axes["problem"]))
-    if (
-        result.ceiling == "fma"
-        and problem.mb >= 32
-        and problem.ic >= 32
-        and (bound := share_of_ceiling(result, results))
-    ):
-        yield "the FMA ceiling, from batch 32 and 32 channels", bound[0]
+    bound = share_of_ceiling(result, results)
+    if bound and bound.ceiling == "fma" and not bound.is_impossible and min(problem.mb, problem.ic) >= 32:
+        yield "the FMA ceiling, from batch 32 and 32 channels", bound.share
     if result.has(impl="opencl"):
         for other in _like(result, results, impl="glsl"):
             yield "glsl", other.seconds / result.seconds
@@ -54,8 +50,8 @@ def _ratios(result: Result, results: Sequence[Result]) -> Iterator[tuple[str, fl
 
 
 def _is_compute_bound(result: Result, results: Sequence[Result]) -> bool:
-    bound = share_of_ceiling(result, results)
-    return bound is not None and bound[1] != "copy"
+    seconds = floors(result, results)
+    return max(seconds, key=seconds.__getitem__, default="copy") != "copy"
 
 
 def _like(result: Result, results: Sequence[Result], **changes: str) -> list[Result]:
@@ -66,7 +62,7 @@ def _variant(result: Result) -> str:
     axes = result.axes
     stages = [stage.partition(":")[0] for stage in str(axes["post_ops"]).split("+")]
     extras = [name for name in ["none" if axes["bias"] == "none" else "bias", *stages] if name != "none"]
-    return f"{axes['dtype']} {axes['layout']} {axes['impl']} {'+'.join(extras)}".strip()
+    return f"{axes['dtype']} {axes['layout']} {implementation(result)} {'+'.join(extras)}".strip()
 
 
 def _by_time(result: Result) -> tuple[str, float]:

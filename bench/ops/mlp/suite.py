@@ -1,7 +1,6 @@
 """The MLP: predicting and a training step, with four layers of width 32, 64 and 128."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -56,15 +55,8 @@ def benchmarks(session: Session) -> Iterator[Benchmark]:
 
 
 def tables(results: Sequence[Result]) -> Iterator[Table]:
-    copy = select(results, "ceilings", kind="copy")
     for op in ("predict", "train"):
-        shown = select(results, "mlp", op=op)
-        table = kernel_table("mlp", shown, results)
-        floors = [each.bytes / copy[0].bytes * copy[0].seconds / each.seconds for each in shown if copy]
-        rows = [
-            {**row, "of memory floor": f"{share:.1%}"} for row, share in zip(table.rows, floors, strict=False)
-        ]
-        yield replace(table, rows=rows or table.rows)
+        yield kernel_table("mlp", select(results, "mlp", op=op), results)
 
 
 def _network(session: Session, workload: MlpWorkload, impl: str) -> Any:

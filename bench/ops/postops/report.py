@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 
 from vkiln.bench.core.results import Result, select
+from vkiln.bench.core.roofline import axes_as_run
 from vkiln.bench.report.analysis import short_label
 from vkiln.bench.report.drawing import Chart, plot_lines
 
@@ -19,7 +20,7 @@ def chain(results: Sequence[Result]) -> Chart | None:
     lines = defaultdict(list)
     for each in select(results, "postops"):
         if "stages" in each.axes:
-            name = short_label(each.axes, without={"problem", "stages"})
+            name = short_label(axes_as_run(each), without={"problem", "stages"})
             lines[name].append((int(each.axes["stages"]), each.seconds * 1e6))
     lines_shown = {name: points for name, points in lines.items() if len(points) > 1}
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from vkiln.bench.core.benchmark import Axes, Benchmark, Session
 from vkiln.bench.core.results import Result, select
+from vkiln.bench.core.roofline import implementation
 from vkiln.bench.core.tables import Table, kernel_table, micros, times
 from vkiln.bench.ops.conv import problem_sets
 from vkiln.bench.ops.conv.batch import Spec, expand
@@ -95,11 +96,12 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
     fused = select(results, "postops", form="fused")
     alone = [each for each in fused if not each.flops]
     yield kernel_table(
-        "Post-ops", sorted(alone, key=lambda each: (str(each.axes["impl"]), str(each.axes["dtype"]))), results
+        "Post-ops", sorted(alone, key=lambda each: (implementation(each), str(each.axes["dtype"]))), results
     )
     rows = [
         {
             **{axis: each.axes[axis] for axis in ("problem", "dtype", "stages")},
+            "impl": implementation(each),
             "fused µs": micros(each.seconds),
             "unfused µs": micros(apart.seconds),
             "speed-up": times(apart.seconds / each.seconds),

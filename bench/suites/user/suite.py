@@ -2,13 +2,15 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from vkiln.bench.core.benchmark import Benchmark, Session, Trial
 from vkiln.bench.core.case import Case, CaseError, load_cases
+from vkiln.bench.core.ceilings import MATRIX_TYPES
 from vkiln.bench.core.checks import case_trial
-from vkiln.runtime.library import Library
+from vkiln.runtime.library import Library, Shader
+from vkiln.runtime.spirv.matrices import matrices_of
 
 
 def benchmarks(session: Session) -> Iterator[Benchmark]:
@@ -38,4 +40,15 @@ def _trial(session: Session, case: Case, library: Library | None) -> Trial:
     library = library or (Library(case.library) if case.library else None)
     trial = case_trial(session, case, library)
     trial.metadata["compilers"] = json.dumps(library.compilers if library else {})
+    if case.flops and trial.work and (ceiling := _matrix_ceiling(trial.work.shaders)):
+        trial.metadata["matrices"] = ceiling
     return trial
+
+
+def _matrix_ceiling(shaders: Iterable[Shader]) -> str:
+    """The ceiling of the cooperative matrices that `shaders` multiply, if any. FMA does not bound those."""
+    for shader in shaders:
+        for product in matrices_of(shader.spirv, {})[1]:
+            operand = product.matrices[0].type
+            return f"matrix-{MATRIX_TYPES.get(operand, operand)}"
+    return ""
