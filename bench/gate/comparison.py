@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from vkiln.bench.core.results import Outcomes, Result, Run, Untimed
-from vkiln.bench.gate.estimate import Estimate, estimate
+from vkiln.bench.gate.estimate import Estimate, estimates
 from vkiln.runtime.errors import Error
 
 THRESHOLD = 0.05
@@ -44,6 +44,7 @@ class Change:
     new: Result | None = None
     estimate: Estimate | None = None
     reason: str = ""
+    detectable: float | None = None  # the logarithm of the least slowdown that would have been called slower
 
     @property
     def fails(self) -> bool:
@@ -104,20 +105,19 @@ def compare(old: Outcomes, new: Outcomes, threshold: float = THRESHOLD, strict: 
         if len(units := {side[name].pyperf.get_unit() for side in (before, after)}) > 1:
             raise IncomparableError(f"{name!r} was measured in two units: {' and '.join(sorted(units))}.")
 
-    estimates = {name: estimate(before[name], after[name]) for name in common}
-    significant = _significant(estimates)
+    found = estimates({name: (before[name], after[name]) for name in common})
     changes = [
-        Change(name, _verdict(each, name in significant, threshold), before[name], after[name], each)
-        for name, each in sorted(estimates.items(), key=lambda item: -abs(item[1].change))
+        _judged(
+            before[name], after[name], each, FALSE_ALARMS / len(found), threshold
+        )  # Bonferroni's correction
+        for name, each in sorted(found.items(), key=lambda item: -abs(item[1].change))
     ]
     olds, news = ({each.name: each for each in side} for side in (old, new))
-    changes += [
-        _unpaired(name, olds.get(name), news.get(name)) for name in olds | news if name not in estimates
-    ]
+    changes += [_untimed(name, olds.get(name), news.get(name)) for name in olds | news if name not in found]
     return Comparison(sorted(changes, key=lambda change: VERDICTS.index(change.verdict)), threshold, strict)
 
 
-def _unpaired(name: str, old: Result | Untimed | None, new: Result | Untimed | None) -> Change:
+def _untimed(name: str, old: Result | Untimed | None, new: Result | Untimed | None) -> Change:
     """The verdict on a benchmark that at least one side did not time."""
     before, after = (side if isinstance(side, Result) else None for side in (old, new))
     verdict: Verdict
@@ -142,18 +142,14 @@ def require_one_device(results: Sequence[Result]) -> None:
         )
 
 
-def _significant(estimates: dict[str, Estimate]) -> set[str]:
-    """Holm's method: the smallest of n p-values must pass an n times stricter test, the next n − 1, …"""
-    passed: set[str] = set()
-    for p_value, name in sorted((each.p_value, name) for name, each in estimates.items()):
-        if p_value * (len(estimates) - len(passed)) > FALSE_ALARMS:
-            break
-        passed.add(name)
-    return passed
-
-
-def _verdict(estimate: Estimate, is_significant: bool, threshold: float) -> Verdict:
+def _judged(old: Result, new: Result, estimate: Estimate, chance: float, threshold: float) -> Change:
     limit = math.log1p(threshold) + 1e-9  # rounding must not carry a change over the threshold
-    if is_significant and abs(estimate.change) > limit:
-        return "slower" if estimate.change > 0 else "faster"
-    return "same" if max(map(abs, estimate.interval)) <= limit else "inconclusive"
+    faster, slower = estimate.limits(chance)
+    verdict: Verdict
+    if estimate.change > (detectable := max(slower, limit)):
+        verdict = "slower"
+    elif estimate.change < min(faster, -limit):
+        verdict = "faster"
+    else:
+        verdict = "same" if max(map(abs, estimate.interval)) <= limit else "inconclusive"
+    return Change(new.name, verdict, old, new, estimate, detectable=detectable)

@@ -1,43 +1,34 @@
 """How much a benchmark changed, and how sure that is. All figures are logarithms of NEW over OLD."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median, variance
-from typing import NamedTuple
 
 from scipy.special import stdtr, stdtrit
 
 from vkiln.bench.core.results import Result
+from vkiln.bench.gate.noise import Noise, NoiseModel, Pair, Timing, log_runs
 
 INTERLEAVED = "interleaved"  # metadata: results with the same value were measured in pairs, round by round
-# One process cannot show how much processes differ, so a standard deviation is assumed.
-ASSUMED_NOISE, ASSUMED_HOST_NOISE = 0.015, 0.15
-
-
-class Noise(NamedTuple):
-    """One source of an estimate's variance, with the degrees of freedom that it was measured with."""
-
-    variance: float
-    degrees_of_freedom: float
+GROSS = math.log(6)  # neither noise nor the control excuses this much
+REPEATED = math.log(1.9)  # nor does a wide spread, where several processes on each side show it
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A change, with its standard error under Student's t distribution."""
+    """A change, with its standard error under Student's t distribution, and its other possible causes."""
 
     change: float
     error: float = math.inf
     degrees_of_freedom: float = 1
+    max_margin: float = GROSS
+    floors: tuple[float, float] = 0, 0  # the speed-up and the slowdown that slow spells could give
+    machine: tuple[float, float] = 0, 0  # the speed-up and the slowdown of the control
 
     @staticmethod
-    def of(change: float, *noises: Noise) -> "Estimate":
-        """Add up independent noises, by the Welch–Satterthwaite equation."""
-        total = sum(noise.variance for noise in noises)
-        denominator = sum(noise.variance**2 / noise.degrees_of_freedom for noise in noises)
-        return Estimate(
-            change, math.sqrt(total) or 1e-12, total**2 / denominator if denominator else math.inf
-        )
+    def of(change: float, noise: Noise) -> "Estimate":
+        return Estimate(change, math.sqrt(noise.variance) or 1e-12, noise.degrees_of_freedom)
 
     @property
     def p_value(self) -> float:
@@ -46,35 +37,62 @@ class Estimate:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """With 95% confidence."""
-        margin = float(stdtrit(self.degrees_of_freedom, 0.975)) * self.error
-        return self.change - margin, self.change + margin
+        """The code's own change, with 95% confidence. It may share all of the control's, or none."""
+        margin, (faster, slower) = self._margin(0.025), self.machine
+        return self.change - margin - slower, self.change + margin + faster
+
+    def limits(self, chance: float) -> tuple[float, float]:
+        """The changes, one negative and one positive, that unchanged code exceeds with this chance each."""
+        faster, slower = (
+            min(max(self._margin(chance), floor) + machine, GROSS)
+            for floor, machine in zip(self.floors, self.machine, strict=True)
+        )
+        return -faster, slower
+
+    def _margin(self, chance: float) -> float:
+        return min(-float(stdtrit(self.degrees_of_freedom, chance)) * self.error, self.max_margin)
 
 
 def estimate(old: Result, new: Result) -> Estimate:
-    if min(old.pyperf.get_nvalue(), new.pyperf.get_nvalue()) < 2:
-        return Estimate(math.log(new.seconds) - math.log(old.seconds))
-    before, after = _runs(old), _runs(new)
-    if before == after:  # the very same measurement
-        return Estimate.of(0)
-    if are_paired(old, new) and len(before) == len(after) > 1:
-        # Other programs only ever add time, so the fastest sample of a round is the least disturbed.
-        return Estimate.of(*_trimmed_mean([min(b) - min(a) for a, b in zip(before, after, strict=True)]))
+    """For one benchmark, with no others to borrow from."""
+    return estimates({"": (old, new)})[""]
 
-    (first, first_noises), (second, second_noises) = _mean_log_time(old), _mean_log_time(new)
-    noises = [*first_noises, *second_noises]
-    if processes(old) == processes(new) > 1:  # Student's test, which at equal sizes needs no equal variances
-        noises = [
-            Noise(sum(each.variance for each in noises), sum(each.degrees_of_freedom for each in noises))
-        ]
-    return Estimate.of(second - first, *noises)
+
+def estimates(sides: Mapping[str, tuple[Result, Result]]) -> dict[str, Estimate]:
+    separate = {name: Pair.of(old, new) for name, (old, new) in sides.items() if not are_paired(old, new)}
+    model = NoiseModel(separate.values())
+    found = {}
+    for name, (old, new) in sides.items():
+        if old.pyperf.get_values() == new.pyperf.get_values():  # the very same measurement
+            found[name] = Estimate.of(0, Noise(0, 1))
+        else:
+            found[name] = _separate(separate[name], model) if name in separate else _paired(old, new)
+    return found
+
+
+def _separate(pair: Pair, model: NoiseModel) -> Estimate:
+    noise = model.noise(pair)
+    return Estimate(
+        pair.change,
+        math.sqrt(noise.variance),
+        noise.degrees_of_freedom,
+        REPEATED if min(len(pair.old.levels), len(pair.new.levels)) > 1 else GROSS,
+        model.floors(pair),
+        (-min([0, *pair.machine]), max([0, *pair.machine])),
+    )
+
+
+def _paired(old: Result, new: Result) -> Estimate:
+    # Other programs only ever add time, so the fastest sample of a round is the least disturbed.
+    changes = [min(b) - min(a) for a, b in zip(log_runs(old), log_runs(new), strict=False)]
+    return Estimate.of(*_trimmed_mean(changes)) if len(changes) > 1 else Estimate(changes[0])
 
 
 def typical(result: Result) -> float:
     """The value to show beside a change: the one that the change was worked out from."""
     if INTERLEAVED in result.metadata:
-        return math.exp(median(map(min, _runs(result))))
-    return math.exp(_mean_log_time(result)[0]) if processes(result) > 1 else result.seconds
+        return math.exp(median(map(min, log_runs(result))))
+    return math.exp(Timing.of(result).level)
 
 
 def are_paired(old: Result, new: Result) -> bool:
@@ -82,28 +100,7 @@ def are_paired(old: Result, new: Result) -> bool:
 
 
 def processes(result: Result) -> int:
-    return 1 if INTERLEAVED in result.metadata else len(_runs(result))
-
-
-def _runs(result: Result) -> list[list[float]]:
-    """The logarithms of each run's values. pyperf's calibration runs have none, and are left out."""
-    return [[math.log(value) for value in run.values] for run in result.pyperf.get_runs() if run.values]
-
-
-def _mean_log_time(result: Result) -> tuple[float, list[Noise]]:
-    """The mean log time, and the sources of its variance.
-
-    Samples from one process are correlated, so with several processes each one's median is one observation.
-    """
-    runs = _runs(result)
-    if processes(result) == 1:
-        mean, noise = _trimmed_mean([value for run in runs for value in run])
-        on_host = result.metadata.get("clock") == "host" or result.metadata.get("device_kind") == "software"
-        return mean, [noise, Noise((ASSUMED_HOST_NOISE if on_host else ASSUMED_NOISE) ** 2, math.inf)]
-    mean, noise = _trimmed_mean([median(run) for run in runs])
-    # A few medians may agree by chance. The variance within the processes gives a lower bound.
-    least = median(variance(run) / len(run) if len(run) > 1 else 0 for run in runs) / len(runs)
-    return mean, [Noise(max(noise.variance, least), noise.degrees_of_freedom)]
+    return 1 if INTERLEAVED in result.metadata else len(log_runs(result))
 
 
 def _trimmed_mean(values: Sequence[float]) -> tuple[float, Noise]:

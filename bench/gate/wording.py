@@ -9,12 +9,29 @@ from vkiln.bench.gate.comparison import Change, Comparison
 from vkiln.bench.gate.estimate import are_paired, processes, typical
 
 ENVIRONMENT_KEYS = "commit", "driver", "compilers", "cpu_count", "python_version"
+MAX_NAMED = 3
 
 
 def summary(comparison: Comparison) -> str:
+    """The outcome. It finds "no regression" only if all was decided, and names what was not."""
     counts = ", ".join(f"{count} {verdict}" for verdict, count in comparison.counts.items())
-    outcome = "Regression" if comparison.fails else "No regression found"
-    return f"{outcome} at a threshold of {100 * comparison.threshold:g}%: {counts}."
+    if "slower" in comparison.counts:
+        outcome = "Regression"
+    elif any(change.fails for change in comparison.changes):
+        outcome = "Failed"
+    elif comparison.undecided:
+        outcome = "Undecided, which --strict fails," if comparison.strict else "Undecided"
+    else:
+        outcome = "No regression found"
+    sentences = [f"{outcome} at a threshold of {100 * comparison.threshold:g}%: {counts}."]
+    if undecided := sorted(comparison.undecided, key=lambda each: -(each.detectable or math.inf)):
+        names = [each.name for each in undecided[:MAX_NAMED]]
+        more = [f"and {len(undecided) - MAX_NAMED} more"] if len(undecided) > MAX_NAMED else []
+        sentences.append(f"Not decided: {'; '.join([*names, *more])}.")
+    if limits := [each.detectable for each in undecided if each.detectable]:
+        span = " to ".join(dict.fromkeys(map(percent, (min(limits), max(limits)))))
+        sentences.append(f"Where inconclusive, the smallest slowdown that it could have caught is {span}.")
+    return " ".join(sentences)
 
 
 def changes_table(changes: Sequence[Change]) -> Table:
@@ -31,8 +48,12 @@ def change_row(change: Change) -> Row:
         "95% interval": " to ".join(map(percent, change.estimate.interval))
         if change.estimate and known
         else "",
+        "catches": percent(change.detectable)
+        if change.detectable and change.verdict == "inconclusive"
+        else "",
         "shaders": "changed" if change.shaders else "",
         "benchmark": change.name,
+        "reason": " ".join(change.reason.split()),
     }
 
 
@@ -49,15 +70,31 @@ def environment_table(comparison: Comparison) -> Table:
         for key in ENVIRONMENT_KEYS
         if key in old.metadata and key in new.metadata and old.metadata[key] != new.metadata[key]
     }
+    for old, new in comparison.pairs:  # results that predate the setting were measured without checks
+        before, after = (str(side.metadata.get("robust", "off")) for side in (old, new))
+        if old.shaders and new.shaders and before != after:
+            differences["robust"] = before, after
     rows = [{"what": key, "old": old, "new": new} for key, (old, new) in differences.items()]
     return Table("Other differences", rows)
 
 
 def remarks(comparison: Comparison) -> Iterator[str]:
-    if not any(old.shaders or new.shaders for old, new in comparison.pairs):
+    if unknown := len(comparison.changes) - len(comparison.pairs) - comparison.counts["skipped"]:
+        yield f"Shaders could not be compared for {unknown} of the benchmarks, which a side did not time."
+    elif not any(old.shaders or new.shaders for old, new in comparison.pairs):
         yield "These results record no shaders."
     elif not any(change.shaders for change in comparison.changes):
         yield "No shader changed."
+    if "unmatched" in comparison.counts:
+        yield (
+            "Unmatched: the old side failed, so a slowdown could hide there. If the interface changed, "
+            "use --against, which runs each side with its own cases."
+        )
+    if spell := _machine_slowdown(comparison):
+        yield (
+            f"The machine itself was slower in the new run: the control, which has none of vkiln's logic, "
+            f"changed by up to {percent(spell)}. That much is not held against times by the host's clock."
+        )
     unsure = [(each.old, each.new) for each in comparison.changes if each.verdict == "inconclusive"]
     for old, new in unsure[:1]:
         if old and new and are_paired(old, new):
@@ -65,7 +102,14 @@ def remarks(comparison: Comparison) -> Iterator[str]:
         elif old and new and min(processes(old), processes(new)) == 1:
             yield "Inconclusive: one process cannot show how much runs differ. Measure with --processes 3."
         else:
-            yield "Inconclusive: too noisy to tell. Measure with more --processes, or use --interleave."
+            yield "Inconclusive: too noisy to tell. Measure with more --processes, or use --against."
+
+
+def _machine_slowdown(comparison: Comparison) -> float:
+    """The control's largest slowdown, where that kept a benchmark from being called slower."""
+    unsure = [each.estimate for each in comparison.undecided if each.estimate]
+    limit = math.log1p(comparison.threshold)
+    return max((each.machine[1] for each in unsure if min(each.change, each.machine[1]) > limit), default=0)
 
 
 def amount(result: Result, value: float | None = None) -> str:

@@ -73,7 +73,8 @@ def test_results_come_from_several_processes_and_say_what_made_them(case_file, e
     assert [(len(run.warmups), len(run.values)) for run in benchmark.get_runs()] == [(1, 2), (1, 2)]
     metadata = benchmark.get_metadata()
     assert (metadata["device"], metadata["driver"]) == (dev.info.name, dev.info.driver)
-    assert metadata["robust"] == "off"  # a ceiling is measured without bounds checks
+    assert metadata["robust"] == "on"
+    assert suite.get_benchmark("ceilings kind=copy").get_metadata()["robust"] == "off"
     assert json.loads(metadata["shaders"]) == {"probe_copy": library.get("probe_copy").sha256}
     assert json.loads(metadata["compilers"]) == library.compilers
     assert metadata["commit"]

@@ -1,7 +1,9 @@
 """`python -m bench compare OLD NEW`."""
 
+import re
 from argparse import ArgumentTypeError
 from pathlib import Path
+from statistics import median
 
 import pyperf
 import pytest
@@ -9,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vkiln.bench.cli import main
-from vkiln.bench.core.results import Result
+from vkiln.bench.core.results import Result, Untimed, save
 from vkiln.bench.gate.arguments import share
 
 
@@ -68,7 +70,9 @@ def test_a_damaged_file(stored, made_up, tmp_path, capsys, content):
 def test_another_tools_file_with_a_calibration_run(gate, made_up):
     def timeit(seconds):
         calibration = pyperf.Run([], [(1, seconds)], {"name": "timeit"}, collect_metadata=False)
-        return [Result(pyperf.Benchmark([calibration, *made_up("timeit", seconds).pyperf.get_runs()]))]
+        return [
+            Result(pyperf.Benchmark([calibration, *made_up("timeit", seconds, between=0).pyperf.get_runs()]))
+        ]
 
     status, text = gate(timeit(1e-8), timeit(2e-8))
     assert (status, "20.0 ns" in text, "record no shaders" in text) == (1, True, True)
@@ -101,3 +105,58 @@ def test_a_doubtful_threshold_is_refused(text):
 @given(st.floats(0, 1))
 def test_a_threshold_reads_the_same_in_both_forms(value):
     assert share(f"{100 * value}%") == pytest.approx(share(str(value))) == value
+
+
+WRONG = Untimed("b", "wrong", "3 of 4 values are wrong", 1)
+FAILED = Untimed("b", "failed", "there is no parameter 'gain'", 2)
+SKIPPED = Untimed("b", "skipped", "the device lacks f16")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict", "status", "strict_status"),
+    [
+        ("timed", WRONG, "wrong", 1, 1),
+        (None, WRONG, "wrong", 1, 1),
+        (FAILED, FAILED, "failed", 1, 1),
+        (FAILED, "timed", "unmatched", 1, 1),
+        (WRONG, "timed", "unmatched", 1, 1),
+        ("timed", SKIPPED, "missing", 1, 1),
+        (SKIPPED, SKIPPED, "skipped", 0, 1),
+        (SKIPPED, "timed", "new", 0, 1),
+        (None, "timed", "new", 0, 1),
+    ],
+)
+def test_what_a_side_did_not_time_is_never_a_pass(
+    made_up, tmp_path, capsys, old, new, verdict, status, strict_status
+):
+    paths = [str(tmp_path / name) for name in ("old.json", "new.json")]
+    for path, side in zip(paths, (old, new), strict=True):
+        outcomes = [made_up("a", 1, shaders={"a": "1"}), made_up("b", 1) if side == "timed" else side]
+        save(filter(None, outcomes), Path(path))
+    assert main(["compare", *paths]) == status
+    text = capsys.readouterr().out
+    assert f"1 {verdict}" in text
+    assert all(side.reason in text for side in (old, new) if isinstance(side, Untimed))
+    assert "No regression found" not in text
+    assert ("No shader changed" in text) == (verdict == "skipped")
+    assert main(["compare", *paths, "--strict"]) == strict_status
+
+
+def test_the_summary_names_what_was_not_decided(gate, made_up):
+    old, new = ([made_up("calm", 1, seed=n), made_up("noisy", 1, between=0.1, seed=n)] for n in range(2))
+    status, text = gate(old, new)
+    assert (status, "No regression found" in text) == (0, False)
+    least = float(re.search(r"Not decided: noisy\. .* could have caught is \+([\d.]+)%", text)[1]) / 100
+    fastest = [min(map(median, (run.values for run in side[1].pyperf.get_runs()))) for side in (old, new)]
+    for margin, expected in (0.99, 0), (1.01, 1):
+        slowed = made_up("noisy", margin * (1 + least) * fastest[0] / fastest[1], between=0.1, seed=1)
+        assert gate(old, [new[0], slowed])[0] == expected
+    assert gate(old, new, "--strict")[0] == 1
+    status, text = gate(old, new, "--strict", "-k", "calm")
+    assert (status, "No regression found" in text) == (0, True)
+
+
+def test_bounds_checks_are_named_and_were_off_in_files_without_the_setting(gate, made_up):
+    old = [made_up("a", 1, shaders={"a": "1"})]
+    assert re.search(r"robust +off +on", gate(old, [made_up("a", 1, shaders={"a": "1"}, robust="on")])[1])
+    assert "robust" not in gate(old, [made_up("a", 1, shaders={"a": "1"}, robust="off")])[1]

@@ -1,10 +1,8 @@
 """The gate's statistics, on made-up times."""
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
 
 from vkiln.bench.gate import study
 from vkiln.bench.gate.comparison import compare
@@ -24,21 +22,13 @@ def verdict(old, new, threshold=0.05):
         (1.03, 0.002, "same"),  # significant, but under the threshold
         (1.1, 0.2, "inconclusive"),
         (1.0, 0.2, "inconclusive"),
-        (1.05, 0, "same"),
+        (1.05, 0, "inconclusive"),
         (1.051, 0, "slower"),
     ],
 )
 def test_verdicts(made_up, ratio, noise, expected):
     old, new = (made_up("a", time, between=noise, within=noise, seed=n) for n, time in enumerate([1, ratio]))
     assert verdict(old, new) == expected
-
-
-@pytest.mark.parametrize(("old_count", "new_count"), [(3, 3), (4, 7), (20, 12)])
-def test_p_values_equal_scipys(made_up, old_count, new_count):
-    sides = made_up("a", 1, old_count, 1, between=0.05), made_up("a", 1.1, new_count, 1, between=0.1, seed=1)
-    logs = [np.log(side.pyperf.get_values()) for side in sides]
-    expected = stats.ttest_ind(*logs, equal_var=old_count == new_count, trim=0.2 if new_count >= 10 else 0)
-    assert estimate(*sides).p_value == pytest.approx(expected.pvalue / 2)
 
 
 def test_many_samples_do_not_make_up_for_few_processes(made_up):
@@ -52,11 +42,13 @@ def test_one_process_is_not_trusted_on_a_software_device(made_up):
 
     assert one_process(1.2, device_kind="gpu") == "slower"
     assert one_process(1.2, device_kind="software") == "inconclusive"
-    assert one_process(2, device_kind="software") == "slower"
+    assert one_process(2.5, device_kind="software") == "slower"
 
 
-def test_one_value_decides_nothing(made_up):
-    assert verdict(made_up("a", 1, 1, 1), made_up("a", 9, 1, 1)) == "inconclusive"
+def test_one_value_decides_a_large_change_only(made_up):
+    old = made_up("a", 1, 1, 1, clock="host")
+    assert verdict(old, made_up("a", 1.3, 1, 1, clock="host")) == "inconclusive"
+    assert verdict(old, made_up("a", 9, 1, 1, clock="host")) == "slower"
 
 
 def test_more_benchmarks_ask_for_more_evidence(made_up):
