@@ -21,9 +21,7 @@ from vkiln.runtime.files import write_atomically
 
 FORMAT = 1
 MAX_BYTES = 256 << 20
-PLACEHOLDER = (
-    "benchmarks not timed"  # pyperf refuses a file with no benchmark, so such a run stores this count
-)
+PLACEHOLDER = "nothing timed"  # pyperf refuses a file with no benchmark
 
 Kind = Literal["wrong", "failed", "skipped"]
 
@@ -186,7 +184,7 @@ def save(outcomes: Outcomes, path: Path) -> None:
     require_replaceable(path)
     run, text = Run.of(outcomes), io.StringIO()
     timed = [result.pyperf for result in run.results.values()]
-    pyperf.BenchmarkSuite(timed or [_placeholder(len(run.untimed))]).dump(text)
+    pyperf.BenchmarkSuite(timed or [_placeholder()]).dump(text)
     untimed = [asdict(each) | {"reason": _without_local_paths(each.reason)} for each in run.untimed]
     stored = json.loads(text.getvalue()) | {"untimed": untimed}
     data = f"{json.dumps(stored, separators=(',', ':'))}\n".encode()
@@ -196,9 +194,9 @@ def save(outcomes: Outcomes, path: Path) -> None:
         raise ResultsError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def _placeholder(count: int) -> pyperf.Benchmark:
+def _placeholder() -> pyperf.Benchmark:
     metadata = {"name": PLACEHOLDER, "unit": "integer", "vkiln_format": FORMAT}
-    return pyperf.Benchmark([pyperf.Run([count], metadata=metadata, collect_metadata=False)])
+    return pyperf.Benchmark([pyperf.Run([1], metadata=metadata, collect_metadata=False)])
 
 
 def _without_local_paths(text: str) -> str:

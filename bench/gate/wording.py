@@ -93,7 +93,7 @@ def remarks(comparison: Comparison) -> Iterator[str]:
     if spell := _machine_slowdown(comparison):
         yield (
             f"The machine itself was slower in the new run: the control, which has none of vkiln's logic, "
-            f"changed by up to {percent(spell)}. That much is not held against times by the host's clock."
+            f"changed by up to {percent(spell)}. Times by the host's clock were allowed as much, up to 6×."
         )
     unsure = [(each.old, each.new) for each in comparison.changes if each.verdict == "inconclusive"]
     for old, new in unsure[:1]:
@@ -106,10 +106,10 @@ def remarks(comparison: Comparison) -> Iterator[str]:
 
 
 def _machine_slowdown(comparison: Comparison) -> float:
-    """The control's largest slowdown, where that kept a benchmark from being called slower."""
-    unsure = [each.estimate for each in comparison.undecided if each.estimate]
+    """The control's largest slowdown, where it may explain a benchmark's."""
+    found = [each.estimate for each in comparison.changes if each.estimate]
     limit = math.log1p(comparison.threshold)
-    return max((each.machine[1] for each in unsure if min(each.change, each.machine[1]) > limit), default=0)
+    return max((each.machine[1] for each in found if min(each.change, each.machine[1]) > limit), default=0)
 
 
 def amount(result: Result, value: float | None = None) -> str:

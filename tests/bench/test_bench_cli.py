@@ -101,7 +101,7 @@ def test_a_wrong_answer_is_recorded_and_the_earlier_file_is_kept(case_file, earl
 def test_a_run_in_which_everything_failed_is_stored(case_file, tmp_path, capsys):
     cases, path = case_file('copy("crash", lambda source: os._exit(7))'), str(tmp_path / "out.json")
     assert main([cases, "--processes", "1", "-o", path, *BRIEFLY]) == 1
-    assert pyperf.BenchmarkSuite.load(path).get_benchmark_names() == ["benchmarks not timed"]
+    assert pyperf.BenchmarkSuite.load(path).get_benchmark_names() == ["nothing timed"]
     assert main(["compare", path, path]) == 1
     assert "1 failed" in capsys.readouterr().out
 

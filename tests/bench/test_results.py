@@ -106,3 +106,17 @@ def test_tables_of_stored_results_need_no_vulkan():
         "import sys; from vkiln.bench.core.discovery import modules; modules('suite'); print(*sys.modules)"
     )
     assert "vulkan" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()
+
+
+@pytest.mark.parametrize("timed", [0, 2])
+def test_what_was_not_timed_is_stored_without_local_paths(tmp_path, timed):
+    reason = f"{Path.cwd() / 'cases.py'} has no such kernel"
+    outcomes = [*results.load(SAMPLE)[:timed], results.Untimed("µ", "failed", reason, 2)]
+    results.save(outcomes, path := tmp_path / "out.json")
+    run = results.load_run(path)
+    assert len(run.results) == timed
+    assert run.untimed == [results.Untimed("µ", "failed", "cases.py has no such kernel", 2)]
+    assert len(pyperf.BenchmarkSuite.load(str(path))) == max(timed, 1)
+    path.write_text(path.read_text().replace('"failed"', '"lost"'))
+    with pytest.raises(ResultsError, match="damaged"):
+        results.load(path)
