@@ -59,8 +59,8 @@ def bad_measurements(kernels: Iterable[CeilingShare]) -> Table:
         if each.is_impossible
     ]
     note = (
-        "No kernel can pass its ceiling. Either the machine was busy while the ceiling was measured,\n"
-        "or the kernel does less work than its count of FLOP or bytes says."
+        "No kernel can pass its ceiling.\n"
+        "Either the ceiling was measured on a busy machine, or the count of FLOP or bytes is too high."
     )
     return Table("Bad measurements", rows, note, "none further over its ceiling")
 

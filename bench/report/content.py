@@ -214,6 +214,11 @@ def _by_vkiln(outcomes: Outcomes) -> list[Result]:
     return [each for each in outcomes if isinstance(each, Result) and "vkiln_format" in each.metadata]
 
 
+def sentences(comparison: Comparison) -> list[str]:
+    """All that the terminal says of a comparison, the outcome first."""
+    return [*re.split(r"(?<=\.) ", wording.summary(comparison), maxsplit=2), *wording.remarks(comparison)]
+
+
 def ran(change: Change) -> str:
     """What impl=auto stood for, and on each side if they differ. A change keeps the name that -k matches."""
     sides = (each for each in (change.old, change.new) if each and name_as_run(each) != each.name)
@@ -227,7 +232,7 @@ def grid(table: Table) -> tuple[dict[str, bool], list[list[str]]]:
     columns = {heading: cells for heading, cells in columns.items() if any(cells)}
     numeric = {
         heading: all(cell[:1] in "+-0123456789" for cell in cells)
-        and heading not in ("benchmark", "problem", "why")
+        and heading not in ("benchmark", "problem", "why", "reason")
         for heading, cells in columns.items()
     }
     return numeric, [list(row) for row in zip(*columns.values(), strict=True)]

@@ -8,7 +8,7 @@ from vkiln.bench.core.roofline import name_as_run
 from vkiln.bench.core.tables import Table
 from vkiln.bench.gate import wording
 from vkiln.bench.gate.comparison import Change, Comparison
-from vkiln.bench.report.content import Report, grid, ran
+from vkiln.bench.report.content import Report, grid, ran, sentences
 from vkiln.bench.report.output import SIGNATURE
 
 TABLE_ROOM = 4200  # characters a table, so that all the tables fit in a GitHub comment's 65,536
@@ -63,9 +63,10 @@ def _blocks(report: Report) -> Iterator[str]:
 
 
 def _change(comparison: Comparison, changes: dict[str, list[Change]]) -> Iterator[str]:
-    yield f"{MARKS[comparison.outcome]} **{text(wording.summary(comparison), most=MAX_SENTENCE)}**"
+    outcome, *remarks = (text(each, most=MAX_SENTENCE) for each in sentences(comparison))
+    yield f"{MARKS[comparison.outcome]} **{outcome}**"
     yield _table(_changes_table("", changes["notable"]))
-    yield " ".join(text(remark, most=MAX_SENTENCE) for remark in wording.remarks(comparison))
+    yield "\n\n".join(remarks)
     for part in "undecided", "same":
         yield _folded(_changes_table(f"{len(changes[part])} {part}", changes[part]))
     yield from map(_folded, [wording.shaders_table(comparison), wording.environment_table(comparison)])

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from vkiln.bench.core import tables
 from vkiln.bench.gate import wording
 from vkiln.bench.report.charts import CHARTS
-from vkiln.bench.report.content import Report, grid, ran
+from vkiln.bench.report.content import Report, grid, ran, sentences
 from vkiln.bench.report.drawing import inline_svg
 from vkiln.bench.report.output import SIGNATURE
 
@@ -43,6 +43,7 @@ def page(report: Report) -> str:
         place=place,
         grid=grid,
         ran=ran,
+        sentences=sentences,
         times=tables.times,
         wording=wording,
     )

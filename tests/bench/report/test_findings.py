@@ -6,6 +6,8 @@ import pytest
 
 from vkiln.bench.cli import main
 from vkiln.bench.core.results import Untimed, save
+from vkiln.bench.gate import wording
+from vkiln.bench.gate.comparison import compare
 from vkiln.bench.report.content import Report
 from vkiln.bench.report.markdown import markdown
 
@@ -65,6 +67,16 @@ def test_the_order_of_findings(kernels, reported):
         assert places == sorted(places)
         assert re.search(r"case=(\w+)", text.partition("Furthest below a ceiling")[2])[1] == "idle"
         assert text.count("3 of 8 values are wrong") == 1
+
+
+def test_a_report_is_as_unsure_as_the_terminal(made_up, reported):
+    old, new = ([made_up("noisy", 1, between=0.05, seed=seed)] for seed in (1, 2))
+    comparison = compare(old, new)
+    assert comparison.outcome == "unsure"
+    for text in reported(new, old):
+        assert all(each in text for each in wording.summary(comparison).split(". "))
+        assert all(each in text for each in wording.remarks(comparison))
+        assert "1 undecided" in text and "No regression found" not in text and "✅" not in text
 
 
 def test_a_run_in_which_nothing_was_timed(reported):

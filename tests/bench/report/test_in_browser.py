@@ -73,5 +73,7 @@ def test_it_fits_a_phone(shown):
     size = shown.page.viewport_size
     shown.page.set_viewport_size({"width": 380, "height": 700})
     width = shown.page.evaluate("document.documentElement.scrollWidth")
+    change = shown.page.locator("tr.slower td.number").last.bounding_box()
     shown.page.set_viewport_size(size)
     assert width <= 380
+    assert change["x"] + change["width"] <= 380
