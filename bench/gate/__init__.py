@@ -1,1 +1,1 @@
-"""The regression gate: its statistics, its interleaved mode, and the study that measures it."""
+"""The regression gate: its statistics, its live comparisons, and the study that measures it."""

@@ -10,7 +10,7 @@ from scipy.special import stdtr, stdtrit
 from vkiln.bench.core.results import Result
 from vkiln.bench.gate.noise import Noise, NoiseModel, Pair, Timing, log_runs
 
-INTERLEAVED = "interleaved"  # metadata: results with the same value were measured in pairs, round by round
+INTERLEAVED = "interleaved"  # metadata: results with the same value were measured in pairs, run by run
 GROSS = math.log(6)  # neither noise nor the control excuses this much
 REPEATED = math.log(1.9)  # nor does a wide spread, where several processes on each side show it
 
@@ -83,7 +83,7 @@ def _separate(pair: Pair, model: NoiseModel) -> Estimate:
 
 
 def _paired(old: Result, new: Result) -> Estimate:
-    # Other programs only ever add time, so the fastest sample of a round is the least disturbed.
+    # Other programs only ever add time, so the fastest sample of a process is the least disturbed.
     changes = [min(b) - min(a) for a, b in zip(log_runs(old), log_runs(new), strict=False)]
     return Estimate.of(*_trimmed_mean(changes)) if len(changes) > 1 else Estimate(changes[0])
 

@@ -1,127 +1,137 @@
 """Measures the gate: how often it raises a false alarm, and how often it catches a planted slowdown."""
 
+import json
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import Any, NamedTuple
 
 from vkiln.bench.core.options import parse
 from vkiln.bench.core.plan import plan
-from vkiln.bench.core.results import Run
+from vkiln.bench.core.results import Result, Run
 from vkiln.bench.core.runner import execute, open_session
 from vkiln.bench.core.tables import Row
-from vkiln.bench.gate import planted
 from vkiln.bench.gate.comparison import Change, Comparison, compare
-from vkiln.bench.gate.interleave import interleave, version
+from vkiln.bench.gate.live.side import Side
+from vkiln.bench.gate.live.turns import Schedule, take_turns
+from vkiln.bench.gate.planted import TARGETS
 from vkiln.bench.gate.wording import percent
-from vkiln.runtime import paths
 from vkiln.runtime.errors import Error
+from vkiln.runtime.system import cores
+from vkiln.runtime.workers import Worker
+
+FALSE_ALARM_TARGETS = {"against": 100, "files": 20}  # at most one in this many comparisons
 
 
-@dataclass(frozen=True)
-class Experiment:
-    """One comparison of all the kernels. In the new version, `slowed_kernel` does `extra` more work."""
+class Experiment(NamedTuple):
+    """One comparison of all the targets. In the new version, `slowed` does `extra` more work."""
 
     number: int
-    slowed_kernel: str = ""
-    extra: float = 0
-
-    def name(self, kernel: str) -> str:
-        return f"user case={kernel}-{self.number}"
+    slowed: str = ""
+    extra: float = 0.0
 
 
-ExperimentResult = tuple[Experiment, Comparison]
+def design(identical: int, slowed: int, extras: Mapping[str, float]) -> list[Experiment]:
+    """`slowed` comparisons for each kind of target in `extras`, spread evenly among the identical ones."""
+    plants = [
+        (TARGETS[kind][turn % len(TARGETS[kind])], extra)
+        for turn in range(slowed)
+        for kind, extra in extras.items()
+    ]
+    total = identical + len(plants)
+    planted = {k * total // len(plants): plant for k, plant in enumerate(plants)}
+    return [Experiment(number, *planted.get(number, ("", 0.0))) for number in range(total)]
 
 
-def design(identical: int, slowed: int, extra: float) -> list[Experiment]:
-    """The slowed ones lie evenly among the others, and the kernels take turns at being slowed."""
-    total = identical + slowed
-    slowdowns = {k * total // slowed: planted.KERNELS[k % len(planted.KERNELS)] for k in range(slowed)}
-    return [Experiment(n, slowdowns[n], extra) if n in slowdowns else Experiment(n) for n in range(total)]
+def measure(mode: str, experiments: Sequence[Experiment], threshold: float, scratch: Path) -> list[Run]:
+    """The old and the new results. The experiments share their processes, but no arrays or samples."""
+    runs = [Run(), Run()]
+    unchanged = [Experiment(each.number) for each in experiments]
+    lines = [["planted", "--plants", json.dumps(version)] for version in (unchanged, experiments)]
+    if mode == "against":
+        schedule = Schedule(threshold=threshold, family=sum(map(len, TARGETS.values())))
+        take_turns([Side("old", lines[0]), Side("new", lines[1])], runs, schedule, scratch)
+    else:
+        for options, run in zip(map(parse, lines), runs, strict=True):
+            with open_session(options, scratch) as session:
+                benchmarks = plan(session)
+            execute(benchmarks, options, scratch, run)
+    for untimed in runs[0].untimed + runs[1].untimed:
+        raise Error(f"The study needs {untimed.name}, which was not timed: {untimed.reason}")
+    return runs
 
 
-def interleaved(
-    experiments: Sequence[Experiment], software: bool, scratch: Path
-) -> Iterator[ExperimentResult]:
-    runs = Run(), Run()
-    files = _case_files(experiments, software, scratch)
-    interleave([version(paths.builtin_library(), [file]) for file in files], runs)
-    yield from _judged(experiments, *runs)
+@contextmanager
+def busy_cores() -> Iterator[None]:
+    """Keep a process spinning for each core."""
+    with ExitStack() as stack:
+        for worker in [stack.enter_context(Worker(_spinning)) for _ in range(cores())]:
+            worker.send(None)
+        yield
 
 
-def from_files(
-    experiments: Sequence[Experiment], software: bool, scratch: Path
-) -> Iterator[ExperimentResult]:
-    """Two ordinary runs, one after the other. The experiments share their processes, but no samples."""
-    runs = Run(), Run()
-    for file, run in zip(_case_files(experiments, software, scratch), runs, strict=True):
-        options = parse([file, "--library", str(paths.builtin_library())])
-        with open_session(options, scratch) as session:
-            benchmarks = plan(session)
-        execute(benchmarks, options, scratch, run)
-    yield from _judged(experiments, *runs)
+@contextmanager
+def _spinning() -> Iterator[Any]:
+    def spin(_: None) -> None:
+        while True:
+            pass
+
+    yield spin
 
 
-def _case_files(experiments: Sequence[Experiment], software: bool, scratch: Path) -> Iterator[str]:
-    """The old and the new version, which reach the runner as a user's kernels would."""
-    for side in "old", "new":
-        plants = [
-            (each.number, kernel, each.extra if (side, kernel) == ("new", each.slowed_kernel) else 0)
-            for each in experiments
-            for kernel in planted.KERNELS
-        ]
-        path = scratch / f"{side}.py"
-        source = f"import {planted.__name__} as planted\ncases = planted.cases({plants}, {software})"
-        path.write_text(source, "utf-8")
-        yield str(path)
+def judge(old: Sequence[Result], new: Sequence[Result], threshold: float) -> list[Comparison]:
+    """One comparison for each experiment."""
+    experiments: dict[object, tuple[list[Result], list[Result]]] = defaultdict(lambda: ([], []))
+    for side, results in enumerate([old, new]):
+        for result in results:
+            experiments[result.axes["comparison"]][side].append(result)
+    return [compare(before, after, threshold) for before, after in experiments.values()]
 
 
-def _judged(experiments: Sequence[Experiment], old: Run, new: Run) -> Iterator[ExperimentResult]:
-    for untimed in old.untimed + new.untimed:
-        raise Error(f"The study needs {untimed.name}, which was {untimed.reason}")
-    for each in experiments:
-        before, after = ([run.results[each.name(kernel)] for kernel in planted.KERNELS] for run in (old, new))
-        yield each, compare(before, after)
+def planted_in(change: Change) -> float:
+    return float(change.new.metadata["planted"]) if change.new else 0
 
 
 @dataclass(frozen=True)
 class Findings:
-    outcomes: Sequence[ExperimentResult]
+    mode: str
+    comparisons: Sequence[Comparison]
 
-    @property
-    def alarms(self) -> list[bool]:
-        """For each comparison of identical code, whether the gate failed."""
-        return [comparison.fails for each, comparison in self.outcomes if not each.slowed_kernel]
+    def rows(self) -> Iterator[Row]:
+        identical = [each for each in self.comparisons if not any(map(planted_in, each.changes))]
+        if identical:
+            alarms, one_in = sum(each.fails for each in identical), FALSE_ALARM_TARGETS[self.mode]
+            too_few = not alarms and len(identical) < one_in
+            met = "too few to tell" if too_few else "yes" if one_in * alarms <= len(identical) else "no"
+            yield self._row("false alarms", alarms, len(identical), target=f"at most 1 in {one_in}", met=met)
+        for kind in TARGETS:
+            if unchanged := _of_kind(kind, identical):
+                same = sum(change.verdict == "same" for change in unchanged)
+                sizes = _sizes(unchanged)
+                yield self._row(f"unchanged {kind} called same", same, len(unchanged), measured=sizes)
+        for kind in TARGETS:
+            if slowed := list(filter(planted_in, _of_kind(kind, self.comparisons))):
+                caught = sum(change.verdict == "slower" for change in slowed)
+                met = "yes" if 10 * caught >= 9 * len(slowed) else "no"
+                goal = {"target": "at least 9 in 10", "met": met} if self.mode == "against" else {}
+                what = f"{percent(math.log1p(planted_in(slowed[0])))} in {kind} caught"
+                yield self._row(what, caught, len(slowed), measured=_sizes(slowed), **goal)
 
-    @property
-    def slowdowns(self) -> list[Change]:
-        return [
-            change
-            for each, comparison in self.outcomes
-            for change in comparison.changes
-            if change.name == each.name(each.slowed_kernel)
-        ]
+    def _row(self, what: str, count: int, total: int, **more: str) -> Row:
+        blank = {"target": "", "met": "", "measured": ""}
+        return {"mode": self.mode, "what": what, "count": f"{count} of {total}", **blank, **more}
 
-    @property
-    def caught(self) -> int:
-        return sum(change.verdict == "slower" for change in self.slowdowns)
 
-    @property
-    def meets_targets(self) -> bool:
-        return 20 * sum(self.alarms) <= len(self.alarms) and 10 * self.caught >= 9 * len(self.slowdowns)
+def _of_kind(kind: str, comparisons: Sequence[Comparison]) -> list[Change]:
+    changes = (change for each in comparisons for change in each.changes)
+    return [change for change in changes if change.new and change.new.axes["target"] in TARGETS[kind]]
 
-    def row(self) -> Row:
-        unchanged = [
-            change for each, done in self.outcomes if not each.slowed_kernel for change in done.changes
-        ]
-        errors = [math.expm1(abs(change.estimate.change)) for change in unchanged if change.estimate]
-        sizes = sorted(change.estimate.change for change in self.slowdowns if change.estimate)
-        return {
-            "false alarms": f"{sum(self.alarms)} of {len(self.alarms)}",
-            "caught": f"{self.caught} of {len(self.slowdowns)}",
-            "slowdown measured": f"{percent(median(sizes))} ({percent(sizes[0])} to {percent(sizes[-1])})",
-            "change in identical code": f"{median(errors):.1%} (up to {max(errors):.1%})",
-            "called same": f"{sum(change.verdict == 'same' for change in unchanged)} of {len(unchanged)}",
-            "targets": "met" if self.meets_targets else "missed",
-        }
+
+def _sizes(changes: Sequence[Change]) -> str:
+    """The median change, and the range."""
+    sizes = sorted(change.estimate.change for change in changes if change.estimate)
+    return f"{percent(median(sizes))} ({percent(sizes[0])} to {percent(sizes[-1])})"

@@ -98,7 +98,7 @@ def remarks(comparison: Comparison) -> Iterator[str]:
     unsure = [(each.old, each.new) for each in comparison.changes if each.verdict == "inconclusive"]
     for old, new in unsure[:1]:
         if old and new and are_paired(old, new):
-            yield "Inconclusive: too noisy to tell. More --rounds will narrow the intervals."
+            yield "Inconclusive: too noisy to tell. More --processes will narrow the intervals."
         elif old and new and min(processes(old), processes(new)) == 1:
             yield "Inconclusive: one process cannot show how much runs differ. Measure with --processes 3."
         else:

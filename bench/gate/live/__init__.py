@@ -1,0 +1,1 @@
+"""Measures two versions now, turn by turn: `compare --against` and `compare --interleave`."""

@@ -1,0 +1,1 @@
+"""The benchmarks that measure the regression gate."""
