@@ -79,7 +79,7 @@ def test_results_come_from_several_processes_and_say_what_made_them(case_file, e
     assert json.loads(metadata["compilers"]) == library.compilers
     assert metadata["commit"]
     printed = capsys.readouterr().out
-    assert "% copy" in printed
+    assert "(in cache)" in printed
     assert "cache warm" in printed
     assert ("software device" in printed) == dev.info.is_software
 
@@ -96,6 +96,16 @@ def test_a_wrong_answer_is_recorded_and_the_earlier_file_is_kept(case_file, earl
     ]
     assert main(["compare", str(earlier), str(earlier)]) == 1
     assert "1 wrong" in capsys.readouterr().out
+    assert main(["report", str(earlier)]) == 0
+    lead = earlier.with_name("report.md").read_text("utf-8").split("\n\n")[2:4]
+    assert "1 wrong result" in lead[0] and "4096 of 4096 values are wrong" in lead[1]
+
+
+def test_a_cold_case_is_held_against_the_copy_ceiling(case_file, tmp_path, capsys):
+    arguments = [case_file('copy("plain", bytes=32768)'), "ceilings", "-k", "plain", "-k", "fma", "--cold"]
+    assert main([*arguments, "--processes", "1", "-o", str(tmp_path / "out.json"), *BRIEFLY]) == 0
+    printed = capsys.readouterr().out
+    assert "% copy" in printed and "\nfma " in printed
 
 
 def test_a_run_in_which_everything_failed_is_stored(case_file, tmp_path, capsys):

@@ -65,7 +65,7 @@ def test_a_sweep_has_a_benchmark_for_each_tile(session):
 
 
 def test_on_a_gpu_the_plans_hold_the_large_problems(dev, tmp_path):
-    gpu = SimpleNamespace(info=replace(dev.info, kind="discrete"))
+    gpu = SimpleNamespace(info=replace(dev.info, kind="discrete"), missing=dev.missing, array=dev.array)
 
     def names(*words):
         return [each.name for each in plan(Session(gpu, options.parse([*words, "--peers"]), tmp_path))]
@@ -84,7 +84,7 @@ def test_a_planted_fault_in_a_convolution_is_not_timed(session, monkeypatch):
     reference = workload.conv2d
     monkeypatch.setattr(workload, "conv2d", one_tap_short)
     [outcome] = measure(session("--impl=glsl mb1ic8ih9oc8kh3ph1"))
-    assert (outcome.exit_status, outcome.reason[:19]) == (1, "failed: an error is")
+    assert (outcome.exit_status, outcome.kind, outcome.reason[:11]) == (1, "wrong", "an error is")
 
 
 def test_peers_that_are_missing_or_wrong_are_reported_and_never_timed(session, monkeypatch):
