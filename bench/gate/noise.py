@@ -17,11 +17,12 @@ from numpy.typing import NDArray
 from vkiln.bench.core.results import Result
 
 # The standard deviation between processes that is assumed until results show another, by what is timed.
-ASSUMED = {"device": 0.007, "peer": 0.03, "host": 0.15, "software": 0.15}
+ASSUMED = {"device": 0.007, "peer": 0.03, "controlled": 0.05, "host": 0.15, "software": 0.15}
 ASSUMED_WEIGHT = 3  # in benchmarks
 BORROWED_FREEDOM = 4  # so few degrees of freedom give the heavy tails that timings have
-ON_THE_CPU = "host", "software"
-DRIFT = {"host": 0.01, "software": 0.05}  # what all processes of a run share, so their spread cannot show it
+ON_THE_CPU = "controlled", "host", "software"
+# What all processes of a run share, so that their spread cannot show it.
+DRIFT = {"controlled": 0.01, "host": 0.01, "software": 0.05}
 SPELL_QUANTILE = 0.95
 MIRROR = 3  # noise reaches about this many times as far as its ninth decile
 
@@ -76,7 +77,10 @@ class Pair:
 
     @staticmethod
     def of(old: Result, new: Result) -> "Pair":
-        return Pair(Timing.of(old), Timing.of(new), _source(new), new.suite)
+        before, after, source = Timing.of(old), Timing.of(new), _source(new)
+        if source == "host" and before.controls.keys() & after.controls.keys():
+            source = "controlled"  # slow spells are most of the host's noise, and the control shows them
+        return Pair(before, after, source, new.suite)
 
     @property
     def change(self) -> float:
@@ -177,7 +181,7 @@ def _floors(group: Sequence[Pair]) -> tuple[float, float]:
 
     def floor(sides: Iterable[Timing], opposite: NDArray[np.float64]) -> float:
         delays = [level - side.levels[0] for side in sides for level in side.levels]
-        spell = np.quantile(delays, SPELL_QUANTILE, method="lower")
+        spell = np.quantile(delays, SPELL_QUANTILE, method="higher")
         return float(max(spell, MIRROR * np.quantile(opposite, 0.9, method="lower")))
 
     return floor((pair.old for pair in group), changes), floor((pair.new for pair in group), -changes)

@@ -108,7 +108,7 @@ def test_a_slow_spell_of_the_machine_is_no_regression(timed, processes):
     comparison = compare(timed(16, 10, processes), timed(46, 29, processes))
     assert comparison.counts == {"inconclusive": 1}
     assert "The machine itself was slower" in " ".join(wording.remarks(comparison))
-    assert compare(timed(16, 10, processes), timed(46, 10, processes)).fails
+    assert compare(timed(16, 10, processes), timed(24, 10, processes)).fails
 
 
 def test_the_control_excuses_neither_a_tenfold_slowdown_nor_a_kernel(timed):
