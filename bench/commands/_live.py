@@ -83,6 +83,8 @@ def main(options: Namespace, rest: Sequence[str], conclude: Callable[[Comparison
                 raise
             is_whole = False
         _excuse_old_faults(sides[0], old, new)
+    for run in old, new:  # a user's project may lack the probes, which says nothing about its change
+        run.untimed = [each for each in run.untimed if each.is_fault or not each.name.startswith("ceilings ")]
 
     for path, run in zip(paths if is_whole else [], (old, new), strict=False):
         if any(run):

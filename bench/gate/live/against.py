@@ -88,10 +88,10 @@ def _build(name: str, title: str, copy: Copy, project: Project, borrows_cases: b
         with Process(copy) as process:
             if holds_vkiln(copy.root):
                 library = Path(copy.variables["VKILN_LIBRARY"])
-                _run_build(process, ["-o", str(library), *options])
+                _run_build(process, copy, ["-o", str(library), *options])
             if places:
                 library = copy.root.with_name("library")
-                _run_build(process, [*map(str, places), "-o", str(library), *options])
+                _run_build(process, copy, [*map(str, places), "-o", str(library), *options])
                 folders = [copy.twin(project.library or USUAL_LIBRARY)]
                 process.ask("install", library, folders, files, copy.root)
                 words += ["--library", str(library)]  # so that no case can open the user's own build
@@ -102,8 +102,10 @@ def _build(name: str, title: str, copy: Copy, project: Project, borrows_cases: b
     return Side(name, words, copy, library, borrows_cases)
 
 
-def _run_build(process: Process, words: Sequence[str]) -> None:
-    if status := process.ask("build", words):
+def _run_build(process: Process, copy: Copy, words: Sequence[str]) -> None:
+    status, printed = process.ask("build", words)
+    print(copy.shortened(printed), end="", file=sys.stderr)
+    if status:
         raise SideError("build", "the build failed.", status)
 
 
@@ -114,6 +116,6 @@ def _nearest_manifests(files: Sequence[Path], copy: Copy) -> list[Path]:
         start = file.parent if file.is_relative_to(copy.root) else copy.twin(Path.cwd())
         folders = [each for each in (start, *start.parents) if each.is_relative_to(copy.root)]
         if holds_vkiln(copy.root):
-            folders = folders[:1]  # further up lie the built-in kernels
+            folders = folders[:-1][:1]  # further up lie the built-in kernels
         places += [folder for folder in folders if any(find_manifests(folder))][:1]
     return list(dict.fromkeys(places))

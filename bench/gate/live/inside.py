@@ -4,11 +4,12 @@ The side may bring another version of vkiln. So this module imports vkiln only a
 side's folder, uses only what every version since 0.1.0 has, and answers in Python's built-in types.
 """
 
+import io
 import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -36,6 +37,10 @@ class Copy:
         """Where the copy has `path`. One outside the repository is shared by both sides."""
         path = path.resolve()
         return self.root / path.relative_to(self.repository) if path.is_relative_to(self.repository) else path
+
+    def shortened(self, message: str) -> str:
+        """Name files from the repository's root, as the copy will be gone when the user looks."""
+        return message.replace(f"{self.root}{os.sep}", "")
 
     def enter(self) -> None:
         """Make this process work in the copy, and import from it."""
@@ -79,7 +84,7 @@ def serve(copy: Copy | None) -> Iterator[Callable[[Request], Reply]]:
             try:
                 return None, getattr(server, request[0])(*request[1:])
             except error_class as error:
-                message = str(error).replace(f"{copy.root}{os.sep}", "") if copy else str(error)
+                message = copy.shortened(str(error)) if copy else str(error)
                 return (type(error).__name__, message, error.exit_status), None
 
         yield answer
@@ -91,9 +96,10 @@ class Server:
     def __init__(self, stack: ExitStack) -> None:
         self._stack = stack
 
-    def build(self, words: Sequence[str]) -> int:
-        with redirect_stdout(sys.stderr):
-            return int(import_module("vkiln.cli").main(["build", *words]))
+    def build(self, words: Sequence[str]) -> tuple[int, str]:
+        """The exit status of `vkiln build`, and what it printed."""
+        with redirect_stdout(io.StringIO()) as printed, redirect_stderr(printed):
+            return import_module("vkiln.cli").main(["build", *words]), printed.getvalue()
 
     def install(self, library: Path, folders: Sequence[Path], files: Sequence[Path], root: Path) -> None:
         """Copy `library` to `folders` and to those that the cases in `files` name, but only within `root`."""
@@ -128,7 +134,8 @@ class Server:
     def warm_up(self, loops: int | None) -> dict[str, Any]:
         """Measure as an ordinary run does, which warms the device and calibrates. Return the metadata."""
         self._trial.loops = loops or self._trial.loops
-        return dict(self._measurer.sample(self._benchmark, self._trial).metadata)
+        metadata = self._measurer.sample(self._benchmark, self._trial).metadata
+        return {**metadata, "slow": int(self._benchmark.slow)}
 
     def turn(self, loops: int) -> float:
         """The seconds of one operation. Other programs only ever add time, so the fastest sample counts."""

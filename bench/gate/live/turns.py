@@ -120,7 +120,7 @@ def _measure(players: Sequence["_Player"], name: str, turns: int, is_first: bool
         each_in(ready[:1], lambda player: player.process.ask("warm_up", loops))
 
     values: dict[_Player, list[float]] = {player: [] for player in ready}
-    for turn in range(turns):
+    for turn in range(1 if any(player.metadata[name].get("slow") for player in ready) else turns):
         order = players[::-1] if turn % 2 else players  # neither is always first
         each_in(order, lambda player: values[player].append(player.process.ask("turn", loops)))
     for player in ready:

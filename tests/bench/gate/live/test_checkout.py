@@ -84,4 +84,4 @@ def test_a_copy_of_vkiln_runs_its_own_code(tmp_path):
     )
     files |= {"vkiln/cli.py": "main = lambda words: 42", "vkiln/runtime/errors.py": "Error = Exception"}
     with Process(Copy(tmp_path / "user", write(tmp_path / "side", files))) as process:
-        assert process.ask("build", []) == 42
+        assert process.ask("build", []) == (42, "")

@@ -148,7 +148,7 @@ def test_the_benchmarks_of_a_deleted_case_file_do_not_pass(repository, gate):
         (["--against=HEAD", "bench/cases.py", "--shaders=elsewhere"], "elsewhere is not in"),
         (["--against=HEAD", "bench/cases.py", "--peers"], "takes no --peers"),
         (["--against=HEAD", "bench/cases.py", "-o", "."], "stays as it is"),
-        (["--against=HEAD", "bench/cases.py"], "In the working tree: the build failed"),
+        (["--against=HEAD", "bench/cases.py"], "\nshaders/steady.comp:6: error"),
         (["--interleave", "unbuilt", "unbuilt"], "unbuilt"),
         (["--interleave", "a", "b", "--library=c"], "takes no --library"),
     ],
