@@ -22,4 +22,5 @@ async def fetch() -> None:
 
 if not PROGRAM.exists():
     asyncio.run(fetch())
-sys.exit(subprocess.run([PROGRAM, *sorted(ROOT.glob(".github/workflows/*.yml"))], cwd=ROOT).returncode)
+workflows = [*sorted(ROOT.glob(".github/workflows/*.yml")), ROOT / ".github/actions/gate/example.yml"]
+sys.exit(subprocess.run([PROGRAM, *workflows], cwd=ROOT).returncode)
