@@ -1,8 +1,10 @@
 """The command line of `compare --against` and `compare --interleave`, which measure both sides now."""
 
+import signal
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -71,7 +73,10 @@ def main(options: Namespace, rest: Sequence[str], conclude: Callable[[Comparison
     schedule = Schedule(options.processes or PAIRS, options.rounds or ROUNDS, options.threshold)
 
     old, new, is_whole = Run(), Run(), True
-    with TemporaryDirectory(prefix="vkiln-compare-", ignore_cleanup_errors=True) as scratch:
+    with (
+        _stopping_cleanly(),
+        TemporaryDirectory(prefix="vkiln-compare-", ignore_cleanup_errors=True) as scratch,
+    ):
         if options.interleave:
             sides = _libraries(options, words)
         else:
@@ -93,6 +98,16 @@ def main(options: Namespace, rest: Sequence[str], conclude: Callable[[Comparison
     if not is_whole:
         print("Interrupted: that covers only what was measured so far.", file=sys.stderr)
     return status if is_whole else INTERRUPTED
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Treat SIGTERM, with which CI cancels a job, as Ctrl-C."""
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
 def _libraries(options: Namespace, words: Sequence[str]) -> list[Side]:

@@ -1,6 +1,6 @@
 """One of the two versions that are compared, and a live process of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from vkiln.bench.gate.live.inside import Copy, Reply, Request, serve
 from vkiln.runtime.errors import Error
+from vkiln.runtime.library import Library
 from vkiln.runtime.workers import Worker, WorkerLostError
 
 
@@ -18,6 +19,20 @@ class Side:
     copy: Copy | None = None  # where it works; None for the current folder
     library: Path | None = None  # its shaders
     borrows_cases: bool = False  # whether its cases were written for the other side's shaders
+
+    def require_own(self, shaders: Mapping[str, str]) -> None:
+        """Refuse a benchmark that took one of this side's kernels, by label and hash, from another build.
+
+        Both sides would then time the same module, and any change to it would pass.
+        """
+        if not self.library:
+            return
+        library = Library(self.library)
+        built = {sha256 for sha256, *_ in library.index["modules"]}
+        for label, sha256 in shaders.items():
+            if label.partition(" ")[0] in library and sha256 not in built:
+                advice = "Take it from the `library` that `bind` is given."
+                raise SideError("foreign", f"{label} is not from the {self.name} side's build. {advice}", 1)
 
 
 class SideError(Error):

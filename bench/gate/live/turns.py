@@ -4,6 +4,7 @@ Two processes of the same code differ for as long as they live, by their memory 
 So the pair is started again and again, and each pair of processes is one observation.
 """
 
+import json
 import math
 import secrets
 from collections import deque
@@ -144,6 +145,7 @@ class _Player:
 
     def describe(self, name: str) -> None:
         metadata = self.process.ask("warm_up", None)
+        self.side.require_own(json.loads(metadata.get("shaders", "{}")))
         metadata.pop("control", None)  # the other side is the control here
         self.metadata[name] = metadata | {INTERLEAVED: self.token, "vkiln_format": FORMAT}
 

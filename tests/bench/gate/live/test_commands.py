@@ -162,7 +162,19 @@ def test_refusals(repository, gate, words, message):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send Ctrl-C to one process")
-def test_ctrl_c_leaves_nothing_behind(repository, tmp_path):
+def test_a_case_that_opens_one_build_on_both_sides_does_not_pass(repository, gate, tmp_path):
+    write_project(repository, {"edited": "2 * x[i]"})
+    Build([repository / "shaders"], tmp_path / "mine", Options()).run()
+    cases = repository / "bench/cases.py"
+    cases.write_text(cases.read_text().replace('Library("out")', f"Library({str(tmp_path / 'mine')!r})"))
+    commit()
+    (repository / "shaders/edited.comp").write_text(SOURCE % ("", "x[i] + x[i]"))
+    status, verdicts, text = gate("--against", "HEAD", "bench/cases.py")
+    assert (status, verdicts, "not from the new side's build" in text) == (1, {"edited": "failed"}, True)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_leaves_nothing_behind(repository, tmp_path, how):
     write_project(repository, {"steady": "2 * x[i]"})
     commit()
     command = [
@@ -179,7 +191,7 @@ def test_ctrl_c_leaves_nothing_behind(repository, tmp_path):
     env = os.environ | {"TMPDIR": str(tmp_path / "temp")}
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
         next(line for line in run.stderr if line.startswith("Pair 2"))
-        run.send_signal(signal.SIGINT)
+        run.send_signal(how)
         output, _ = run.communicate()
     assert (run.returncode, "case=steady" in output) == (130, True)
     assert (list((tmp_path / "temp").iterdir()), Path("kept").exists()) == ([], False)
