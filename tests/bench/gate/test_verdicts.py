@@ -1,5 +1,7 @@
 """The gate's statistics, on made-up times."""
 
+from itertools import product
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -84,13 +86,18 @@ def test_swapping_the_sides_mirrors_the_verdict(made_up, ratio, noise, old_count
 
 
 def test_the_study_counts_alarms_and_only_the_planted_catches(made_up):
-    def outcome(experiment, slow):
-        names = [experiment.name(kernel) for kernel in ("narrow", "wide")]
-        new = [made_up(name, 2 if name == experiment.name(slow) else 1, seed=1) for name in names]
-        return experiment, compare([made_up(name, 1) for name in names], new)
+    def timed(experiment, target, seconds, seed):
+        planted = experiment.extra if target == experiment.slowed else 0.0
+        axes = {"comparison": experiment.number, "target": target}
+        return made_up(f"{experiment.number} {target}", seconds, seed=seed, axes=axes, planted=planted)
 
-    experiments = study.design(identical=20, slowed=10, extra=0.5)
-    perfect = study.Findings([outcome(each, each.slowed_kernel) for each in experiments]).row()
-    assert [perfect[key] for key in ("false alarms", "caught", "targets")] == ["0 of 20", "10 of 10", "met"]
-    biased = study.Findings([outcome(each, "wide") for each in experiments]).row()
-    assert [biased[key] for key in ("false alarms", "caught", "targets")] == ["20 of 20", "5 of 10", "missed"]
+    def findings(is_slow):
+        cases = list(product(study.design(20, 10, {"kernel": 0.5}), ["narrow", "wide"]))
+        old = [timed(*case, 1, seed=0) for case in cases]
+        new = [timed(*case, 2 if is_slow(*case) else 1, seed=1) for case in cases]
+        alarms, _, caught = study.Findings("against", study.judge(old, new, 0.05)).rows()
+        return [alarms["count"], alarms["met"], caught["count"], caught["met"]]
+
+    perfect = findings(lambda experiment, target: target == experiment.slowed)
+    assert perfect == ["0 of 20", "too few to tell", "10 of 10", "yes"]
+    assert findings(lambda _, target: target == "wide") == ["20 of 20", "no", "5 of 10", "no"]
