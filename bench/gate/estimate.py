@@ -13,6 +13,7 @@ from vkiln.bench.gate.noise import Noise, NoiseModel, Pair, Timing, log_runs
 INTERLEAVED = "interleaved"  # metadata: results with the same value were measured in pairs, run by run
 GROSS = math.log(6)  # neither noise nor the control excuses this much
 REPEATED = math.log(1.9)  # nor does a wide spread, where several processes on each side show it
+CALM, MIN_CALM_PAIRS = math.log(1.25), 4  # how near to its side's fastest process an undisturbed one is
 
 
 @dataclass(frozen=True)
@@ -83,15 +84,30 @@ def _separate(pair: Pair, model: NoiseModel) -> Estimate:
 
 
 def _paired(old: Result, new: Result) -> Estimate:
-    # Other programs only ever add time, so the fastest sample of a process is the least disturbed.
-    changes = [min(b) - min(a) for a, b in zip(log_runs(old), log_runs(new), strict=False)]
+    before, after = _levels(old), _levels(new)
+    pairs = list(zip(before, after, strict=False))
+    if is_by_host(new):
+        # Some processes are slow for life: on an H200, a quarter took three times as long for each submit.
+        # Each side is held against its own fastest process, so a change in the code cannot hide here.
+        calm = [(a, b) for a, b in pairs if max(a - min(before), b - min(after)) <= CALM]
+        pairs = calm if len(calm) >= MIN_CALM_PAIRS else pairs
+    changes = [b - a for a, b in pairs]
     return Estimate.of(*_trimmed_mean(changes)) if len(changes) > 1 else Estimate(changes[0])
+
+
+def _levels(result: Result) -> list[float]:
+    """One figure for each process. The host's times scatter both ways, while a kernel is only ever delayed."""
+    return list(map(median if is_by_host(result) else min, log_runs(result)))
+
+
+def is_by_host(result: Result) -> bool:
+    return result.metadata.get("clock") == "host"
 
 
 def typical(result: Result) -> float:
     """The value to show beside a change: the one that the change was worked out from."""
     if INTERLEAVED in result.metadata:
-        return math.exp(median(map(min, log_runs(result))))
+        return math.exp(median(_levels(result)))
     return math.exp(Timing.of(result).level)
 
 

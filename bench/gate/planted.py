@@ -1,6 +1,7 @@
 """The benchmarks of the gate's own study, in which a slowdown can be planted as more real work."""
 
 from functools import cache, partial
+from time import perf_counter
 
 import numpy as np
 
@@ -47,8 +48,8 @@ def _expected(count: int, steps: int) -> Words:
 
 
 def _dispatches(session: Session, target: str, factor: float) -> Trial:
-    """More dispatches are made than are counted, so that each seems to cost the host more."""
-    dev, calls = session.dev, round(CALLS[target] * factor)
+    """The host spins after its dispatches, until they have taken `factor` times as long."""
+    dev, calls = session.dev, CALLS[target]
     counter = dev.array(np.zeros(1, np.uint32))
     call = dev.kernel(session.probe("probe_count")).bind(counter=counter, groups=1)
 
@@ -61,6 +62,13 @@ def _dispatches(session: Session, target: str, factor: float) -> Trial:
             for _ in range(calls):
                 stream.run(call)
 
-    trial = counted(sync if target == "sync" else streamed, partial(np.asarray, counter), calls)
-    trial.inner, trial.work = CALLS[target], call
+    def slowed() -> None:
+        start = perf_counter()
+        (sync if target == "sync" else streamed)()
+        end = start + factor * (perf_counter() - start)
+        while perf_counter() < end:
+            pass
+
+    trial = counted(slowed, partial(np.asarray, counter), calls)
+    trial.work = call
     return trial

@@ -20,7 +20,7 @@ import pyperf
 from vkiln.bench.core.progress import progress
 from vkiln.bench.core.results import FORMAT, Kind, Result, Run, Untimed
 from vkiln.bench.gate.comparison import FALSE_ALARMS, THRESHOLD
-from vkiln.bench.gate.estimate import INTERLEAVED, estimate
+from vkiln.bench.gate.estimate import INTERLEAVED, estimate, is_by_host
 from vkiln.bench.gate.live.side import Process, Side, SideError
 from vkiln.runtime.errors import Error
 
@@ -57,17 +57,19 @@ def take_turns(sides: Sequence[Side], runs: Sequence[Run], schedule: Schedule, s
         names = [name for name in names or old if name in old and name in new]
         if number % schedule.pairs == 0:
             family = schedule.family or len(old.keys() & new.keys())
-            names = [name for name in names if _is_open(old[name], new[name], schedule.threshold, family)]
+            names = [name for name in names if _is_open(old[name], new[name], schedule, family)]
         if not names:
             return
 
 
-def _is_open(old: Result, new: Result, threshold: float, family: int) -> bool:
-    found, limit = estimate(old, new), math.log1p(threshold)
+def _is_open(old: Result, new: Result, schedule: Schedule, family: int) -> bool:
+    found, limit = estimate(old, new), math.log1p(schedule.threshold)
     is_same = max(map(abs, found.interval)) <= limit
     faster, slower = found.limits(EARLY_LEVEL * FALSE_ALARMS / family)
     has_changed = not faster <= found.change <= slower and min(map(abs, found.interval)) > limit
-    return not (is_same or has_changed)
+    # All of one side's processes in a batch may be slow by chance, so the host's verdict needs two.
+    is_repeated = not is_by_host(new) or new.pyperf.get_nrun() > schedule.pairs
+    return not (is_same or (has_changed and is_repeated))
 
 
 def _measure_pair(players: Sequence["_Player"], names: Sequence[str] | None, turns: int, title: str) -> None:

@@ -71,12 +71,23 @@ def test_only_open_answers_get_more_pairs_and_only_up_to_a_limit(play):
         return {"steady": 1, "slowed": 2 if side == "new" else 1, "noisy": math.exp(bias)}[name]
 
     _, new = play(["steady", "slowed", "noisy"], cost)
-    assert [each.pyperf.get_nrun() for each in new.results.values()] == [4, 4, 16]
+    assert [each.pyperf.get_nrun() for each in new.results.values()] == [4, 8, 16]
 
 
 def test_processes_that_differ_for_life_raise_no_more_than_the_promised_alarms(play):
     runs = (play(["a"], lambda side, name, bias: math.exp(0.2 * bias), threshold=0) for _ in range(200))
     assert sum(verdicts(each, 0)["a"] == "slower" for each in runs) <= 5  # 2 are expected
+
+
+def test_processes_that_are_slow_for_life_neither_hide_a_slowdown_nor_pose_as_one(play):
+    def outcomes(factor):
+        def cost(side, name, bias):
+            return (3 if bias > 0.67 else 1) * math.exp(0.02 * bias) * (factor if side == "new" else 1)
+
+        return [verdicts(play(["a"], cost))["a"] for _ in range(100)]
+
+    assert outcomes(1).count("slower") <= 1
+    assert outcomes(1.15).count("slower") >= 90
 
 
 def test_a_crash_costs_one_benchmark(play):
