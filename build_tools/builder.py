@@ -1,26 +1,27 @@
 """A build: from kernels to a library, compiling only what neither the library nor the cache holds."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
-from vkiln.build_tools import diagnostics, report, service
-from vkiln.build_tools.errors import CompileError, ManifestError
+from vkiln.build_tools import diagnostics, expansion, report, service
+from vkiln.build_tools.errors import CompileError
 from vkiln.build_tools.languages import languages
+from vkiln.build_tools.languages.interface import REVISION
 from vkiln.build_tools.manifest.kernel import Kernel
 from vkiln.build_tools.manifest.reader import load_kernels
 from vkiln.build_tools.options import Options, matching
-from vkiln.build_tools.recipe import fingerprint
+from vkiln.build_tools.recipe import Recipe, fingerprint
 from vkiln.build_tools.report import Summary
 from vkiln.build_tools.sources import THE_SOURCE, Inputs, Sources
 from vkiln.build_tools.store import ownership, packs
 from vkiln.build_tools.store.cache import Cache
 from vkiln.build_tools.variant import Variant
 from vkiln.runtime import paths
-from vkiln.runtime.errors import ArgumentError, suggest
+from vkiln.runtime.errors import ArgumentError
 from vkiln.runtime.library import Library
 from vkiln.runtime.library_format import KernelRecord, LibraryError, listed
 
@@ -31,12 +32,22 @@ class Build:
         if files := [path for path in (output, *output.parents) if path.is_file()]:
             raise ArgumentError(f"A library is a folder, but {files[0]} is a file. Choose another output.")
         self._declared = declared = load_kernels(places, full=options.matrix == "full")
-        self.kernels = [_with_options(kernel, options) for kernel in _select(declared, options)]
+        selected = _select(declared, options)
+        self.kernels = [replace(kernel, debug=options.debug, include=options.include) for kernel in selected]
+        self._expansion = expansion.Expansion()
         # Building some kernels by name leaves the others as the library has them.
         self._kept = {k.name for k in declared} - {k.name for k in self.kernels} if options.kernels else set()
 
     def run(self) -> Summary:
         """Build, and print any compiler messages. The library is replaced only if every variant is good."""
+        with closing(self._expansion):
+            return self._run()
+
+    def reads(self, kernel: Kernel, record: KernelRecord) -> Iterator[tuple[Sources, list[tuple[str, str]]]]:
+        """The files that a kernel was built from, given a record of this very manifest."""
+        return ((self._expansion.sources(kernel.files(paths)), inputs) for paths, inputs in record["reads"])
+
+    def _run(self) -> Summary:
         if not self.options.shard and (library := self._up_to_date()):
             ownership.note_origins(self.output, library.kernels, self._declared)
             records = [library.index["kernels"][kernel.name] for kernel in self.kernels]
@@ -44,7 +55,7 @@ class Build:
 
         if not self.options.shard:
             self._kernels_to_keep()  # fail before compiling, if the library may not be replaced
-        variants = {k.name: [Variant(k, p) for p in k.included()] for k in self.kernels}
+        variants = {k.name: [self._expansion.variant(k, p) for p in k.included()] for k in self.kernels}
         shard, shards = self.options.shard or (1, 1)
         ours = [variant for group in variants.values() for variant in group][shard - 1 :: shards]
         cache = Cache(paths.compile_cache())
@@ -56,17 +67,14 @@ class Build:
 
     @cached_property
     def _compilers(self) -> dict[str, str]:
-        names = {kernel.recipe.language for kernel in self.kernels}
+        names = {name for kernel in self.kernels for name in kernel.languages}
         return {name: languages()[name].identity() for name in sorted(names)}
 
-    def _recipe_key(self, kernel: Kernel) -> str:
-        name = kernel.recipe.language
-        return languages()[name].recipe_key(kernel.recipe, self._compilers[name])
+    def _recipe_key(self, recipe: Recipe) -> str:
+        return languages()[recipe.language].recipe_key(recipe, self._compilers[recipe.language])
 
-    @cached_property
-    def _sources(self) -> dict[str, Sources]:
-        """Opened only once the build runs, as SCons may have had to generate them."""
-        return {kernel.name: _open_sources(kernel) for kernel in self.kernels}
+    def _fingerprint(self, kernel: Kernel) -> str:
+        return kernel.fingerprint([str(REVISION), *(self._compilers[name] for name in kernel.languages)])
 
     def _existing(self) -> Library | None:
         try:
@@ -83,18 +91,18 @@ class Build:
             return None
         for kernel in self.kernels:
             record = library.index["kernels"][kernel.name]
-            if record["recipe"] != kernel.fingerprint(self._recipe_key(kernel)):
+            if record["recipe"] != self._fingerprint(kernel):
                 return None
-            if not self._sources[kernel.name].satisfy(record["inputs"]):
+            if not all(sources.satisfy(inputs) for sources, inputs in self.reads(kernel, record)):
                 return None
         return None if packs.leftovers(self.output, library.index) else library
 
     def _fill_from(self, cache: Cache, variants: list[Variant]) -> list[Variant]:
         """Give each variant its key, and its module if the cache has it. Return those left without."""
-        recipes = {kernel.name: self._recipe_key(kernel) for kernel in self.kernels}
+        recipe_key = lru_cache(maxsize=None)(self._recipe_key)
         for variant in variants:
-            kernel, sources = variant.kernel, self._sources[variant.kernel.name]
-            variant.key = fingerprint(recipes[kernel.name], sources.state(THE_SOURCE), variant.request()[1])
+            (recipe, defines), sources = variant.request(), variant.sources
+            variant.key = fingerprint(recipe_key(recipe), sources.state(THE_SOURCE), defines)
             variant.module, variant.inputs = cache.find(variant.key, sources) or (None, ())
         return [variant for variant in variants if not variant.module]
 
@@ -104,7 +112,7 @@ class Build:
         errors, warnings = [], []
         shared_inputs: dict[Inputs, Inputs] = {}
         cache_error = None
-        order = sorted(variants, key=lambda variant: not languages()[variant.kernel.recipe.language].is_slow)
+        order = sorted(variants, key=lambda variant: not languages()[variant.plan.recipe.language].is_slow)
         outcomes = service.compile_all(order, self._announce, jobs, timeout)
         with closing(outcomes), report.progress(len(order)) as advance:
             for variant, outcome in outcomes:
@@ -129,23 +137,13 @@ class Build:
         return len(errors)
 
     def _announce(self, variant: Variant) -> service.Request:
-        request = variant.request()
         if self.options.verbose:
-            print(report.command(*request, self.options.timeout))
-        return request
+            print(report.command(variant.plan.recipe, variant.plan.defines, self.options.timeout))
+        return variant.request()
 
     def _built(self, kernel: Kernel, variants: list[Variant]) -> packs.BuiltKernel:
-        compiler = self._compilers[kernel.recipe.language]
-        record = KernelRecord(
-            language=kernel.recipe.language,
-            entry=kernel.recipe.entry,
-            axes={axis.name: axis.values for axis in kernel.axes},
-            modules=[],
-            recipe=kernel.fingerprint(self._recipe_key(kernel)),
-            inputs=sorted(set().union(*{variant.inputs for variant in variants})),
-        )
-        modules = {variant.point: variant.module for variant in variants}
-        return packs.BuiltKernel(record, [modules.get(point) for point in kernel.points()], compiler)
+        compilers = {name: self._compilers[name] for name in kernel.languages}
+        return expansion.built(kernel, variants, self._fingerprint(kernel), compilers)
 
     def _kernels_to_keep(self) -> dict[str, packs.BuiltKernel]:
         """What stays of the library in the output folder. Raise if a build would lose more than was asked."""
@@ -176,20 +174,7 @@ class Build:
 
 def _select(kernels: list[Kernel], options: Options) -> list[Kernel]:
     names = set(matching([kernel.name for kernel in kernels], options.kernels))
-    selected = [k for k in kernels if k.name in names and k.recipe.language in options.languages]
+    selected = [k for k in kernels if k.name in names and set(k.languages) <= set(options.languages)]
     if not selected:
         raise ArgumentError(f"None of the kernels is written in {' or '.join(options.languages)}.")
     return selected
-
-
-def _with_options(kernel: Kernel, options: Options) -> Kernel:
-    recipe = replace(kernel.recipe, debug=options.debug, include=kernel.recipe.include + options.include)
-    return replace(kernel, recipe=recipe)
-
-
-def _open_sources(kernel: Kernel) -> Sources:
-    sources, source = Sources(kernel.recipe), kernel.recipe.source
-    if sources.read(sources.main) is None:
-        hint = suggest(source.name, (path.name for path in source.parent.glob(f"*{source.suffix}")))
-        raise ManifestError(f"{kernel.manifest}: {kernel.name}.source: cannot read {source}.{hint}")
-    return sources

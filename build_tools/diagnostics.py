@@ -16,6 +16,7 @@ def describe(messages: list[tuple[Variant, str]], verb: str, timeout: float) -> 
     """Yield a paragraph for each group. `verb` is what its variants did, such as "failed"."""
     groups: dict[str, list[tuple[Variant, str]]] = defaultdict(list)
     for variant, message in sorted(messages, key=lambda item: (item[0].kernel.name, item[0].point)):
+        message = variant.rendered.explain(message) if variant.rendered else message
         groups[_group_key(variant, message)].append((variant, message))
     for group in list(groups.values())[:MAX_GROUPS]:
         first, message = group[0]
@@ -26,7 +27,7 @@ def describe(messages: list[tuple[Variant, str]], verb: str, timeout: float) -> 
             [
                 f"{first.label} {verb}{others}:",
                 *lines,
-                indent(f"To reproduce: {command(*first.request(), timeout)}\n", "  "),
+                indent(f"To reproduce: {command(first.plan.recipe, first.plan.defines, timeout)}\n", "  "),
             ]
         )
     if len(groups) > MAX_GROUPS:

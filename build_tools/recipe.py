@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vkiln.runtime import paths
+from vkiln.runtime.library_format import AxisValue
 
 SPIRV_OF_TARGET = {
     "vulkan1.0": "1.0",
@@ -15,6 +16,7 @@ SPIRV_OF_TARGET = {
     "vulkan1.4": "1.6",
 }
 DEFAULT_TARGET = "vulkan1.2"
+TEMPLATE_SUFFIX = ".j2"
 SHIPPED_HEADERS = paths.KERNEL_SOURCES / "common"
 
 Defines = dict[str, str]
@@ -36,6 +38,11 @@ class Recipe:
     optimize: bool = False
     preserve_nan: bool = False
     debug: bool = False
+    values: tuple[tuple[str, AxisValue], ...] = ()  # what a template is rendered with
+
+    @property
+    def is_template(self) -> bool:
+        return self.source.name.lower().endswith(TEMPLATE_SUFFIX)
 
     @property
     def folders(self) -> tuple[Path, ...]:

@@ -1,13 +1,15 @@
 """What a build prints."""
 
+import json
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from vkiln.build_tools.languages import languages
+from vkiln.build_tools.languages import language_of, languages
 from vkiln.build_tools.options import DEFAULT_TIMEOUT
 from vkiln.build_tools.recipe import DEFAULT_TARGET, Defines, Recipe
+from vkiln.runtime.errors import ArgumentError
 from vkiln.runtime.system import shell_command
 
 
@@ -28,8 +30,13 @@ def command(recipe: Recipe, defines: Defines, timeout: float) -> str:
     words += [f"-I{folder}" for folder in recipe.include]
     words += [f"-D{name}={value}" for name, value in defines.items()]
     words += [f"--flag={flag}" for flag in recipe.flags]
+    words += [f"--value={name}={json.dumps(value)}" for name, value in recipe.values]
+    implied = None
+    with suppress(ArgumentError):
+        implied = language_of(recipe.source).name
     by_default = languages()[recipe.language].preserves_nan
     optional = {
+        f"--language={recipe.language}": recipe.language != implied,
         f"--entry={recipe.entry}": recipe.entry is not None,
         f"--target={recipe.target}": recipe.target != DEFAULT_TARGET,
         "--optimize": recipe.optimize,

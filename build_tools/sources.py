@@ -21,11 +21,13 @@ UNKNOWN: Inputs = ((THE_SOURCE, "unknown"),)  # never satisfied, so compiled eve
 
 # Anything that looks like a header's name: it may reach an #include through a macro.
 HEADER_NAME = re.compile(rb'"([^"\n\0]{1,255})"|<([\w./+-]{1,255})>')
+TEMPLATE_IMPORT = re.compile(rb"\{%[-+]?\s*(?:include|import|from|extends)\b.*")
 
 
 def header_names(text: bytes) -> set[str]:
     """Every name that `text` might include, and some more."""
     lines = re.findall(rb"(?m)#\s*(?:include|define|if|elif)(?:.*\\\n)*.*", text)
+    lines += [tag.replace(b"'", b'"') for tag in TEMPLATE_IMPORT.findall(text)]
     return {(a or b).decode(errors="replace") for line in lines for a, b in HEADER_NAME.findall(line)}
 
 

@@ -89,11 +89,10 @@ def _library_node(env: Any, build: Build) -> Any:
 
 def _generated_inputs(env: Any, kernel: Kernel) -> list[Any]:
     """The files with an SCons rule that the kernel might read. SCons asks again once it has made them."""
-    folders = tuple(env.fs.Dir(str(folder)) for folder in kernel.recipe.folders)
-    values = {value for axis in kernel.axes for defines in axis.defines for value in defines.values()}
-    values |= {*kernel.defines.values(), *kernel.recipe.flags}
-    computed = header_names_in(values)
-    seen = [env.fs.File(str(kernel.recipe.source))]
+    recipes, words = kernel.possible_files()
+    folders = tuple(dict.fromkeys(env.fs.Dir(str(folder)) for each in recipes for folder in each.folders))
+    computed = header_names_in(words)
+    seen = list(dict.fromkeys(env.fs.File(str(recipe.source)) for recipe in recipes))
     for node in seen:
         path = Path(node.abspath)
         for name in sorted(computed | header_names(path.read_bytes())) if path.is_file() else []:

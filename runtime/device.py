@@ -132,7 +132,7 @@ class Device:
 
         Args:
             shader: A library's Shader, the path of a .spv file, or SPIR-V bytes.
-            constants: Values for specialisation constants, by name or by id.
+            constants: Values for specialisation constants, by name or by id. They override the manifest's.
             entry: The entry point, if the module has several and its manifest names none.
             robust: False drops the bounds checks for this kernel alone, where the device can do that.
         """
@@ -146,6 +146,7 @@ class Device:
             entry,
             robust,
             frozenset((k, repr(v)) for k, v in constants.items()),
+            repr(shader.constants),
         )
         self.engine.context.lease()
         kernel = self._kernels.get(key) or Kernel(self, shader, constants, entry, robust)

@@ -55,7 +55,8 @@ class Kernel:
             raise UnsupportedError(
                 f"{self.label} needs {', '.join(lacking)}, which {device.info.name} lacks."
             )
-        given_constants = pack_constants(self.label, declared, constants)
+        given_constants = pack_constants(self.label, declared, shader.constants)
+        given_constants |= pack_constants(self.label, declared, constants)
         self._constants = with_shared_defaults(self.label, declared, given_constants)
         self.entry = specialise(shader, declared.name, self._constants)
         self.local_size = self.entry.local_size

@@ -13,6 +13,7 @@ from pathlib import Path
 from vkiln.runtime.errors import Error, suggest
 from vkiln.runtime.library_format import (
     AxisValue,
+    Constants,
     KernelRecord,
     damaged,
     find_value,
@@ -43,6 +44,7 @@ class Shader:
         spirv: The SPIR-V module.
         sha256: The module's SHA-256, in hexadecimal.
         entry: The entry point that the manifest names, if any.
+        constants: The specialisation constants that the manifest gives, by name or by id.
     """
 
     name: str
@@ -50,6 +52,7 @@ class Shader:
     spirv: bytes = field(repr=False)
     sha256: str
     entry: str | None = None
+    constants: Constants = field(default_factory=dict, hash=False)
 
     @property
     def label(self) -> str:
@@ -112,7 +115,7 @@ class Library:
 
     def shaders(self, name: str) -> Iterator[Shader]:
         """Iterate over every variant of a kernel, reading one at a time."""
-        return (self._shader(name, variant, module) for variant, module in self._built(name))
+        return (self._shader(name, variant, point) for variant, point in self._built(name))
 
     def get(self, name: str, /, **axes: object) -> Shader:
         """Return the variant with these axis values. An axis that is left out has its first value.
@@ -132,12 +135,11 @@ class Library:
                 )
             variant[axis] = values[position]
             point = point * len(values) + position
-        module = kernel["modules"][point]
-        if module is None:
+        if kernel["modules"][point] is None:
             raise VariantError(
                 f"{label(name, variant)} is excluded by its manifest.{self._near(name, variant)}"
             )
-        return self._shader(name, variant, module)
+        return self._shader(name, variant, point)
 
     def verify(self) -> None:
         """Check every byte of every pack. `get` checks only the module that it returns."""
@@ -167,14 +169,18 @@ class Library:
 
     def _built(self, name: str) -> list[tuple[Variant, int]]:
         axes, modules = self._kernel(name)["axes"], self._kernel(name)["modules"]
-        points = zip(product(*axes.values()), modules, strict=True)
-        return [(dict(zip(axes, values, strict=True)), row) for values, row in points if row is not None]
+        points = enumerate(product(*axes.values()))
+        return [(dict(zip(axes, values, strict=True)), i) for i, values in points if modules[i] is not None]
 
-    def _shader(self, name: str, variant: Variant, module: int) -> Shader:
-        sha256, pack, offset, size = self.index["modules"][module]
+    def _shader(self, name: str, variant: Variant, point: int) -> Shader:
+        kernel = self._kernel(name)
+        sha256, pack, offset, size = self.index["modules"][kernel["modules"][point] or 0]
         if (spirv := self._spirv(self._packs[pack], offset, size, sha256)) is None:
             raise damaged(self.path / self.index["packs"][pack][0], "a module's checksum does not match")
-        return Shader(name, variant, spirv, sha256, self._kernel(name)["entry"])
+        if "launches" not in kernel:
+            return Shader(name, variant, spirv, sha256, kernel["entry"])
+        entry, constants = kernel["launches"][kernel["launch_rows"][point] or 0]
+        return Shader(name, variant, spirv, sha256, entry, dict(constants))
 
     def _near(self, name: str, variant: Variant) -> str:
         """Return a hint that names the built variants which differ from `variant` in one axis."""

@@ -5,19 +5,29 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from vkiln.runtime.errors import Error
 
-VERSION = 1
+VERSION = 2  # adds KernelRecord.launches
 INDEX_NAME = "index.vkiln.json"
 PACK_NAME = re.compile(r"vkiln-[0-9a-f]{32}\.pack")
 
 AxisValue = bool | int | float | str
+ConstantValue = bool | int | float
+Constants = dict[str | int, ConstantValue]  # specialisation constants, by name or by id
+Paths = dict[str, Any]  # `source` and `include` as a manifest spells them, where they differ between variants
 
 
 class LibraryError(Error):
     """A library is missing, damaged, or newer than this release."""
+
+
+class Launch(NamedTuple):
+    """What a variant has beside its module."""
+
+    entry: str | None
+    constants: list[tuple[str | int, ConstantValue]]
 
 
 class KernelRecord(TypedDict):
@@ -28,9 +38,14 @@ class KernelRecord(TypedDict):
     axes: dict[str, list[AxisValue]]
     # A row of Index["modules"] for each combination of axis values, last axis fastest; None if excluded.
     modules: list[int | None]
+    # Only if a variant has constants, or an entry point of its own. The rows are in the order of `modules`.
+    launches: NotRequired[list[Launch]]
+    launch_rows: NotRequired[list[int | None]]
+    languages: NotRequired[list[str]]  # only if there are several; `language` is then the first variant's
     # What the kernel was built from, so that a build can tell that it has nothing to do.
     recipe: str
-    inputs: list[tuple[str, str]]
+    reads: NotRequired[list[tuple[Paths, list[tuple[str, str]]]]]
+    inputs: NotRequired[list[tuple[str, str]]]  # what 0.1.0 wrote in place of `reads`
 
 
 class Index(TypedDict):
@@ -53,8 +68,14 @@ def pack_name(sha256: str) -> str:
 def encode_index(index: Index) -> bytes:
     """Return the index file: JSON with the index on its second line, and its checksum on the first."""
     body = json.dumps(index, separators=(",", ":")).encode()
-    head = f'{{"version":{VERSION},"sha256":"{hashlib.sha256(body).hexdigest()}","index":'
+    version = _version_of(index)
+    head = f'{{"version":{version},"sha256":"{hashlib.sha256(body).hexdigest()}","index":'
     return b"%s\n%s\n}\n" % (head.encode(), body)
+
+
+def _version_of(index: Index) -> int:
+    """The oldest version that can hold an index, so that older releases read all that they can."""
+    return VERSION if any("launches" in kernel for kernel in index["kernels"].values()) else 1
 
 
 def read_index(folder: Path) -> Index:
@@ -76,13 +97,11 @@ def read_index(folder: Path) -> Index:
     try:
         head, body, tail = data.splitlines()
         # With 0 in place of the index, the first and last lines parse as JSON on their own.
-        if json.loads(head + b"0" + tail) == {
-            "version": VERSION,
-            "sha256": hashlib.sha256(body).hexdigest(),
-            "index": 0,
-        }:
+        frame, sha256 = json.loads(head + b"0" + tail), hashlib.sha256(body).hexdigest()
+        if version and frame == {"version": int(version[1]), "sha256": sha256, "index": 0}:
             index: Index = json.loads(body)
-            return index
+            if _version_of(index) == frame["version"]:
+                return index
     except ValueError:
         pass
     raise damaged(path, "its checksum does not match")

@@ -107,6 +107,8 @@ def _parser() -> ArgumentParser:
     )
     add("-D", dest="defines", action="append", default=[], metavar="NAME=VALUE", help="define a macro")
     add("--flag", dest="flags", action="append", default=[], metavar="FLAG", help="as in --flag=-Werror")
+    add("--value", dest="values", action="append", default=[], metavar="NAME=VALUE", help="for a .j2 source")
+    add("--language", metavar="NAME", help="default: by the source's ending")
     add("--entry", metavar="NAME", help="the kernel to use, if the source holds several")
     add("--target", choices=SPIRV_OF_TARGET, default=DEFAULT_TARGET, help="default: %(default)s")
     add("--optimize", action="store_true", help="run spirv-opt")

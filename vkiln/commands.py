@@ -5,16 +5,18 @@ import json
 import re
 import sys
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 from vkiln import __version__
-from vkiln.build_tools.languages import language_of
+from vkiln.build_tools.languages import language_of, languages
 from vkiln.build_tools.options import Options, matching
 from vkiln.runtime import paths
 from vkiln.runtime.errors import ArgumentError
 from vkiln.runtime.files import write_atomically
 from vkiln.runtime.library import Library, Shader
-from vkiln.runtime.library_format import INDEX_NAME, label, listed
+from vkiln.runtime.library_format import INDEX_NAME, AxisValue, label, listed
+from vkiln.runtime.parsing import one_of
 
 SIZE_UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 NUMBER = r"\d+(?:\.\d*)?"
@@ -46,7 +48,8 @@ def compile_one(given: Namespace) -> int:
     from vkiln.build_tools.recipe import Recipe
     from vkiln.build_tools.service import compile_in_worker
 
-    language = language_of(given.source)
+    named = given.language and languages()[one_of(given.language, languages(), "language")]
+    language = named or language_of(given.source)
     for flag in given.flags:
         language.check_flag(flag)
     recipe = Recipe(
@@ -54,6 +57,7 @@ def compile_one(given: Namespace) -> int:
         language.name,
         include=tuple(folder.absolute() for folder in given.include),
         flags=tuple(given.flags),
+        values=tuple(map(_template_value, given.values)),
         preserve_nan=language.preserves_nan if given.preserve_nan is None else given.preserve_nan,
         **{name: getattr(given, name) for name in ["entry", "target", "optimize", "debug"]},
     )
@@ -61,7 +65,13 @@ def compile_one(given: Namespace) -> int:
     defines = dict(sorted(defines.items()))  # as a build passes them
     if given.output and given.output.suffix != ".spv":
         raise ArgumentError(f"The output {given.output} must end in .spv.")
-    spirv, warnings = compile_in_worker(recipe, defines, Options.parse({"timeout": given.timeout}).timeout)
+    compile_now = partial(compile_in_worker, timeout=Options.parse({"timeout": given.timeout}).timeout)
+    if recipe.is_template:
+        from vkiln.build_tools.template import compile_template
+
+        spirv, warnings = compile_template(recipe, lambda output: compile_now(output, defines))
+    else:
+        spirv, warnings = compile_now(recipe, defines)
     if warnings:
         print(warnings, file=sys.stderr)
     if given.output:
@@ -146,6 +156,17 @@ def bench(words: list[str]) -> int:
     from vkiln.bench.cli import main
 
     return main(words)
+
+
+def _template_value(word: str) -> tuple[str, AxisValue]:
+    """Read NAME=VALUE. The value is a string, unless it is a number, true, false or a string in JSON."""
+    name, equals, text = word.partition("=")
+    if not equals:
+        raise ArgumentError(f"--value takes NAME=VALUE, not {word!r}.")
+    try:
+        return name, value if isinstance(value := json.loads(text), AxisValue) else text
+    except ValueError:
+        return name, text
 
 
 def _library(path: Path | None) -> Library:

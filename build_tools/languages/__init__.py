@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from vkiln.build_tools.languages.interface import Language
+from vkiln.build_tools.recipe import TEMPLATE_SUFFIX
 from vkiln.runtime.errors import ArgumentError
 
 
@@ -19,7 +20,7 @@ def languages() -> dict[str, Language]:
 
 def language_of(source: Path) -> Language:
     for language in languages().values():
-        if source.suffix.lower() in language.suffixes:
+        if Path(source.name.lower().removesuffix(TEMPLATE_SUFFIX)).suffix in language.suffixes:
             return language
     endings = [f"{' or '.join(each.suffixes)} ({each.title})" for each in languages().values()]
-    raise ArgumentError(f"{source.name} must end in {', or in '.join(endings)}.")
+    raise ArgumentError(f"{source.name} must end in {', or in '.join(endings)}. Or set `language`.")

@@ -1,7 +1,8 @@
 """Typed access to a parsed TOML file, with errors that name the file and the key."""
 
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,6 +26,8 @@ class Field:
     file: Path
     key: str
     value: Any
+    version: int = 1  # of the format; in version 1, `${` is text
+    parts: "dict[str, Field] | None" = None  # of a merged table, each under the key where it was written
 
     def error(self, problem: str) -> ManifestError:
         return ManifestError(f"{self.file}: {self.key}: {problem}")
@@ -49,14 +52,30 @@ class Field:
         except ArgumentError as error:
             raise self.error(str(error)) from None
 
-    def get(self, key: str, default: object = None) -> "Field":
-        return Field(self.file, f"{self.key}.{key}" if self.key else key, self.of(dict).get(key, default))
+    def computes(self, text: object) -> bool:
+        """Whether `text`, a name or a value of this field, holds an expression."""
+        return self.version > 1 and isinstance(text, str) and "${" in text
 
-    def items(self) -> Iterator[tuple[str, "Field"]]:
-        return ((key, self.get(key)) for key in self.of(dict))
+    def get(self, key: str, default: object = None) -> "Field":
+        if self.parts and key in self.parts:
+            return self.parts[key]
+        value = self.of(dict).get(key, default)
+        return Field(self.file, f"{self.key}.{key}" if self.key else key, value, self.version)
+
+    def items(self) -> Iterable[tuple[str, "Field"]]:
+        return self._items.items()
 
     def elements(self) -> Iterator["Field"]:
-        return (Field(self.file, f"{self.key}[{i}]", value) for i, value in enumerate(self.of(list)))
+        items = enumerate(self.of(list))
+        return (Field(self.file, f"{self.key}[{i}]", value, self.version) for i, value in items)
+
+    def made_of(self, parts: dict[str, "Field"]) -> "Field":
+        """A table under this one's key."""
+        return replace(self, value={key: part.value for key, part in parts.items()}, parts=parts)
+
+    @cached_property
+    def _items(self) -> dict[str, "Field"]:
+        return {key: self.get(key) for key in self.of(dict)}
 
     def allow_only(self, keys: Collection[str]) -> None:
         for key, field in self.items():

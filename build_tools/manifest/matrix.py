@@ -1,28 +1,31 @@
-"""The part of a manifest that spans a matrix: defines, axes and exclusions."""
+"""The part of a manifest that spans a matrix: axes and exclusions."""
 
 import re
 from collections import Counter
-from math import isfinite, prod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
 
 from vkiln.build_tools.manifest.fields import Field
-from vkiln.build_tools.manifest.kernel import Axis, Exclusion
-from vkiln.build_tools.recipe import Defines
+from vkiln.build_tools.manifest.settings import IDENTIFIER, SETTING_KEYS, check_table, scalar
 from vkiln.runtime.errors import suggest
 from vkiln.runtime.library_format import AxisValue, find_value, spell
 
 MAX_VARIANTS = 100_000
-IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-MACRO = re.compile(rf"{IDENTIFIER.pattern}(\([\w, ]*\))?", re.ASCII)
+SHAPES = {"source": r"\.[A-Za-z]", "target": "(?i)vulkan", "flags": r"^\[|^-[A-Za-z-]"}  # of settings' values
+
+Exclusion = dict[int, set[int]]  # for some of the axes, the positions that match
 
 
-def parse_defines(table: Field) -> Defines:
-    for name, field in table.items():
-        if not MACRO.fullmatch(name):
-            raise field.error("not a macro name. Use letters, digits and underscores.")
-    return {name: _macro_text(_scalar(field)) for name, field in table.items()}
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    values: list[AxisValue]
+    defines: list[Field]  # for each value, the table of what it defines
 
 
 def parse_axes(kernel: Field, fields: dict[str, Field]) -> list[Axis]:
+    fields = {name: _with_names_as_tables(field) for name, field in fields.items()}
     sizes = {name: _size(field) for name, field in fields.items()}
     if (count := prod(sizes.values())) > MAX_VARIANTS:
         shape = " × ".join(f"{size:,} {name}" for name, size in sizes.items())
@@ -33,7 +36,7 @@ def parse_axes(kernel: Field, fields: dict[str, Field]) -> list[Axis]:
     axes = [_axis(name, field) for name, field in fields.items()]
     owners: dict[str, str] = {}
     for axis in axes:
-        for macro in sorted({macro for defines in axis.defines for macro in defines}):
+        for macro in sorted({macro for defines in axis.defines for macro in defines.value}):
             if owners.setdefault(macro, axis.name) != axis.name:
                 raise fields[axis.name].error(
                     f"defines {macro}, as the axis {owners[macro]} does. Rename one."
@@ -58,16 +61,27 @@ def parse_exclusion(rule: Field, axes: list[Axis]) -> Exclusion:
 
 
 def _position(axis: Axis, wanted: Field) -> int:
-    position = find_value(axis.values, _scalar(wanted))
+    position = find_value(axis.values, scalar(wanted))
     if position is None:
         text = spell(wanted.value)
         raise wanted.error(f"the axis has no value {text}.{suggest(text, map(spell, axis.values[:100]))}")
     return position
 
 
-def _range(axis: Field) -> range | None:
+def is_shorthand(axis: Field) -> bool:
+    """Whether a table is a range or a list of names."""
+    return isinstance(axis.value, dict) and any(
+        isinstance(axis.value.get(k), list) for k in ("range", "names")
+    )
+
+
+def is_range(axis: Field) -> bool:
     # A named value is always a table, so one may be called "range".
-    if not isinstance(axis.value, dict) or isinstance(axis.value.get("range", {}), dict):
+    return isinstance(axis.value, dict) and not isinstance(axis.value.get("range", {}), dict)
+
+
+def _range(axis: Field) -> range | None:
+    if not is_range(axis):
         return None
     axis.allow_only(["range", "step"])
     ends = [end.of(int) for end in axis.get("range").elements()]
@@ -97,25 +111,38 @@ def _axis(name: str, axis: Field) -> Axis:
     if span is None and isinstance(axis.value, dict):
         for key, field in axis.items():
             if not isinstance(field.value, dict):
-                hint = suggest(key, ["range"]) if isinstance(field.value, list) else ""
+                hint = suggest(key, ["range", "names"]) if isinstance(field.value, list) else ""
                 raise field.error(f'a named value is a table of defines, such as {{ T = "float" }}.{hint}')
-        return Axis(name, list(axis.value), [parse_defines(field) for _, field in axis.items()])
-    values: list[AxisValue] = list(span) if span else [_scalar(field) for field in axis.elements()]
+            _refuse_settings(name, key, field)
+            check_table(field, "defines")
+        return Axis(name, list(axis.value), [field for _, field in axis.items()])
+    values: list[AxisValue] = list(span) if span else [scalar(field) for field in axis.elements()]
+    _refuse_repeats(axis, values)
+    return Axis(name, values, [Field(axis.file, axis.key, {name: value}) for value in values])
+
+
+def _with_names_as_tables(axis: Field) -> Field:
+    """`{ names = ["a", "b"] }` is short for `{ a = {}, b = {} }`."""
+    if not is_shorthand(axis) or is_range(axis):
+        return axis
+    axis.allow_only(["names"])
+    names = [field.of(str) for field in axis.get("names").elements()]
+    _refuse_repeats(axis, names)
+    return Field(axis.file, axis.key, {name: {} for name in names})
+
+
+def _refuse_repeats(axis: Field, values: Sequence[AxisValue]) -> None:
     for counts in Counter(values), Counter(map(spell, values)):
         if repeated := [value for value, count in counts.items() if count > 1]:
             raise axis.error(f"the value {spell(repeated[0])} is listed twice. Remove one.")
-    return Axis(name, values, [{name: _macro_text(value)} for value in values])
 
 
-def _scalar(field: Field) -> AxisValue:
-    value = field.value
-    if not isinstance(value, AxisValue) or (isinstance(value, float) and not isfinite(value)):
-        raise field.error("expected a string, a finite number, true or false.")
-    if isinstance(value, str) and re.search(r"[\n\r\0]|\\\Z", value):
-        raise field.error("a define must fit on one line, and cannot end in a backslash.")
-    return value
-
-
-def _macro_text(value: AxisValue) -> str:
-    """true and false become 1 and 0, which both `#if` and C understand."""
-    return str(int(value) if isinstance(value, bool) else value)
+def _refuse_settings(axis: str, value: str, defines: Field) -> None:
+    """Refuse what looks like a setting, as it would silently be a macro. `target = 3` stays a macro."""
+    for key, field in defines.items():
+        is_number = type(field.value) in (int, float)
+        if key in SETTING_KEYS and not is_number and re.search(SHAPES.get(key, ""), str(field.value)):
+            raise field.error(
+                f"a named value holds only defines, so this would define a macro called {key}. To set "
+                f'`{key}` for some variants, write when = [{{ if = "{axis} == {value!r}", {key} = … }}].'
+            )

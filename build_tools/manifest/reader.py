@@ -7,22 +7,19 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from vkiln.build_tools.errors import ManifestError
-from vkiln.build_tools.languages import language_of
-from vkiln.build_tools.languages.interface import Language
 from vkiln.build_tools.manifest.fields import Field
-from vkiln.build_tools.manifest.kernel import Kernel
-from vkiln.build_tools.manifest.matrix import parse_axes, parse_defines, parse_exclusion
-from vkiln.build_tools.recipe import DEFAULT_TARGET, SPIRV_OF_TARGET, Recipe
+from vkiln.build_tools.manifest.inheritance import NOT_INHERITED, inherit
+from vkiln.build_tools.manifest.kernel import Kernel, Rule
+from vkiln.build_tools.manifest.matrix import parse_axes, parse_exclusion
+from vkiln.build_tools.manifest.settings import SETTING_KEYS, Settings, check, language_named
+from vkiln.build_tools.manifest.versions import NEW_KEYS, split_version
 from vkiln.build_tools.store.cache import Cache
 from vkiln.runtime import paths
 
-VERSION = 1
 MANIFEST_NAME = "kernel.toml"
 MAX_BYTES = 16 << 20
-SHIPPED_PREFIX = "vkiln:"
 KERNEL_NAME = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
-RECIPE_KEYS = ["source", "entry", "include", "target", "flags", "optimize", "preserve_nan"]
-MATRIX_KEYS = ["axes", "exclude"]
+MATRIX_KEYS = ["axes", "exclude", "where"]
 
 
 def find_manifests(folder: Path) -> Iterator[Path]:
@@ -58,15 +55,13 @@ def load_kernels(places: Iterable[Path], *, full: bool = False) -> list[Kernel]:
 
 
 def read_manifest(path: Path, *, full: bool = False) -> list[Kernel]:
-    root = Field(path, "", _read_toml(path))
-    if not isinstance(root.value.get("version", {}), dict):
-        version = root.get("version")
-        if not 1 <= version.of(int) <= VERSION:
-            raise version.error(
-                f"this vkiln reads manifest version {VERSION}, not {version.value}. Upgrade vkiln."
-            )
-        del root.value["version"]
-    return [_kernel(name, table, full) for name, table in root.items()]
+    root = split_version(Field(path, "", _read_toml(path)))
+    for name, table in root.items():
+        _check_keys(name, table)
+    tables = inherit(root).items()
+    return [
+        _kernel(name, t, full) for name, t in tables if not root.get(name).get("abstract", False).of(bool)
+    ]
 
 
 def _read_toml(path: Path) -> dict[str, object]:
@@ -86,21 +81,39 @@ def _read_toml(path: Path) -> dict[str, object]:
         raise ManifestError(f"{path}: {error}.{hint}") from None
 
 
-def _kernel(name: str, table: Field, full: bool) -> Kernel:
+def _check_keys(name: str, table: Field) -> None:
     if not isinstance(table.value, dict):
         raise table.error("this key stands outside any kernel. Put it under a [NAME] line.")
     if not KERNEL_NAME.fullmatch(name):
         raise table.error("not a kernel name. Use up to 200 letters, digits, underscores, dots and hyphens.")
-    table.allow_only([*RECIPE_KEYS, "defines", *MATRIX_KEYS, "full"])
+    table.allow_only([*SETTING_KEYS, *MATRIX_KEYS, *NOT_INHERITED, "when", "full"])
     table.get("full", {}).allow_only(MATRIX_KEYS)
-    recipe, defines = _recipe(table), parse_defines(table.get("defines", {}))
+    for rule in table.get("when", []).elements():
+        if isinstance(rule.value, str):
+            continue
+        rule.allow_only(["if", *SETTING_KEYS])
+        if "if" not in rule.value:
+            raise rule.error("has no condition. Add a line such as if = \"dtype == 'f16'\".")
+        rule.get("if").of(str)
+    for key, field in [*table.items(), *table.get("full", {}).items()]:
+        if key in NEW_KEYS and table.version == 1:
+            raise field.error("this key is not in version 1. Write version = 2 at the top of the file.")
+
+
+def _kernel(name: str, table: Field, full: bool) -> Kernel:
+    settings = _settings(table)
+    when = [Rule(rule.get("if"), _settings(rule)) for _, rule in table.get("when", {}).items()]
+    languages = _check_settings(table, [settings, *(rule.settings for rule in when)])
 
     def with_matrix(override: Field) -> Kernel:
         axes = parse_axes(override, dict([*table.get("axes", {}).items(), *override.get("axes", {}).items()]))
         rules = (override if "exclude" in override.value else table).get("exclude", [])
         exclusions = [parse_exclusion(rule, axes) for rule in rules.elements()]
-        kernel = Kernel(name, table.file, recipe, defines, axes, exclusions)
-        if next(kernel.included(), None) is None:
+        where = dict([*table.items(), *override.items()]).get("where")
+        if where:
+            where.of(str)
+        kernel = Kernel(name, table.file, settings, when, axes, exclusions, where, languages)
+        if next(kernel.not_excluded(), None) is None:
             raise rules.error("every variant is excluded. Remove an exclusion, or the kernel.")
         return kernel
 
@@ -110,43 +123,16 @@ def _kernel(name: str, table: Field, full: bool) -> Kernel:
     return complete if full else default
 
 
-def _recipe(table: Field) -> Recipe:
-    if "source" not in table.value:
+def _settings(table: Field) -> Settings:
+    return {key: field for key, field in table.items() if key in SETTING_KEYS}
+
+
+def _check_settings(table: Field, layers: list[Settings]) -> tuple[str, ...]:
+    """Check a kernel's own settings and those of its rules. Return the languages that they name."""
+    if not any("source" in layer for layer in layers):
         raise table.error(f'has no source. Add a line such as source = "{table.key}.comp".')
-    source = _path(table.get("source"))
-    language = table.get("source").check(language_of, source)
-    return Recipe(
-        source=source,
-        language=language.name,
-        include=tuple(map(_folder, table.get("include", []).elements())),
-        entry=table.get("entry").of(str) if "entry" in table.value else None,
-        target=table.get("target", DEFAULT_TARGET).one_of(SPIRV_OF_TARGET),
-        flags=tuple(_flag(field, language) for field in table.get("flags", []).elements()),
-        optimize=table.get("optimize", False).of(bool),
-        preserve_nan=table.get("preserve_nan", language.preserves_nan).of(bool),
-    )
-
-
-def _path(field: Field) -> Path:
-    text = field.of(str).replace("\\", "/")
-    if not text or "\0" in text:
-        raise field.error(f"{text!r} is not a path.")
-    if text.startswith(SHIPPED_PREFIX):
-        return paths.KERNEL_SOURCES / text.removeprefix(SHIPPED_PREFIX)
-    return field.file.parent.absolute() / text
-
-
-def _folder(field: Field) -> Path:
-    if os.path.isfile(path := _path(field)):  # noqa: PTH113 - it never raises
-        raise field.error(f"{path} is a file. List the folder that holds it.")
-    return path
-
-
-def _flag(field: Field, language: Language) -> str:
-    flag = field.of(str)
-    if not flag.startswith("-") or "\0" in flag:
-        raise field.error(f"{flag!r} is not a flag. Write each flag and its value as one word: -name=value.")
-    if re.match(r"--?I", flag):
-        raise field.error('list search folders as include = ["…"], so that the cache follows their headers.')
-    field.check(language.check_flag, flag)
-    return flag
+    naming = [{**layers[0], **layer} for layer in layers if "source" in layer or "language" in layer]
+    languages = tuple(sorted(set(map(language_named, naming))))
+    for layer in layers:
+        check(layer, None if languages[1:] else languages[0])
+    return languages

@@ -24,7 +24,7 @@ def foreign_kernels(folder: Path, declared: list[Kernel]) -> list[str]:
     except LibraryError:
         return []
     by_name = {kernel.name: kernel for kernel in declared}
-    sources = {kernel.name: Sources(kernel.recipe).state(THE_SOURCE) for kernel in declared}
+    sources = {k.name: {Sources(each).state(THE_SOURCE) for each in k.possible_files()[0]} for k in declared}
     origins = _read_note(folder)
     if origins.keys() == built.keys():
         ours = {kernel.manifest.resolve() for kernel in declared}
@@ -32,13 +32,13 @@ def foreign_kernels(folder: Path, declared: list[Kernel]) -> list[str]:
         if any(manifest.is_file() for manifest in manifests.values()):
             # A manifest that is gone was deleted or renamed. A copy of a project has the same sources.
             elsewhere = [name for name, path in manifests.items() if path not in ours and path.is_file()]
-            return [name for name in elsewhere if sources.get(name) != _source_of(built[name])]
+            return [name for name in elsewhere if _source_of(built[name]) not in sources.get(name, ())]
 
     def continues(name: str, record: KernelRecord) -> bool:
         is_edited = name in by_name and list(record["axes"]) == [axis.name for axis in by_name[name].axes]
         return is_edited or _source_of(record) in hashes
 
-    hashes = set(sources.values())
+    hashes = set().union(*sources.values())
     is_same_project = 2 * sum(continues(*kernel) for kernel in built.items()) >= len(built)
     return [] if is_same_project else [name for name in built if name not in by_name]
 
@@ -59,7 +59,8 @@ def _origin(manifest: Path) -> str:
 
 
 def _source_of(record: KernelRecord) -> str:
-    return dict(record["inputs"]).get(THE_SOURCE, "")
+    """The hash of the first variant's source."""
+    return dict(record["reads"][0][1] if "reads" in record else record["inputs"]).get(THE_SOURCE, "")
 
 
 def _note(folder: Path) -> Path:

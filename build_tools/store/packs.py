@@ -22,7 +22,7 @@ class BuiltKernel:
 
     record: KernelRecord
     modules: list[Module | None]
-    compiler: str
+    compilers: dict[str, str]  # by language
 
     @classmethod
     def from_library(cls, library: Library, name: str) -> "BuiltKernel":
@@ -30,7 +30,8 @@ class BuiltKernel:
         modules = [
             None if row is None else Module(table[row][0], library.stored(row)) for row in record["modules"]
         ]
-        return cls(record, modules, library.compilers[record["language"]])
+        languages = record.get("languages", [record["language"]])
+        return cls(record, modules, {language: library.compilers[language] for language in languages})
 
 
 @contextmanager
@@ -53,7 +54,7 @@ def write_library(folder: Path, kernels: dict[str, BuiltKernel]) -> None:
     names = sorted(kernels)
     modules = {module.sha256: module for name in names for module in kernels[name].modules if module}
     rows = {sha256: row for row, sha256 in enumerate(modules)}
-    compilers = {kernel.record["language"]: kernel.compiler for kernel in kernels.values()}
+    compilers = {name: each for kernel in kernels.values() for name, each in kernel.compilers.items()}
     index = Index(compilers=dict(sorted(compilers.items())), kernels={}, packs=[], modules=[])
     for name in names:
         index["kernels"][name] = kernels[name].record.copy()

@@ -40,7 +40,8 @@ class Project:
 
     def source(self, name, value, head=""):
         """`head` begins at line 2, and a one-line head leaves `value` at line 4."""
-        return self.write(name, (OPENCL if name.endswith(".cl") else GLSL).format(head=head, value=value))
+        text = OPENCL if name.endswith((".cl", ".cl.j2")) else GLSL
+        return self.write(name, text.format(head=head, value=value))
 
     def kernel(self, source, settings="", value="1000 + N", head="", values="[1, 2]"):
         self.source(source, value, head)

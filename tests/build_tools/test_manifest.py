@@ -38,7 +38,7 @@ def test_every_kind_of_axis(tmp_path):
     assert len(labels(kernel)) == 3 * 33
     assert labels(kernel)[-1] == "scale FACTOR=3 STAGES=32 dtype=f32"
     expected = {"FACTOR": "2", "FAST": "1", "STAGES": "5", "T": "float16_t", "TILE": "16"}
-    assert kernel.defines_at((0, 5, 1)) == expected
+    assert kernel.plan((0, 5, 1)).defines == expected
 
 
 def test_the_full_table_replaces_axes_and_exclusions(tmp_path):
@@ -80,7 +80,7 @@ def test_a_shipped_source_can_be_named(tmp_path):
         ("[k]\nsource = 'k.frag'", "k.source", ".comp"),
         ("[k]\naxes.T = [1]", "k", "no source"),
         ("source = 'k.comp'", "source", "outside any kernel"),
-        ("version = 2\n" + KERNEL, "version", "Upgrade vkiln"),
+        ("version = 3\n" + KERNEL, "version", "Upgrade vkiln"),
     ],
 )
 def test_a_mistake_names_the_file_and_key_and_says_what_to_do(tmp_path, text, key, hint):

@@ -16,6 +16,8 @@ from vkiln.bench.core.pocl import opencl
 from vkiln.bench.core.pocl.opencl import Launch, LocalMemory, PoCLError, Program
 from vkiln.build_tools.manifest.kernel import Kernel
 from vkiln.build_tools.manifest.reader import load_kernels
+from vkiln.build_tools.sources import Sources
+from vkiln.build_tools.template import Templates
 from vkiln.runtime.dtypes import as_dtype
 from vkiln.runtime.launch import Extent, as_extent, dividing_local_size
 from vkiln.runtime.library import Shader
@@ -65,15 +67,17 @@ class PoCL:
                 break
         else:
             raise PoCLError(f"No manifest in {', '.join(map(str, self._folders))} has {shader.label}.")
-        recipe = replace(kernel.recipe, include=(*kernel.recipe.include, *self._include))
+        recipe, defines, *_ = replace(kernel, include=tuple(self._include)).plan(tuple(i or 0 for i in point))
         if recipe.language != "opencl":
             raise PoCLError(f"PoCL runs only OpenCL C, and {shader.label} is built from {recipe.source}.")
-        defines = kernel.defines_at(tuple(position or 0 for position in point))
         lines = [f"#define {name} {value}" for name, value in defines.items()]
         flags = [flag for flag in recipe.flags if flag.startswith(LANGUAGE_FLAGS)]
         standard = [] if any(flag.startswith("-cl-std=") for flag in flags) else ["-cl-std=CL3.0"]
         search = [f'-I "{folder}"' for folder in recipe.folders]
-        return Program("\n".join([*lines, f'#include "{recipe.source}"\n']), (*standard, *flags, *search))
+        text = (
+            Templates(Sources(recipe)).render(recipe) if recipe.is_template else f'#include "{recipe.source}"'
+        )
+        return Program("\n".join([*lines, text, ""]), (*standard, *flags, *search))
 
 
 class _Step(Work):

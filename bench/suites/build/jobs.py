@@ -118,7 +118,7 @@ class Project:
         return [path.read_bytes() for path in files]
 
     def _defines(self) -> list[Defines]:
-        return [self._kernel.defines_at(point) for point in self._kernel.points()]
+        return [self._kernel.plan(point).defines for point in self._kernel.points()]
 
     def _glslc(self) -> list[str]:
         include = [f"-I{folder}" for folder in self._kernel.recipe.folders]

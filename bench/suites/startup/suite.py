@@ -47,7 +47,7 @@ class _Compiling(Library):
 def _compiled(shader: Shader) -> Shader:
     kernel = _kernels()[shader.name]
     point = tuple(axis.values.index(shader.variant[axis.name]) for axis in kernel.axes)
-    job = partial(compile_variant, kernel.recipe, kernel.defines_at(point), Sources(kernel.recipe))
+    job = partial(compile_variant, kernel.recipe, kernel.plan(point).defines, Sources(kernel.recipe))
     compiled = job() if kernel.recipe.language == "glsl" else _in_new_process(job)  # clspv needs its own
     return replace(shader, spirv=compiled.spirv)
 
