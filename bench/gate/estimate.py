@@ -26,6 +26,7 @@ class Estimate:
     max_margin: float = GROSS
     floors: tuple[float, float] = 0, 0  # the speed-up and the slowdown that slow spells could give
     machine: tuple[float, float] = 0, 0  # the speed-up and the slowdown of the control
+    luck: float = 0  # the part of the change that only the fastest samples show
 
     @staticmethod
     def of(change: float, noise: Noise) -> "Estimate":
@@ -39,16 +40,21 @@ class Estimate:
     @property
     def interval(self) -> tuple[float, float]:
         """The code's own change, with 95% confidence. It may share all of the control's, or none."""
-        margin, (faster, slower) = self._margin(0.025), self.machine
+        margin, (faster, slower) = self._margin(0.025), self._allowances
         return self.change - margin - slower, self.change + margin + faster
 
     def limits(self, chance: float) -> tuple[float, float]:
         """The changes, one negative and one positive, that unchanged code exceeds with this chance each."""
         faster, slower = (
-            min(max(self._margin(chance), floor) + machine, GROSS)
-            for floor, machine in zip(self.floors, self.machine, strict=True)
+            min(max(self._margin(chance), floor) + allowance, GROSS)
+            for floor, allowance in zip(self.floors, self._allowances, strict=True)
         )
         return -faster, slower
+
+    @property
+    def _allowances(self) -> tuple[float, float]:
+        """The speed-up and the slowdown that are not the code's."""
+        return self.machine[0] + max(-self.luck, 0), self.machine[1] + max(self.luck, 0)
 
     def _margin(self, chance: float) -> float:
         return min(-float(stdtrit(self.degrees_of_freedom, chance)) * self.error, self.max_margin)
@@ -80,6 +86,7 @@ def _separate(pair: Pair, model: NoiseModel) -> Estimate:
         REPEATED if min(len(pair.old.levels), len(pair.new.levels)) > 1 else GROSS,
         model.floors(pair),
         (-min([0, *pair.machine]), max([0, *pair.machine])),
+        pair.luck,
     )
 
 

@@ -41,6 +41,7 @@ class Timing:
     levels: Sequence[float]  # each process's median, or on the CPU its fastest sample; the fastest first
     sampling: float  # the variance that its samples alone give a level
     controls: Mapping[str, float]  # each job's time in the fastest processes; empty without a control
+    usual: float  # as `level`, but from median samples; on a software device, of the median process
 
     @staticmethod
     def of(result: Result) -> "Timing":
@@ -50,10 +51,12 @@ class Timing:
         stored = result.controls if result.metadata.get("clock") == "host" else []  # it excuses no kernel
         controls = [stored[at] for at in _fastest(order)] if len(stored) == len(runs) else []
         jobs = set.intersection(*map(set, controls)) if controls else set()
+        medians = sorted(map(median, runs))
         return Timing(
             sorted(levels),
             median(map(_variance_of_median, runs)),
             {job: fmean(math.log(each[job]) for each in controls) for job in jobs},
+            median(medians) if _source(result) == "software" else fmean(_fastest(medians)),
         )
 
     @property
@@ -85,6 +88,14 @@ class Pair:
     @property
     def change(self) -> float:
         return self.new.level - self.old.level
+
+    @property
+    def luck(self) -> float:
+        """The part of the change that only the fastest samples show.
+
+        On lavapipe, a sample is up to four times as fast when the threads happen to share a core.
+        """
+        return self.change - (self.new.usual - self.old.usual)
 
     @property
     def machine(self) -> list[float]:

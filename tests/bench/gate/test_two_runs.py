@@ -122,3 +122,14 @@ def test_a_slow_spell_in_a_quick_report_without_a_control_is_no_regression(made_
         return dispatches + [made_up(f"kernel {n}", 1, 1, seed=seed) for n in range(40)]
 
     assert not compare(report(1, 0), report(46 / 16, 1)).fails
+
+
+def test_a_lucky_sample_on_the_old_side_is_no_regression(made_up):
+    def timed(*processes):
+        metadata = made_up("stream", 1, **HOST).metadata
+        runs = [pyperf.Run(values, metadata=metadata, collect_metadata=False) for values in processes]
+        return [Result(pyperf.Benchmark(runs))]
+
+    old = timed([52, 53, 54], [13, 52, 53], [48, 52, 59])
+    assert not compare(old, timed([46, 52, 56], [52, 53, 54], [50, 52, 55])).fails
+    assert compare(old, timed([146, 152, 156], [152, 153, 154], [150, 152, 155])).fails
