@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from vkiln.build_tools import diagnostics, expansion, report, service
+from vkiln.build_tools import checks, diagnostics, expansion, report, service
 from vkiln.build_tools.errors import CompileError
 from vkiln.build_tools.languages import languages
 from vkiln.build_tools.languages.interface import REVISION
@@ -142,6 +142,8 @@ class Build:
         return variant.request()
 
     def _built(self, kernel: Kernel, variants: list[Variant]) -> packs.BuiltKernel:
+        for warning in checks.idle_axes(kernel, variants):
+            print(warning, file=sys.stderr)
         compilers = {name: self._compilers[name] for name in kernel.languages}
         return expansion.built(kernel, variants, self._fingerprint(kernel), compilers)
 

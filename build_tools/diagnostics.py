@@ -23,6 +23,10 @@ def describe(messages: list[tuple[Variant, str]], verb: str, timeout: float) -> 
         others = f", and {len(group) - 1} more alike{_in_common([v for v, _ in group])}" if group[1:] else ""
         lines = message.splitlines()
         lines[MAX_LINES:] = [f"… and {len(lines) - MAX_LINES} more lines"] if lines[MAX_LINES:] else []
+        if "${" in message:
+            lines.append(
+                "note: if ${…} is meant as an expression, write version = 2 at the top of the manifest."
+            )
         yield "\n".join(
             [
                 f"{first.label} {verb}{others}:",

@@ -25,6 +25,7 @@ class Expansion:
 
     def __init__(self) -> None:
         self._sources: dict[tuple[Path, tuple[Path, ...]], Sources] = {}
+        self._files: dict[Path, bytes | None] = {}
         self._templates: dict[Sources, Templates] = {}
 
     def close(self) -> None:
@@ -34,7 +35,7 @@ class Expansion:
     def sources(self, recipe: Recipe) -> Sources:
         """Variants with one source and one search path share what is read."""
         if (key := (recipe.source, recipe.include)) not in self._sources:
-            self._sources[key] = Sources(recipe)
+            self._sources[key] = Sources(recipe, self._files)
         return self._sources[key]
 
     def variant(self, kernel: Kernel, point: Point) -> Variant:

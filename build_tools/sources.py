@@ -43,7 +43,9 @@ def clean(data: bytes) -> bytes:
 class Sources:
     """Reads each file once, so that what is hashed is what was compiled."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, files: dict[Path, bytes | None] | None = None) -> None:
+        """Several Sources may share their `files`, so that a header is in memory once."""
+        self._files = {} if files is None else files
         self.folders = {f"dir{i}": folder for i, folder in enumerate(recipe.folders)}
         self.main = f"dir0/{recipe.source.name}"
         self._texts: dict[str, bytes | None] = {}
@@ -55,11 +57,12 @@ class Sources:
 
     def read(self, name: str) -> bytes | None:
         if name not in self._texts:
-            try:
-                path = self.locate(name)
-                self._texts[name] = clean(path.read_bytes()) if path.is_file() else None
-            except OSError:
-                self._texts[name] = None
+            if (path := self.locate(name)) not in self._files:
+                try:
+                    self._files[path] = clean(path.read_bytes()) if path.is_file() else None
+                except OSError:
+                    self._files[path] = None
+            self._texts[name] = self._files[path]
         return self._texts[name]
 
     def state(self, name: str) -> str:

@@ -82,9 +82,10 @@ class Rendered:
     @classmethod
     def of(cls, recipe: Recipe, templates: Templates, scratch: Path) -> "Rendered":
         text = templates.render(recipe).encode(errors="surrogateescape")
-        path = scratch / hashlib.sha256(text).hexdigest()[:32] / recipe.source.stem
-        if not path.exists():
-            path.parent.mkdir(exist_ok=True)
+        # The output lies as deep as the template, so that an #include of "../x.h" stays inside `scratch`.
+        folder = scratch.joinpath(*"_" * len(recipe.source.parents), hashlib.sha256(text).hexdigest()[:32])
+        if not (path := folder / recipe.source.stem).exists():
+            folder.mkdir(parents=True, exist_ok=True)
             path.write_bytes(text)
         include = (recipe.source.parent, *recipe.include)
         return cls(recipe, templates, replace(recipe, source=path, include=include, values=()))

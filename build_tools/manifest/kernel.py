@@ -107,16 +107,15 @@ class Kernel:
         paths = [each[key] for each in self._layers for key in PATH_KEYS if key in each]
         tables = [each[key] for each in self._layers for key in ("defines", "flags") if key in each]
         tables += [table for axis in self.axes for table in axis.defines]
-        names = [
-            (table, text) for table in tables for text in settings.texts(table) if re.search('["<]', text)
-        ]
-        if any(f.computes(text) for f, text in [*names, *((f, t) for f in paths for t in settings.texts(f))]):
+        words = {text for table in tables for text in settings.texts(table)}
+        headers = [text for text in words if re.search('["<]', re.sub(r"\$\{.*?\}", "", text))]
+        if any(map(paths[0].computes, [*headers, *(t for path in paths for t in settings.texts(path))])):
             plans = [self.plan(point) for point in self.included()]
             words = {word for plan in plans for word in [*plan.defines.values(), *plan.recipe.flags]}
-            return list({self.files(plan.paths): None for plan in _distinct(plans)}), words
+            return [self.files(each) for each in {repr(p.paths): p.paths for p in plans}.values()], words
         folders = [folder for each in self._layers if "include" in each for folder in each["include"].value]
         sources = [each["source"].value for each in self._layers if "source" in each]
-        return [self.files({"source": s, "include": folders}) for s in sources], {text for _, text in names}
+        return [self.files({"source": s, "include": folders}) for s in sources], words
 
     def fingerprint(self, compilers: list[str]) -> str:
         """Hash all that the manifest says about this kernel, without expanding the matrix.
@@ -219,7 +218,3 @@ class Kernel:
 
     def _in_variant(self, error: ManifestError, point: Point) -> ManifestError:
         return ManifestError(f"{error}\n  in the variant {self.label(point)}")
-
-
-def _distinct(plans: list[Plan]) -> list[Plan]:
-    return list({repr(plan.paths): plan for plan in plans}.values())

@@ -278,3 +278,18 @@ def test_a_build_with_nothing_to_do_does_not_import_jinja(project):
     words = [sys.executable, "-c", code, "build", project.folder, "-o", project.out]
     printed = subprocess.run(words, capture_output=True, text=True, check=True).stdout
     assert printed.splitlines() == ["2 variants: 0 compiled, 2 cached, 0 failed", "False"]
+
+
+def test_an_axis_that_changes_no_module_is_warned_of(project, capsys):
+    axes = "axes.TIEL = [1, 2]\naxes.ONE = [1]\naxes.TIED = [1, 2]\naxes.C = [1, 2]\nwhere = 'TIED == N'"
+    head = "layout(constant_id = 0) const uint A = 1;"
+    project.kernel("k.comp", axes + "\nconstants.A = '${C}'", "A + N", head)
+    project.build()
+    [warning] = capsys.readouterr().err.splitlines()
+    assert warning.startswith(f"warning: {project.folder / 'kernel.toml'}: k.axes.TIEL: this axis changes no")
+
+
+def test_an_expression_that_was_taken_for_text_gets_a_hint(project, capsys):
+    project.kernel("k.comp", "defines.H = '\"${N}.h\"'", head="#include H", values="[1]")
+    assert project.build() == (0, 0, 1)
+    assert "write version = 2" in capsys.readouterr().err

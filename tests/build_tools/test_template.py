@@ -1,6 +1,7 @@
 import re
 import shlex
 import subprocess
+import tempfile
 
 import pytest
 
@@ -19,6 +20,16 @@ def test_a_template_has_the_axis_values_and_its_folders_headers(project, source)
     project.write("h.h", "#define H 100")
     assert project.build() == (1, 0, 0)
     assert project.value() == 123
+
+
+def test_a_relative_include_starts_from_the_template(project, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    (tmp_path / "h.h").write_text("#define H 1")
+    project.write("kernel.toml", '[k]\nsource = "a/b/k.comp.j2"')
+    project.source("a/b/k.comp.j2", "H", '#include "../../h.h"')
+    project.write("h.h", "#define H 2")
+    project.build()
+    assert project.value() == 2
 
 
 def test_an_edit_compiles_the_variants_whose_text_it_changes(project):

@@ -90,7 +90,7 @@ class _Device:
         self._reference = reference
 
     def kernel(self, shader: object, constants: object = None, entry: str | None = None) -> "_Kernel":
-        if not isinstance(shader, Shader) or constants:
+        if not isinstance(shader, Shader) or constants or shader.constants:
             raise PoCLError(
                 "With PoCL as the reference, dev.kernel takes a library's shader and no constants."
             )
