@@ -100,6 +100,16 @@ def test_it_gives_what_numpy_does(case):
     assert expected.low.tolist() == expected.high.tolist() == right.tolist()
 
 
+def test_it_finds_the_template_that_a_rule_gives_a_variant(case, tmp_path):
+    reference = write_sources(tmp_path, SOURCE)
+    (tmp_path / "three.cl.j2").write_text(SOURCE.replace("FACTOR", "{{ FACTOR + 1 }}"))
+    rule = "when = [{ if = 'FACTOR == 3', source = 'three.cl.j2' }]\n"
+    (tmp_path / "kernel.toml").write_text(MANIFEST.replace("[total]", rule + "[total]"))
+    inputs = case.contents(Data("exact"))
+    right = ((8 * inputs["x"] + 5) * 2 + 7).reshape(4, 16).sum(axis=1)
+    assert replace(case, reference=reference).expected(inputs, exact=True)["y"].low.tolist() == right.tolist()
+
+
 def test_threads_may_ask_at_once(case):
     inputs = [case.contents(Data("exact", seed)) for seed in range(8)]
     with ThreadPoolExecutor(4) as threads:
