@@ -43,6 +43,9 @@ class Build:
         with closing(self._expansion):
             return self._run()
 
+    def is_up_to_date(self) -> bool:
+        return self._up_to_date() is not None
+
     def reads(self, kernel: Kernel, record: KernelRecord) -> Iterator[tuple[Sources, list[tuple[str, str]]]]:
         """The files that a kernel was built from, given a record of this very manifest."""
         return ((self._expansion.sources(kernel.files(paths)), inputs) for paths, inputs in record["reads"])

@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from SCons.Action import Action
-from SCons.Defaults import DefaultEnvironment
-from SCons.Environment import Environment
 from SCons.Errors import BuildError, StopError
 from SCons.Node.FS import find_file
 from SCons.Scanner import ScannerBase
@@ -45,19 +43,6 @@ def shader_library(env: Any, target: Any, source: Any, **words: Any) -> Any:
         raise StopError(str(error)) from error
 
 
-def build_now(places: list[Path], output: Path, options: Options) -> int:
-    """Run the rule without an SConstruct, for `vkiln build`. Return the exit status."""
-    DefaultEnvironment(tools=[])
-    [index] = _library_node(Environment(tools=[]), Build(places, output.resolve(), options))
-    try:
-        index.build()
-    except BuildError as failure:
-        raise failure.exc_info[1] or failure from None
-    except SystemExit:
-        return CompileError.exit_status
-    return 0
-
-
 @dataclass(frozen=True)
 class _RunBuild:
     """A class, because SCons computes a closure's signature from everything that it refers to."""
@@ -79,12 +64,21 @@ def _library_node(env: Any, build: Build) -> Any:
     scanner = ScannerBase(lambda *_: [node for k in build.kernels for node in _generated_inputs(env, k)])
     target = env.fs.File(str(build.output / INDEX_NAME))
     index = env.Command(target, [], Action(_RunBuild(build), None), target_scanner=scanner)
-    env.AlwaysBuild(index)
+    if not (env.GetOption("question") and _is_up_to_date(build)):
+        env.AlwaysBuild(index)
     env.Precious(index)  # or SCons would delete the last good library before each build
     env.NoCache(index)
     ours = [*packs.leftovers(build.output), build.output / packs.LOCK_NAME]
     env.Clean(index, [env.fs.File(str(path)) for path in ours])
     return index
+
+
+def _is_up_to_date(build: Build) -> bool:
+    """For `scons -q`, which runs no action."""
+    try:
+        return build.is_up_to_date()
+    except Error:  # such as a source that is yet to be generated
+        return False
 
 
 def _generated_inputs(env: Any, kernel: Kernel) -> list[Any]:

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from vkiln.runtime import paths, system, transfers
 from vkiln.runtime.array import Array, Shape, as_shape, own_array
+from vkiln.runtime.constant_values import ConstantValues
 from vkiln.runtime.driver import requirements
 from vkiln.runtime.driver.engine import Engine
 from vkiln.runtime.driver.listing import describe_devices, list_devices
@@ -25,7 +26,7 @@ from vkiln.runtime.errors import ArgumentError
 from vkiln.runtime.graph import Graph
 from vkiln.runtime.kernel import Kernel
 from vkiln.runtime.library import Shader
-from vkiln.runtime.specialisation import ConstantValues, module_of
+from vkiln.runtime.specialisation import module_of
 from vkiln.runtime.stream import BATCH, DEPTH, Stream
 from vkiln.runtime.work import Work, WorkLike, commands_for
 

@@ -9,19 +9,17 @@ import numpy as np
 
 from vkiln.runtime.arguments import Signature, regions_of
 from vkiln.runtime.call import Call
+from vkiln.runtime.constant_values import ConstantValues, pack_constants, with_shared_defaults
 from vkiln.runtime.debug import with_log
 from vkiln.runtime.driver.pipeline import Pipeline
 from vkiln.runtime.errors import ArgumentError, UnsupportedError
 from vkiln.runtime.launch import Extent, as_extent, check_groups, check_local_size, dividing_local_size
 from vkiln.runtime.library import Shader
 from vkiln.runtime.specialisation import (
-    ConstantValues,
     has_matrices,
     module_of,
-    pack_constants,
     pipeline_source,
     specialise,
-    with_shared_defaults,
 )
 from vkiln.runtime.spirv.printf import LOG_NAME
 

@@ -90,6 +90,8 @@ def _parser() -> ArgumentParser:
     add("--timeout", metavar="S", help=TIMEOUT_HELP)
     add("--replace", action="store_true", help="replace a library of other kernels that is in OUT")
     add("-v", "--verbose", action="store_true", help="print a command for each compile")
+    add("--depfile", type=Path, metavar="FILE", help="write what the library depends on, in Make's syntax")
+    add("--depfile-target", type=Path, metavar="FILE", help="the depfile's target (default: OUT's index)")
 
     add = command("compile", commands.compile_one, "compile one source as a build would, without the cache")
     add("source", type=Path)
@@ -129,11 +131,21 @@ def _parser() -> ArgumentParser:
     add("words", nargs="+", metavar="WORD", help="[LIBRARY] KERNEL [AXIS=VALUE ...], or a .spv file")
     add("--json", action="store_true", help="print only the interface, as JSON")
 
-    add = command("export", commands.export, "write .spv files with reflection JSON, or a C header")
+    add = command("export", commands.export, "write .spv files with reflection JSON, or C code")
     add("library", nargs="?", type=Path, help=LIBRARY_HELP)
-    add("-o", "--output", type=Path, required=True, metavar="OUT", help="a folder, or a file ending in .h")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="OUT",
+        help="a folder; NAME.c or NAME.cpp, with NAME.h beside it; or NAME.h alone",
+    )
     add("--only", action="append", metavar="GLOB", help="export these kernels (default: all)")
-    add("--prefix", default="vkiln", help="how the names in a C header begin (default: %(default)s)")
+    add("--prefix", default="vkiln", help="how the names in C code begin (default: %(default)s)")
+    add("--strip", action="store_true", help="remove names and debug information from the modules")
+
+    command("cmake-dir", commands.cmake_dir, "print the folder of the CMake package, for -Dvkiln_DIR=")
 
     add = command("cache", commands.cache, "show the size of the compile cache, or prune it")
     add("action", nargs="?", choices=["prune", "clear"], help="default: only show its place and size")

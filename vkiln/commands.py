@@ -36,12 +36,25 @@ def setup(given: Namespace) -> None:
 
 
 def build(given: Namespace) -> int:
-    from vkiln.build_tools.tool import build_now
+    from vkiln.build_tools.builder import Build
+    from vkiln.build_tools.errors import CompileError
 
     names = ["jobs", "include", "languages", "matrix", "debug", "shard", "timeout", "replace", "verbose"]
     options = Options.parse({name: getattr(given, name) for name in names} | {"kernels": given.only})
     output = given.output or (Path("build/shaders") if given.folders else paths.builtin_output())
-    return build_now(given.folders or [paths.KERNEL_SOURCES], output, options)
+    if given.depfile and options.shard:
+        raise ArgumentError("A shard writes no library, so it has no depfile.")
+    places = given.folders or [paths.KERNEL_SOURCES]
+    job = Build(places, output.resolve(), options)
+    summary = job.run()
+    print(summary, flush=True)
+    if summary.failed:
+        return CompileError.exit_status
+    if given.depfile:
+        from vkiln.build_tools.depfile import write_depfile
+
+        write_depfile(given.depfile, given.depfile_target or output / INDEX_NAME, job, places)
+    return 0
 
 
 def compile_one(given: Namespace) -> int:
@@ -107,16 +120,20 @@ def inspect(given: Namespace) -> None:
 
 
 def export(given: Namespace) -> None:
+    from vkiln.build_tools.export import c_code
     from vkiln.build_tools.export.files import export_files
-    from vkiln.build_tools.export.header import export_header
 
     library = _library(given.library)
     names = matching(library.kernels, given.only)
-    if given.output.suffix.lower() in (".h", ".hpp"):
-        count = export_header(library, names, given.output, given.prefix)
+    if given.output.suffix.lower() in c_code.HEADERS + c_code.SOURCES:
+        count = c_code.export_c(library, names, given.output, given.prefix, strip=given.strip)
     else:
-        count = export_files(library, names, given.output)
+        count = export_files(library, names, given.output, strip=given.strip)
     print(f"Exported {count} variants to {given.output}")
+
+
+def cmake_dir(_given: Namespace) -> None:
+    print((Path(__file__).resolve().parent / "cmake").as_posix())
 
 
 def cache(given: Namespace) -> None:

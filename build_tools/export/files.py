@@ -7,8 +7,9 @@ from urllib.parse import quote
 
 from vkiln.build_tools.errors import ForeignFileError
 from vkiln.build_tools.export.interface import as_json
+from vkiln.build_tools.export.strip import without_names
 from vkiln.runtime.errors import ArgumentError
-from vkiln.runtime.files import write_atomically
+from vkiln.runtime.files import write_if_changed
 from vkiln.runtime.library import Library
 from vkiln.runtime.library_format import AxisValue, spell
 
@@ -17,7 +18,7 @@ LISTING_NAME = "export.vkiln.json"
 MAX_STEM = 200
 
 
-def export_files(library: Library, names: list[str], folder: Path) -> int:
+def export_files(library: Library, names: list[str], folder: Path, *, strip: bool = False) -> int:
     """Write each variant and its reflection, and remove what an earlier export wrote that is gone now."""
     library.verify()
     stems = [_stem(name, variant) for name in names for variant in library.variants(name)]
@@ -30,8 +31,9 @@ def export_files(library: Library, names: list[str], folder: Path) -> int:
         _refuse_case_twins(stems, folder)
     shaders = (shader for name in names for shader in library.shaders(name))
     for stem, shader in zip(stems, shaders, strict=True):
-        write_atomically(folder / f"{stem}.spv", shader.spirv)
-        write_atomically(folder / f"{stem}.json", json.dumps(as_json(shader), indent=2).encode())
+        spirv = without_names(shader.spirv) if strip else shader.spirv
+        write_if_changed(folder / f"{stem}.spv", spirv)
+        write_if_changed(folder / f"{stem}.json", json.dumps(as_json(shader, spirv), indent=2).encode())
     for path in folder.iterdir():
         if path.name in earlier and path.name not in files:
             path.unlink()
@@ -72,4 +74,4 @@ def _read_listing(folder: Path) -> set[str]:
 
 def _write_listing(folder: Path, files: set[str]) -> None:
     listing = {"version": VERSION, "files": sorted(files)}
-    write_atomically(folder / LISTING_NAME, json.dumps(listing, indent=2).encode())
+    write_if_changed(folder / LISTING_NAME, json.dumps(listing, indent=2).encode())

@@ -1,21 +1,28 @@
 """A built variant's interface, for programs and for people."""
 
+import hashlib
 from collections.abc import Iterator
+from dataclasses import asdict
 
+from vkiln.build_tools.export.pipeline import describe
 from vkiln.runtime.library import Shader
 from vkiln.runtime.reflection import EntryPoint, reflect
 
 VERSION = 1
 
 
-def as_json(shader: Shader) -> dict[str, object]:
+def as_json(shader: Shader, exported: bytes | None = None) -> dict[str, object]:
+    """`exported` is the module as it is handed over, which may be stripped. docs/export.md has the schema."""
+    module, exported = reflect(shader.spirv), exported or shader.spirv
+    has_one_entry = shader.entry or len(module.entry_points) == 1
     return {
         "version": VERSION,
         "kernel": shader.name,
         "variant": shader.variant,
         "entry": shader.entry,
-        "sha256": shader.sha256,
-        "reflection": reflect(shader.spirv).to_json(),
+        "sha256": hashlib.sha256(exported).hexdigest(),
+        "pipeline": asdict(describe(shader, exported)) if has_one_entry else None,
+        "reflection": module.to_json(),
     }
 
 

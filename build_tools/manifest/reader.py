@@ -23,14 +23,19 @@ MATRIX_KEYS = ["axes", "exclude", "where"]
 
 
 def find_manifests(folder: Path) -> Iterator[Path]:
-    """Every manifest under `folder`, leaving out hidden folders, virtual environments and the cache."""
+    for parent, files in searched_folders(folder):
+        yield from (parent / name for name in sorted(files) if name.lower() == MANIFEST_NAME)
+
+
+def searched_folders(folder: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder under `folder` with its files, except hidden ones, virtual environments and the cache."""
     cache = Cache(paths.compile_cache()).folder.resolve()
     for parent, folders, files in os.walk(folder):
         if ("pyvenv.cfg" in files and parent != str(folder)) or Path(parent).resolve() == cache:
             folders.clear()
             continue
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (Path(parent, name) for name in sorted(files) if name.lower() == MANIFEST_NAME)
+        yield Path(parent), files
 
 
 def load_kernels(places: Iterable[Path], *, full: bool = False) -> list[Kernel]:

@@ -1,9 +1,12 @@
 """What a module asks of a device, by the names that the Vulkan specification uses."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from vkiln.runtime.driver.info import DeviceInfo
 from vkiln.runtime.reflection import EntryPoint, Module
+
+if TYPE_CHECKING:  # it loads Vulkan, which exporting must not
+    from vkiln.runtime.driver.info import DeviceInfo
 
 COOPERATIVE_MATRIX, COOPERATIVE_MATRIX_NV = 6022, 5357
 # SPIR-V capabilities that are not checked here. Every Vulkan 1.2 device has the first four. 4464 to 4468 are
@@ -127,7 +130,7 @@ _INDEPENDENCE = {"Denorm": "denorm_behavior_independence", "RoundingMode": "roun
 _TIED_WIDTHS = {0: ("16", "64"), 1: (), 2: ("16", "32", "64")}  # by VkShaderFloatControlsIndependence
 
 
-def _needs(module: Module) -> Iterator[list[str]]:
+def needs(module: Module) -> Iterator[list[str]]:
     """Yield each requirement of a module, as a list of features of which any one meets it."""
     for capability in module.capabilities:
         if capability in _CAPABILITIES:
@@ -141,7 +144,7 @@ def _needs(module: Module) -> Iterator[list[str]]:
     yield from ([f"shader{mode}"] for entry in module.entry_points for mode in entry.float_modes)
 
 
-def _independent_modes(entry: EntryPoint, info: DeviceInfo) -> Iterator[str]:
+def _independent_modes(entry: EntryPoint, info: "DeviceInfo") -> Iterator[str]:
     for family, name in _INDEPENDENCE.items():
         modes = {mode[:-2] for mode in entry.float_modes if mode.startswith(family)}
         if len(modes) > 1:
@@ -153,10 +156,10 @@ def _independent_modes(entry: EntryPoint, info: DeviceInfo) -> Iterator[str]:
                 yield f"{family} modes that differ between float widths"
 
 
-def missing(module: Module, info: DeviceInfo) -> list[str]:
+def missing(module: Module, info: "DeviceInfo") -> list[str]:
     """Name what the module needs and the device lacks."""
     offered = info.features | info.extensions
-    lacking = [choices[0] for choices in _needs(module) if offered.isdisjoint(choices)]
+    lacking = [choices[0] for choices in needs(module) if offered.isdisjoint(choices)]
     lacking += [mode for entry in module.entry_points for mode in _independent_modes(entry, info)]
     if module.version > ((1, 6) if info.api_version >= (1, 3) else (1, 5)):
         lacking.append("SPIR-V {}.{}".format(*module.version))

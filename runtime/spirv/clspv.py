@@ -94,7 +94,7 @@ class KernelReader:
             for argument in self.of_kind(*_UNSUPPORTED_ARGUMENTS)
         ]
         unsupported += self._misplaced_values()
-        buffers = () if unsupported else tuple(map(self._buffer, entry.buffers))
+        buffers = () if unsupported else tuple(map(self.identify, entry.buffers))
         pushed = [variable for variable in self._variables if variable.storage == Storage.PUSH_CONSTANT]
         fields = [self._field(argument, pushed) for argument in self.of_kind(_PUSHED_VALUE)]
         if pushed and not (fields or self._launch_fields() or unsupported):
@@ -151,7 +151,7 @@ class KernelReader:
             if kind in _LAUNCH_FIELDS
         )
 
-    def _buffer(self, buffer: Buffer) -> Buffer:
+    def identify(self, buffer: Buffer) -> Buffer:
         """Identify a binding as a pointer argument, the printf buffer, constant data or scalar arguments."""
         slot = [buffer.set, buffer.binding]
         variables = [

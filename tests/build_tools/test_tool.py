@@ -73,6 +73,15 @@ def test_failures_have_their_exit_status_and_cleaning_takes_only_our_files(proje
     assert list(project.files()) == ["notes.txt"]
 
 
+def test_scons_can_be_asked_whether_there_is_work(project):
+    project.kernel("k.comp", value="V + N", head='#include "v.h"')
+    header = project.write("v.h", "#define V 1\n")
+    project.write("../SConstruct", PREAMBLE + "env.ShaderLibrary('out', 'shaders')")
+    assert [scons(project, *words).returncode for words in (["-q"], [], ["-q"])] == [1, 0, 0]
+    header.write_text("#define V 2\n")
+    assert scons(project, "-q").returncode == 1
+
+
 def test_the_projects_own_sconstruct(project):
     project.folder.mkdir(parents=True)
     done = scons(project, "-C", ROOT, "languages=glsl", "kernels=probe_co*,*_opencl", f"out={project.out}")

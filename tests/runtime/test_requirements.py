@@ -7,13 +7,14 @@ from types import SimpleNamespace
 import pytest
 
 import vkiln
+from vkiln.runtime.constant_values import pack_constants
 from vkiln.runtime.driver import requirements
 from vkiln.runtime.driver.info import MatrixShape
 from vkiln.runtime.driver.matrices import MatrixOffer
 from vkiln.runtime.errors import UnsupportedError
 from vkiln.runtime.library import Shader
 from vkiln.runtime.reflection import reflect
-from vkiln.runtime.specialisation import pack_constants, pipeline_source, specialise
+from vkiln.runtime.specialisation import pipeline_source, specialise
 
 TYPES = "EXT_shader_explicit_arithmetic_types"
 EXTENSIONS = (

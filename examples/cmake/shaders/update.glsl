@@ -1,0 +1,1 @@
+float update(float a, float x, float y) { return y + SIGN * a * x; }
