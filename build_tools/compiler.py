@@ -21,7 +21,7 @@ def compile_variant(recipe: Recipe, defines: Defines, sources: Sources) -> Compi
     """Compile, optimise if asked, validate and reflect. A failure of any step is a CompileError."""
     if (text := sources.read(sources.main)) is None:
         raise ArgumentError(f"Cannot read {recipe.source}.")
-    if b"\0" in text:
+    if b"\0" in text and languages()[recipe.language].is_text:
         raise CompileError(f"{recipe.source}: error: this is not UTF-8 text. Save it as UTF-8.")
     if recipe.debug:
         defines = defines | {"VKILN_DEBUG": "1"}

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from vkiln.build_tools.recipe import Recipe
+from vkiln.runtime.spirv.binary import MAGIC
 
 # Each input is a name and what was there: ABSENT, PRESENT (whatever its content), or its content's hash.
 Inputs = tuple[tuple[str, str], ...]
@@ -37,7 +38,7 @@ def header_names_in(defines: Iterable[str]) -> set[str]:
 
 def clean(data: bytes) -> bytes:
     """Undo what Windows editors add. Bytes are not decoded: a comment may be in any encoding."""
-    return data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+    return data if data.startswith(MAGIC) else data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
 
 
 class Sources:

@@ -23,6 +23,7 @@ class Language(ABC):
     title: str  # as in messages
     suffixes: tuple[str, ...]  # of its source files, in lower case
     preserves_nan = False  # the default of the manifest's `preserve_nan`
+    is_text = True
     is_slow = False  # slow compiles start first, so that quick ones fill the cores at the end
 
     @abstractmethod

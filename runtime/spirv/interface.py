@@ -73,11 +73,11 @@ class EntryPoint:
     float_modes: tuple[str, ...] = ()  # such as "SignedZeroInfNanPreserveFloat32"
     unsupported: tuple[str, ...] = ()  # resources in the module that the runtime cannot bind, in words
     conflicts: tuple[str, ...] = ()  # what the constants' values have made invalid, in words
+    unused: tuple[str, ...] = ()  # parameters that the code never touches, which callers may leave out
     # The rest is for OpenCL C only.
     free_local_size: bool = False  # the source leaves the workgroup size to the launch
     local_arguments: tuple[str, ...] = ()  # `local` pointers; each is also a constant, its element count
     launch_fields: tuple[Field, ...] = ()  # push constants that describe the launch
-    unused: tuple[str, ...] = ()  # parameters that the code never touches
     dropped: int = 0  # the number of further unused parameters, whose names clspv removed too
 
 

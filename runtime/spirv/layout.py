@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from vkiln.runtime.errors import UnsupportedError
+from vkiln.runtime.spirv import slang
 from vkiln.runtime.spirv.binary import Binary, Decoration, Op
 from vkiln.runtime.spirv.constants import Constants, scalar_name
 from vkiln.runtime.spirv.datatypes import DataType, Member, sequence
@@ -94,6 +95,8 @@ class Layout:
             offset = round_up(end, alignment(member)) if offset is None else offset
             members.append(Member(self._binary.member_name(struct, index), offset, member))
             end = max(end, offset + member.size)
+        if len(members) == 1 and self._binary.name(struct).startswith(slang.WRAPPERS):
+            return members[0].type
         return DataType("struct", end, tuple(members))
 
     def conflicts(self) -> Iterator[str]:

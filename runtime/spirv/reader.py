@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+from vkiln.runtime.spirv import slang
 from vkiln.runtime.spirv.binary import Binary, Decoration, Op, Storage
 from vkiln.runtime.spirv.constants import Constants
 from vkiln.runtime.spirv.interface import Buffer, Constant, EntryPoint, Field
@@ -40,6 +41,10 @@ class Reader:
     def usage(self) -> Usage:
         return Usage(self.binary)
 
+    @cached_property
+    def _slang(self) -> slang.Parameters:
+        return slang.read_parameters(self.binary)
+
     def variables(self, among: set[int] | None = None) -> list[Variable]:
         """Return the global variables, or only those whose ids are in `among`."""
         return [
@@ -54,7 +59,9 @@ class Reader:
         entry = self.describe(function, name, variables)
         taken = {name for buffer in entry.buffers for name in buffer.names}
         fields = [f for v in variables if v.storage == Storage.PUSH_CONSTANT for f in self._fields(v, taken)]
-        return replace(entry, push_constants=tuple(fields))
+        taken |= {field.name for field in fields}
+        unused = dict.fromkeys(name for name in self._slang.declared if name not in taken)
+        return replace(entry, push_constants=tuple(fields), unused=tuple(unused))
 
     def describe(self, function: int, name: str, variables: list[Variable]) -> EntryPoint:
         """Return the part of an entry point that both languages declare in the same way."""
@@ -136,9 +143,12 @@ class Reader:
             (block, member, Decoration.NON_WRITABLE) in binary.member_decorations for member in members
         )
         own_name = binary.member_name(block, 0) if len(members) == 1 else binary.name(block)
-        scalars = data.scalars()
+        name = self._resource_name(variable, own_name)
+        # A byte-address buffer holds anything. dxc says so in the name of its block.
+        untyped = name in self._slang.untyped or binary.name(block).endswith("ByteAddressBuffer")
+        scalars = set() if untyped else data.scalars()
         return Buffer(
-            (self._resource_name(variable, own_name),),
+            (name,),
             *self.slot(variable),
             kind="uniform" if uniform else "storage",
             written=not (uniform or read_only),
@@ -146,14 +156,18 @@ class Reader:
             min_size=data.size,
             count=count,
             stride=max((part.stride for part in data.walk() if part.length == 0), default=0),
-            layouts=(data,),
+            layouts=() if untyped else (data,),
         )
 
     def _resource_name(self, variable: Variable, otherwise: str = "") -> str:
         """Return a resource's name, or one made from its set and binding if `glslc -O` stripped it."""
         set_index, binding = self.slot(variable)
         by_slot = f"set{set_index}_binding{binding}" if set_index else f"binding{binding}"
-        return self.binary.name(variable.id) or otherwise or by_slot
+        name = self.binary.name(variable.id)
+        short = name.removeprefix(slang.ENTRY_PREFIX)
+        if short != name and all(self.binary.name(other.id) != short for other in self.variables()):
+            return short
+        return name or otherwise or by_slot
 
     def _fields(self, variable: Variable, taken: set[str]) -> Iterator[Field]:
         for index, member in enumerate(as_field("", self.layout.of(variable.type)).members):
