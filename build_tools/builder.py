@@ -145,6 +145,7 @@ class Build:
         return variant.request()
 
     def _built(self, kernel: Kernel, variants: list[Variant]) -> packs.BuiltKernel:
+        checks.check_constants(kernel, variants)
         for warning in checks.idle_axes(kernel, variants):
             print(warning, file=sys.stderr)
         compilers = {name: self._compilers[name] for name in kernel.languages}

@@ -1,10 +1,31 @@
 """Mistakes in a manifest that show only once a kernel's variants are compiled."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 
+from vkiln.build_tools.errors import ManifestError
 from vkiln.build_tools.manifest.kernel import Kernel, Point
 from vkiln.build_tools.variant import Variant
+from vkiln.runtime.errors import ArgumentError
+
+
+def check_constants(kernel: Kernel, variants: list[Variant]) -> None:
+    """Refuse now the constants that `dev.kernel` would refuse by their names or types."""
+    given = [(variant, variant.module) for variant in variants if variant.module and variant.plan.constants]
+    if not given:
+        return
+    from vkiln.runtime.constant_values import pack_constants  # it imports NumPy
+    from vkiln.runtime.reflection import reflect
+
+    entries = {}
+    for variant, module in given:
+        if (key := (module.sha256, variant.plan.recipe.entry)) not in entries:
+            entries[key] = reflect(zlib.decompress(module.compressed)).entry(variant.plan.recipe.entry)
+        try:
+            pack_constants(variant.label, entries[key], variant.plan.constants)
+        except ArgumentError as error:
+            raise ManifestError(f"{kernel.manifest}: {kernel.name}.constants: {error}") from None
 
 
 def idle_axes(kernel: Kernel, variants: list[Variant]) -> Iterator[str]:

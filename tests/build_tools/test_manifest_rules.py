@@ -293,3 +293,12 @@ def test_an_expression_that_was_taken_for_text_gets_a_hint(project, capsys):
     project.kernel("k.comp", "defines.H = '\"${N}.h\"'", head="#include H", values="[1]")
     assert project.build() == (0, 0, 1)
     assert "write version = 2" in capsys.readouterr().err
+
+
+def test_a_constant_that_the_module_cannot_take_fails_the_build(project):
+    head = "layout(constant_id = 0) const uint TILE = 1;"
+    for constants, cause in [("TIEL = 1", "k N=1 has no .*'TILE'"), ("TILE = '${1 - N}'", "k N=2: TILE")]:
+        project.kernel("k.comp", f"constants.{constants}", "TILE + N", head)
+        with pytest.raises(ManifestError, match=rf"kernel\.toml: k\.constants: {cause}"):
+            project.build()
+    assert not (project.out / INDEX_NAME).exists()
