@@ -103,7 +103,7 @@ def _paired(old: Result, new: Result) -> Estimate:
 
 
 def _levels(result: Result) -> list[float]:
-    """One figure for each process. The host's times scatter both ways, while a kernel is only ever delayed."""
+    """One figure for each process. The host's times scatter both ways, but a kernel is only delayed."""
     return list(map(median if is_by_host(result) else min, log_runs(result)))
 
 
