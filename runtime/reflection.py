@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from vkiln.runtime.errors import Error
 from vkiln.runtime.spirv import clspv, features
-from vkiln.runtime.spirv.binary import Binary, InvalidShaderError, Op, text, truncated
+from vkiln.runtime.spirv.binary import SOURCE_LANGUAGES, Binary, InvalidShaderError, Op, text, truncated
 from vkiln.runtime.spirv.interface import Buffer, Constant, EntryPoint, Field, Module
 from vkiln.runtime.spirv.reader import Reader
 
@@ -45,8 +45,10 @@ def _module(reader: Reader, check_code: bool) -> Module:
         for model, function, *name in binary.declarations(Op.ENTRY_POINT)
         if model == _GL_COMPUTE
     ]
+    sources = {operands[0] for operands in binary.declarations(Op.SOURCE)}
+    language = next((name for name, number in SOURCE_LANGUAGES.items() if number in sources), "glsl")
     return Module(
-        language="opencl" if is_opencl else "glsl",
+        language="opencl" if is_opencl else language,
         version=binary.version,
         capabilities=tuple(operands[0] for operands in binary.declarations(Op.CAPABILITY)),
         extensions=tuple(dict.fromkeys(extensions)),

@@ -8,6 +8,7 @@ from vkiln.runtime.errors import Error
 
 MAGIC = b"\x03\x02\x23\x07"
 HEADER_WORDS = 5
+SOURCE_LANGUAGES = {"hlsl": 5, "slang": 11}  # as OpSource numbers them
 
 
 class InvalidShaderError(Error, ValueError):
@@ -17,6 +18,7 @@ class InvalidShaderError(Error, ValueError):
 class Op:
     """SPIR-V opcodes."""
 
+    SOURCE: Final = 3
     SOURCE_EXTENSION: Final = 4
     NAME: Final = 5
     MEMBER_NAME: Final = 6

@@ -85,7 +85,7 @@ class EntryPoint:
 class Module:
     """A module's entry points, and the SPIR-V version, capabilities and extensions that it needs."""
 
-    language: Literal["glsl", "opencl"]
+    language: str  # "opencl", "hlsl", "slang", or else "glsl"
     version: tuple[int, int]
     capabilities: tuple[int, ...]
     extensions: tuple[str, ...]

@@ -18,7 +18,6 @@ ENTRY_PREFIX = "entryPointParams."  # of a buffer that is a parameter of the ent
 WRAPPERS = ("_Array_", "_MatrixStorage_")  # the names of structs that Slang puts around a single value
 
 _TAG = "vkiln.slang.1 "
-_OP_SOURCE = 3
 _MAX_WORDS = 0xFFFF  # of one instruction
 
 
@@ -38,7 +37,7 @@ def with_parameters(spirv: bytes, parameters: Parameters) -> bytes:
     """Add the note before the module's first debug instruction."""
     binary, position = Binary(spirv), HEADER_WORDS
     for opcode, operands in binary.code(HEADER_WORDS):
-        if opcode in (_OP_SOURCE, Op.STRING, Op.NAME):
+        if opcode in (Op.SOURCE, Op.STRING, Op.NAME):
             break
         position += 1 + len(operands)
     note = (_TAG + json.dumps(parameters, separators=(",", ":"))).encode()

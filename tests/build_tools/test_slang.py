@@ -274,6 +274,7 @@ def test_every_kind_of_argument_binds_by_name(dev, translate, language, optimize
             y[i] += loose + BIAS + WaveActiveMax(0.0);
         }"""
     spirv, warnings, _ = translate(text, language, optimize=optimize)
+    assert reflect(spirv).language == language
     kernel, x, y = dev.kernel(spirv, constants={"BIAS": 0.5}), dev.array([1, 2, 3], np.float32), dev.empty(2)
     given = {
         "raw": x,

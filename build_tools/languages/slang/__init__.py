@@ -8,7 +8,7 @@ from vkiln.build_tools.languages.slang.files import Files
 from vkiln.build_tools.languages.slang.job import Job
 from vkiln.build_tools.recipe import SPIRV_OF_TARGET, Defines, Recipe
 from vkiln.build_tools.sources import Sources
-from vkiln.runtime.spirv.binary import HEADER_WORDS, Binary, Op
+from vkiln.runtime.spirv.binary import HEADER_WORDS, SOURCE_LANGUAGES, Binary, Op
 
 
 class Slang(Language):
@@ -29,7 +29,7 @@ class Slang(Language):
         if self.packs_as_dxc and not flags.sets_buffer_layout(recipe.flags):
             output = job.pack_as_dxc(output)
         messages.check_pragmas(output.log, job.files, flags.matrix_layout(recipe.flags))
-        spirv = bindings.with_parameters(_without_stray_modes(output.spirv), output.reflection)
+        spirv = bindings.with_parameters(_corrected(output.spirv, self.name), output.reflection)
         return Compiled(spirv, messages.describe(output.log, job.files), sources.inputs(job.files.looked_at))
 
     def check_flag(self, flag: str) -> None:
@@ -52,12 +52,14 @@ class Slang(Language):
 LANGUAGE = Slang()
 
 
-def _without_stray_modes(spirv: bytes) -> bytes:
-    """Slang gives a workgroup size to any function with [numthreads], but only entry points may have one."""
+def _corrected(spirv: bytes, language: str) -> bytes:
+    """Slang calls every source Slang, and gives a workgroup size to helpers that have [numthreads] too."""
     binary = Binary(spirv)
     entries = {operands[1] for operands in binary.declarations(Op.ENTRY_POINT)}
     kept = binary.words[:HEADER_WORDS]
     for opcode, operands in binary.code(HEADER_WORDS):
+        if opcode == Op.SOURCE:
+            operands = [SOURCE_LANGUAGES[language], *operands[1:]]
         if opcode not in (Op.EXECUTION_MODE, Op.EXECUTION_MODE_ID) or operands[0] in entries:
             kept.extend([(1 + len(operands)) << 16 | opcode, *operands])
     return kept.tobytes()
