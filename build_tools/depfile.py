@@ -34,7 +34,8 @@ def _escape(path: Path) -> str:
     if re.search(r"[;|\t\r\n]", text := path.as_posix()):
         raise ArgumentError(f"A depfile cannot name {text!r}. Rename it without ;, |, tabs and line breaks.")
     rest = re.sub(r"(\\*)([ #:])", r"\1\1\\\2", text[len(path.drive) :]).replace("$", "$$")
-    return text[: len(path.drive)] + rest
+    # Without the dot, Make's built-in rules would try to link the folder `shaders` from `shaders.c`.
+    return text[: len(path.drive)] + rest + ("/." if path.is_dir() else "")
 
 
 def _watched(path: Path) -> Path:

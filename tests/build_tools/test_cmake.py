@@ -117,6 +117,17 @@ def test_a_cxx_project_with_a_generated_header_follows_its_compiler(project, fak
     assert "1 compiled" in log and "Linking" not in log
 
 
+def test_the_manuals_makefile(project):
+    project.kernel("k.comp")
+    manual = (EXAMPLE.parents[1] / "docs" / "cmake.md").read_text(encoding="utf-8")
+    root = project.folder.parent
+    project.write("../Makefile", re.search(r"(?s)```make\n(.*?)```", manual)[1])
+    assert "2 compiled" in run("make", "shaders.o", cwd=root)
+    assert "is up to date" in run("make", "shaders.o", cwd=root)
+    project.write("more/kernel.toml", '[new]\nsource = "../k.comp"\ndefines.N = 7\n')
+    assert "1 compiled" in run("make", "shaders.o", cwd=root)
+
+
 def test_a_depfile_lists_what_could_change_the_library(project, source):
     project.kernel(source, 'include = ["../first", "../second"]', head='#include "deep/v.h"', value="V + N")
     project.write("../second/deep/v.h", "#define V 1\n")
