@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from vkiln.build_tools import checks, diagnostics, expansion, report, service
+from vkiln.build_tools import checks, diagnostics, expansion, report
 from vkiln.build_tools.errors import CompileError
 from vkiln.build_tools.languages import languages
 from vkiln.build_tools.languages.interface import REVISION
 from vkiln.build_tools.manifest.kernel import Kernel
 from vkiln.build_tools.manifest.reader import load_kernels
 from vkiln.build_tools.options import Options, matching
-from vkiln.build_tools.recipe import Recipe, fingerprint
+from vkiln.build_tools.recipe import Defines, Recipe, fingerprint
 from vkiln.build_tools.report import Summary
 from vkiln.build_tools.sources import THE_SOURCE, Inputs, Sources
 from vkiln.build_tools.store import ownership, packs
@@ -63,10 +63,10 @@ class Build:
         ours = [variant for group in variants.values() for variant in group][shard - 1 :: shards]
         cache = Cache(paths.compile_cache())
         missing = self._fill_from(cache, ours)
-        failed = self._compile(missing, cache) if missing else 0
+        compiled, failed = self._compile(missing, cache) if missing else (0, 0)
         if not failed and not self.options.shard:
             self._write({kernel.name: self._built(kernel, variants[kernel.name]) for kernel in self.kernels})
-        return Summary(len(missing) - failed, len(ours) - len(missing), failed)
+        return Summary(compiled, len(ours) - compiled - failed, failed)
 
     @cached_property
     def _compilers(self) -> dict[str, str]:
@@ -89,8 +89,11 @@ class Build:
 
     def _up_to_date(self) -> Library | None:
         """The library, if it is undamaged and was made from exactly these inputs. No matrix is expanded."""
-        library = self._existing()
-        if not library or set(library.kernels) - self._kept != {kernel.name for kernel in self.kernels}:
+        try:
+            library = Library(self.output)
+        except LibraryError:
+            return None
+        if set(library.kernels) - self._kept != {kernel.name for kernel in self.kernels}:
             return None
         for kernel in self.kernels:
             record = library.index["kernels"][kernel.name]
@@ -98,7 +101,8 @@ class Build:
                 return None
             if not all(sources.satisfy(inputs) for sources, inputs in self.reads(kernel, record)):
                 return None
-        return None if packs.leftovers(self.output, library.index) else library
+        is_clean = not packs.leftovers(self.output, library.index)
+        return library if is_clean and packs.is_whole(self.output, library.index) else None
 
     def _fill_from(self, cache: Cache, variants: list[Variant]) -> list[Variant]:
         """Give each variant its key, and its module if the cache has it. Return those left without."""
@@ -109,20 +113,23 @@ class Build:
             variant.module, variant.inputs = cache.find(variant.key, sources) or (None, ())
         return [variant for variant in variants if not variant.module]
 
-    def _compile(self, variants: list[Variant], cache: Cache) -> int:
-        """Compile into the variants and the cache. Return how many failed."""
+    def _compile(self, variants: list[Variant], cache: Cache) -> tuple[int, int]:
+        """Compile into the variants and the cache. Return how many took a compile, and how many failed."""
+        from vkiln.build_tools import service, sharing  # slow to import, for a build with nothing to do
+
         jobs, timeout = self.options.jobs, self.options.timeout
         errors, warnings = [], []
         shared_inputs: dict[Inputs, Inputs] = {}
         cache_error = None
-        order = sorted(variants, key=lambda variant: not languages()[variant.plan.recipe.language].is_slow)
-        outcomes = service.compile_all(order, self._announce, jobs, timeout)
-        with closing(outcomes), report.progress(len(order)) as advance:
+        compiled, recipe_key = 0, lru_cache(maxsize=None)(self._recipe_key)
+        with service.compilers(jobs, timeout) as workers, report.progress(len(variants)) as advance:
+            outcomes = sharing.compile_distinct(variants, workers, cache, recipe_key, self._announce)
             for variant, outcome in outcomes:
                 advance()
                 if isinstance(outcome, CompileError):
                     errors.append((variant, str(outcome)))
                     continue
+                compiled += not outcome.is_shared
                 variant.module = outcome.module
                 variant.inputs = shared_inputs.setdefault(outcome.inputs, outcome.inputs)
                 warnings += [(variant, outcome.warnings)] if outcome.warnings else []
@@ -137,9 +144,9 @@ class Build:
                 print(paragraph, file=sys.stderr)
         if cache_error:
             print(f"warning: {cache_error} Set VKILN_CACHE to move it.", file=sys.stderr)
-        return len(errors)
+        return compiled, len(errors)
 
-    def _announce(self, variant: Variant) -> service.Request:
+    def _announce(self, variant: Variant) -> tuple[Recipe, Defines]:
         if self.options.verbose:
             print(report.command(variant.plan.recipe, variant.plan.defines, self.options.timeout))
         return variant.request()

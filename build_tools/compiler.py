@@ -9,7 +9,7 @@ from pathlib import Path
 from vkiln.build_tools import float_controls
 from vkiln.build_tools.errors import CompileError
 from vkiln.build_tools.languages import language_of, languages
-from vkiln.build_tools.languages.interface import Compiled
+from vkiln.build_tools.languages.interface import Compiled, Preprocessed
 from vkiln.build_tools.recipe import DEFAULT_TARGET, Defines, Recipe
 from vkiln.build_tools.sources import Sources
 from vkiln.build_tools.toolchain import spirv_tools
@@ -19,14 +19,22 @@ from vkiln.runtime.reflection import reflect
 
 def compile_variant(recipe: Recipe, defines: Defines, sources: Sources) -> Compiled:
     """Compile, optimise if asked, validate and reflect. A failure of any step is a CompileError."""
+    defines = _prepare(recipe, defines, sources)
+    translated, warnings, inputs = languages()[recipe.language].translate(recipe, defines, sources)
+    return Compiled(_finish(translated, recipe), warnings, inputs)
+
+
+def preprocess_variant(recipe: Recipe, defines: Defines, sources: Sources) -> Preprocessed | None:
+    return languages()[recipe.language].preprocess(recipe, _prepare(recipe, defines, sources), sources)
+
+
+def _prepare(recipe: Recipe, defines: Defines, sources: Sources) -> Defines:
+    """Check the source, and return all the defines that the compiler gets."""
     if (text := sources.read(sources.main)) is None:
         raise ArgumentError(f"Cannot read {recipe.source}.")
     if b"\0" in text and languages()[recipe.language].is_text:
         raise CompileError(f"{recipe.source}: error: this is not UTF-8 text. Save it as UTF-8.")
-    if recipe.debug:
-        defines = defines | {"VKILN_DEBUG": "1"}
-    translated, warnings, inputs = languages()[recipe.language].translate(recipe, defines, sources)
-    return Compiled(_finish(translated, recipe), warnings, inputs)
+    return defines | {"VKILN_DEBUG": "1"} if recipe.debug else defines
 
 
 @lru_cache(maxsize=128)  # variants often come out alike, and checking costs as much as compiling

@@ -5,6 +5,7 @@ import os
 import weakref
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import product
@@ -148,7 +149,7 @@ class Library:
             for offset in range(0, size, step := 1 << 20):
                 digest.update(read_at(pack, offset, step))
             if pack_name(digest.hexdigest()) != name:
-                raise damaged(self.path / name, "its checksum does not match")
+                raise _damaged_pack(self.path / name, "its checksum does not match")
 
     def stored(self, module: int) -> bytes:
         """Return the compressed bytes of one row of the index's module table, without checking them."""
@@ -176,7 +177,9 @@ class Library:
         kernel = self._kernel(name)
         sha256, pack, offset, size = self.index["modules"][kernel["modules"][point] or 0]
         if (spirv := self._spirv(self._packs[pack], offset, size, sha256)) is None:
-            raise damaged(self.path / self.index["packs"][pack][0], "a module's checksum does not match")
+            raise _damaged_pack(
+                self.path / self.index["packs"][pack][0], "a module's checksum does not match"
+            )
         if "launches" not in kernel:
             return Shader(name, variant, spirv, sha256, kernel["entry"])
         entry, constants = kernel["launches"][kernel["launch_rows"][point] or 0]
@@ -190,6 +193,13 @@ class Library:
         }
         hints = [f"{axis} to {listed(values)}" for axis, values in near.items() if values]
         return f" Change {'; or '.join(hints)}." if hints else f" Its axes are: {_axes(self._kernel(name))}."
+
+
+def _damaged_pack(path: Path, how: str) -> Error:
+    """A build reads a pack again only once it is touched, which a failing disk does not do."""
+    with suppress(OSError):
+        os.utime(path)
+    return damaged(path, how)
 
 
 def _read_module(pack: int, offset: int, size: int, sha256: str) -> bytes | None:

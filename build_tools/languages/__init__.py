@@ -1,6 +1,7 @@
-"""The source languages. Each module here defines `LANGUAGE`, and is found without being listed."""
+"""The source languages. Each module here is named after its `LANGUAGE`, and is found without being listed."""
 
 import pkgutil
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -10,12 +11,29 @@ from vkiln.build_tools.recipe import TEMPLATE_SUFFIX
 from vkiln.runtime.errors import ArgumentError
 
 
+class _Languages(Mapping[str, Language]):
+    """Imports each language on first use, as all together take longer than a build with nothing to do."""
+
+    def __init__(self) -> None:
+        self._names = [each.name for each in pkgutil.iter_modules(__path__) if each.name != "interface"]
+
+    def __getitem__(self, name: str) -> Language:
+        if name not in self._names:
+            raise KeyError(name)
+        language: Language = import_module(f"{__name__}.{name}").LANGUAGE
+        return language
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
 @cache
-def languages() -> dict[str, Language]:
+def languages() -> Mapping[str, Language]:
     """Every language, by name."""
-    modules = [each.name for each in pkgutil.iter_modules(__path__) if each.name != "interface"]
-    found = [import_module(f"{__name__}.{module}").LANGUAGE for module in modules]
-    return {language.name: language for language in found}
+    return _Languages()
 
 
 def language_of(source: Path) -> Language:

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from vkiln.build_tools.errors import CompileError
-from vkiln.build_tools.languages.interface import Compiled, Language
+from vkiln.build_tools.languages.interface import Compiled, Language, Preprocessed
 from vkiln.build_tools.recipe import Defines, Recipe
 from vkiln.build_tools.sources import Sources
 from vkiln.build_tools.toolchain import installed
@@ -19,6 +19,19 @@ from vkiln.runtime.errors import ArgumentError, suggest
 COMPUTE_SHADER, QUOTED_INCLUDE, VULKAN = 2, 0, 0
 MAX_INCLUDE_DEPTH = 200
 COMPUTED_INCLUDE = re.compile(rb"(?m)^([ \t]*#[ \t]*include[ \t]+)(\w+)")
+PRAGMA_ONCE = re.compile(rb"(?m)^([ \t]*#[ \t]*)pragma[ \t]+once\b")
+# What shaderc's preprocessed text does not show. A variant with any of this in its files is always compiled.
+UNSEEN = [
+    re.compile(rb"GL_(?:COMPUTE|VERTEX)_SHADER"),  # it preprocesses every source as a vertex shader
+    re.compile(rb"__FILE__"),  # printed as a name, and compiled as a number
+    # It drops the preprocessor's warnings, even with -Werror. These are their causes.
+    re.compile(
+        rb"#[ \t]*(?:define|undef)[ \t]+(?:\w*__|\w++[^\s(/\\])"
+    ),  # a reserved name, or no space after it
+    re.compile(rb"//.*\\\n"),  # a comment that swallows the next line
+    re.compile(rb":[ \t]*warn\b"),  # an extension that warns of each use, even in an unused macro
+]
+LINE_DIRECTIVE = re.compile(rb'\n#line \d+(?: \d+| "[^"\n]*")?(?=\n)')
 
 # glslc's flags, each as a shaderc_compile_options_* function and its arguments.
 Setting = tuple[str, *tuple[int | bytes, ...]]
@@ -63,6 +76,7 @@ KEEP_RESULT = Releaser(lambda _user_data, _result: None)  # the Includer frees i
 
 class Glsl(Language):
     name, title, suffixes = "glsl", "GLSL", (".comp", ".glsl")
+    preprocesses = True
 
     def compiler(self) -> tuple[str, list[Path]]:
         libraries = ["shaderc"] if system.HAS_STATIC_COMPILERS else ["shaderc", "glslang"]
@@ -70,12 +84,26 @@ class Glsl(Language):
 
     def translate(self, recipe: Recipe, defines: Defines, sources: Sources) -> Compiled:
         try:
-            return _translate(recipe, defines, sources, [])
+            return _run("compile_into_spv", recipe, defines, sources, [])
         except CompileError as error:
             if not OVER_A_LIMIT.search(str(error)):
                 raise
         # Shaders can read the limits, and may size an array by one. So they are lifted only now.
-        return _translate(recipe, defines, sources, NO_LIMITS)
+        return _run("compile_into_spv", recipe, defines, sources, NO_LIMITS)
+
+    def preprocess(self, recipe: Recipe, defines: Defines, sources: Sources) -> Preprocessed | None:
+        if "-g" in recipe.flags:  # the module then holds the source, comments and all
+            return None
+        try:
+            text, _, inputs = _run("compile_into_preprocessed_text", recipe, defines, sources, [])
+        except CompileError:
+            return None
+        files = [sources.read(name or sources.main) or b"" for name, _ in inputs]
+        macros = [*defines.items(), *(flag[2:].split("=", 1) for flag in recipe.flags if flag[:2] == "-D")]
+        preamble = "".join(f"#define {' '.join(macro)}\n" for macro in macros).encode()
+        if any(map(_has_unseen, [*files, preamble])):
+            return None
+        return Preprocessed(_without_layout(text), inputs)
 
     def check_flag(self, flag: str) -> None:
         parse_flag(flag)
@@ -106,14 +134,23 @@ class Includer:
     def __init__(self, sources: Sources, defines: Defines) -> None:
         self._sources, self._defines = sources, defines
         self._results: list[IncludeResult] = []
+        self._guards: dict[Path, bytes] = {}
         self.looked_at: set[str] = set()
 
     def text(self, name: str) -> bytes | None:
         """A file as glslang gets it. glslang expands no macro after #include, so that is done here."""
         text = self._sources.read(name)
-        if text is None or not _has_computed_include(text):
-            return text
-        return COMPUTED_INCLUDE.sub(lambda m: m[1] + self._defines.get(m[2].decode(), "").encode(), text)
+        if text and _holds(text, COMPUTED_INCLUDE):
+            text = COMPUTED_INCLUDE.sub(lambda m: m[1] + self._defines.get(m[2].decode(), "").encode(), text)
+        return self._guarded(name, text) if text and _holds(text, PRAGMA_ONCE) else text
+
+    def _guarded(self, name: str, text: bytes) -> bytes:
+        """glslang lacks `#pragma once`. As an include guard, it has no effect in a comment or a false #if."""
+        path = self._sources.locate(name).resolve()
+        is_first = path not in self._guards
+        guard = self._guards.setdefault(path, b"VKILN_ONCE_%d" % len(self._guards))
+        text = PRAGMA_ONCE.sub(rb"\1define " + guard, text)
+        return text if is_first else b"#ifndef %s\n#line 1\n%s\n#endif\n" % (guard, text)
 
     def resolve(self, _user_data: int, header: bytes, kind: int, includer: bytes, depth: int) -> int:
         if depth > MAX_INCLUDE_DEPTH:
@@ -133,7 +170,7 @@ class Includer:
         return ctypes.addressof(self._results[-1])
 
 
-def _translate(recipe: Recipe, defines: Defines, sources: Sources, limits: list[Setting]) -> Compiled:
+def _run(step: str, recipe: Recipe, defines: Defines, sources: Sources, limits: list[Setting]) -> Compiled:
     api = _api()
     includer = Includer(sources, defines)
     resolver = Resolver(includer.resolve)
@@ -149,21 +186,37 @@ def _translate(recipe: Recipe, defines: Defines, sources: Sources, limits: list[
         getattr(api, f"compile_options_{function}")(options, *arguments)
     api.compile_options_set_include_callbacks(options, resolver, KEEP_RESULT, None)
     name = os.fsencode(sources.main)
-    result = api.compile_into_spv(_compiler(), text, len(text), COMPUTE_SHADER, name, b"main", options)
+    result = getattr(api, step)(_compiler(), text, len(text), COMPUTE_SHADER, name, b"main", options)
     try:
         messages = sources.with_real_paths(api.result_get_error_message(result).decode(errors="replace"))
         if api.result_get_compilation_status(result):
             raise CompileError(messages.strip())
-        spirv = ctypes.string_at(api.result_get_bytes(result), api.result_get_length(result))
-        return Compiled(spirv, messages.strip(), sources.inputs(includer.looked_at))
+        output = ctypes.string_at(api.result_get_bytes(result), api.result_get_length(result))
+        return Compiled(output, messages.strip(), sources.inputs(includer.looked_at))
     finally:
         api.result_release(result)
         api.compile_options_release(options)
 
 
-@lru_cache(maxsize=256)
-def _has_computed_include(text: bytes) -> bool:
-    return bool(COMPUTED_INCLUDE.search(text))
+def _without_layout(text: bytes) -> bytes:
+    """Drop line numbers, blank lines and indents. Strings can hold those too, so their span is left alone."""
+    text = LINE_DIRECTIVE.sub(b"", text)
+    before, quote, rest = text.partition(b'"')
+    strings, _, after = rest.rpartition(b'"')
+    before, after = (
+        b"\n".join(filter(None, map(bytes.strip, part.split(b"\n")))) for part in (before, after)
+    )
+    return quote.join([before, strings, after])
+
+
+@lru_cache(maxsize=1024)
+def _has_unseen(text: bytes) -> bool:
+    return any(pattern.search(text) for pattern in UNSEEN)
+
+
+@lru_cache(maxsize=1024)
+def _holds(text: bytes, pattern: re.Pattern[bytes]) -> bool:
+    return bool(pattern.search(text))
 
 
 def _define(name: str, value: str) -> Setting:
@@ -181,6 +234,7 @@ def _api() -> SimpleNamespace:
     setters = {
         f"compile_options_{name}": (None, c_void_p, *[c_int] * len(rest)) for name, *rest in SETTINGS.values()
     }
+    step = (c_void_p, c_void_p, c_char_p, c_size_t, c_int, c_char_p, c_char_p, c_void_p)
     signatures = {
         "compiler_initialize": (c_void_p,),
         "compile_options_initialize": (c_void_p,),
@@ -189,7 +243,8 @@ def _api() -> SimpleNamespace:
         "compile_options_set_limit": (None, c_void_p, c_int, c_int),
         "compile_options_add_macro_definition": (None, c_void_p, c_char_p, c_size_t, c_char_p, c_size_t),
         "compile_options_set_include_callbacks": (None, c_void_p, Resolver, Releaser, c_void_p),
-        "compile_into_spv": (c_void_p, c_void_p, c_char_p, c_size_t, c_int, c_char_p, c_char_p, c_void_p),
+        "compile_into_spv": step,
+        "compile_into_preprocessed_text": step,
         "result_get_compilation_status": (c_int, c_void_p),
         "result_get_error_message": (c_char_p, c_void_p),
         "result_get_bytes": (c_void_p, c_void_p),

@@ -18,6 +18,11 @@ class Compiled(NamedTuple):
     inputs: Inputs  # every file that the compiler read or looked for
 
 
+class Preprocessed(NamedTuple):
+    text: bytes
+    inputs: Inputs
+
+
 class Language(ABC):
     name: str  # as in `--languages` and in a library's index
     title: str  # as in messages
@@ -25,6 +30,7 @@ class Language(ABC):
     preserves_nan = False  # the default of the manifest's `preserve_nan`
     is_text = True
     is_slow = False  # slow compiles start first, so that quick ones fill the cores at the end
+    preprocesses = False  # whether `preprocess` is worth asking
 
     @abstractmethod
     def compiler(self) -> tuple[str, list[Path]]:
@@ -33,6 +39,13 @@ class Language(ABC):
     @abstractmethod
     def translate(self, recipe: Recipe, defines: Defines, sources: Sources) -> Compiled:
         """Compile one variant, or raise CompileError. This runs in a worker, so it may crash or hang."""
+
+    def preprocess(self, recipe: Recipe, defines: Defines, sources: Sources) -> Preprocessed | None:
+        """A text that decides the module, given the recipe: variants with equal texts share one compile.
+
+        Return None if in any doubt, or if there is a message to show. This runs in a worker too.
+        """
+        return None
 
     def check_flag(self, flag: str) -> None:  # noqa: B027 - a language may leave every flag to its compiler
         """Raise ArgumentError if a manifest may not give this flag."""

@@ -3,6 +3,8 @@
 Which headers a variant includes is known only once it is compiled. So a variant's key covers its source,
 defines, flags and compiler, and names a folder; each file in it holds a module with the inputs that it was
 made from. Files are written in one step, never changed, and checked on every read, so sharing needs no lock.
+
+A module is also kept under a key of its preprocessed text, which needs no inputs.
 """
 
 import hashlib
@@ -21,6 +23,7 @@ from vkiln.build_tools.sources import Inputs, Sources
 from vkiln.runtime.files import write_atomically
 
 OUR_FILES = re.compile(r"[0-9a-f]{2}/[0-9a-f]{62}/([0-9a-f]{32}|\.vkiln-\w+\.tmp)")
+NO_INPUTS = fingerprint(())[:32]
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +68,18 @@ class Cache:
         name = fingerprint(inputs)[:32]
         entry = b"\n".join([module.sha256.encode(), json.dumps(inputs).encode(), module.compressed])
         write_atomically(Path(self._folder(key), name), _checksum(key, name, entry) + entry)
+
+    def find_text(self, key: str) -> Module | None:
+        path = f"{self._folder(key)}/{NO_INPUTS}"
+        if not (entry := _read(path, key, NO_INPUTS)):
+            return None
+        with suppress(OSError):
+            os.utime(path)
+        sha256, _, compressed = entry.split(b"\n", 2)
+        return Module(sha256.decode(), compressed)
+
+    def store_text(self, key: str, module: Module) -> None:
+        self.store(key, module, ())
 
     def files(self) -> Iterator[tuple[Path, os.stat_result]]:
         """The files that vkiln made, whatever else the folder holds."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vkiln.build_tools.store.cache import Module
+from vkiln.build_tools.toolchain.installed import file_hash
 from vkiln.runtime.files import write_atomically
 from vkiln.runtime.library import Library
 from vkiln.runtime.library_format import INDEX_NAME, PACK_NAME, Index, KernelRecord, encode_index, pack_name
@@ -47,6 +48,14 @@ def locked(folder: Path) -> Iterator[None]:
 def holds_library(folder: Path) -> bool:
     """Whether `folder` has a library's files, in any state."""
     return (folder / INDEX_NAME).exists() or any(PACK_NAME.fullmatch(p.name) for p in folder.glob("*.pack"))
+
+
+def is_whole(folder: Path, index: Index) -> bool:
+    """Whether each pack is what its name says. A large one is read again only once it is touched."""
+    try:
+        return all(pack_name(file_hash(folder / name)) == name for name, _ in index["packs"])
+    except OSError:
+        return False
 
 
 def write_library(folder: Path, kernels: dict[str, BuiltKernel]) -> None:

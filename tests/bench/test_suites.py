@@ -57,6 +57,29 @@ def test_a_suite_checks_times_and_tabulates(session, line, count, heading):
     assert heading in "\n".join(table.text() + table.note for table in all_tables(outcomes))
 
 
+def test_the_build_suite_edits_a_copy_of_a_users_tree(session, tmp_path):
+    files = {
+        "kernel.toml": "[k]\nsource = 'k.comp'\naxes.N = [1, 2]",
+        "k.comp": '#version 460\n#include "data.h"\nvoid main() { data[0] = N; }\n',
+        "data.h": "layout(binding = 0) buffer Data { uint data[]; };\n",
+    }
+    (tree := tmp_path / "tree").mkdir()
+    for name, text in files.items():
+        (tree / name).write_text(text)
+    outcomes = measure(session(f"build --tree {tree} --edit data.h --edit-if N==1 -k edit -k no-op"))
+    assert [each for each in outcomes if isinstance(each, Untimed)] == []
+    assert {(each.axes["job"], each.axes["tool"]): each.metadata.get("compiled") for each in outcomes} == {
+        ("edit-comment", "vkiln"): 0,
+        ("edit-comment", "ninja"): 2,
+        ("edit-branch", "vkiln"): 1,
+        ("edit-branch", "ninja"): 2,
+        ("no-op", "vkiln"): 0,
+        ("no-op", "ninja"): None,
+    }
+    assert "time against vkiln" in "\n".join(table.text() for table in all_tables(outcomes))
+    assert {path.name: path.read_text() for path in tree.iterdir()} == files
+
+
 def test_a_sweep_has_a_benchmark_for_each_tile(session):
     swept = session(f"--impl=glsl {TINY} --sweep-tiles")
     tiled = [each for each in plan(swept) if "tile" in each.axes]

@@ -1,18 +1,22 @@
 """Exactly the affected variants are compiled again, and the result is never stale."""
 
 import os
+import random
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 
+import vkiln
 from vkiln.build_tools.languages import languages
-from vkiln.build_tools.store.cache import Cache
+from vkiln.build_tools.store.cache import NO_INPUTS, Cache
 from vkiln.runtime import paths
 
 
-def entries():
-    return sorted(path for path, _ in Cache(paths.compile_cache()).files())
+def entries(of_texts=False):
+    files = Cache(paths.compile_cache()).files()
+    return sorted(path for path, _ in files if (path.name == NO_INPUTS) == of_texts)
 
 
 def test_a_second_build_compiles_and_writes_nothing(project, source):
@@ -112,9 +116,10 @@ def test_a_header_saved_during_a_compile_is_not_mistaken_for_the_one_compiled(pr
     ["defines.X = 1", "flags = ['-DX=1']", "target = 'vulkan1.1'", "optimize = true", "preserve_nan = true"],
 )
 def test_a_setting_rebuilds_only_its_kernel(project, change):
-    project.kernel("k.comp", "[other]\nsource = 'k.comp'\ndefines.N = 7")
+    head = "#ifdef X\nconst uint x = X;\n#endif"
+    project.kernel("k.comp", "[other]\nsource = 'k.comp'\ndefines.N = 7", head=head)
     project.build()
-    project.kernel("k.comp", f"{change}\n[other]\nsource = 'k.comp'\ndefines.N = 7")
+    project.kernel("k.comp", f"{change}\n[other]\nsource = 'k.comp'\ndefines.N = 7", head=head)
     assert project.build() == (2, 1, 0)
 
 
@@ -142,9 +147,9 @@ def test_a_new_glslang_changes_only_the_identity_of_glsl(tmp_path, monkeypatch):
 
 
 def test_a_new_axis_value_compiles_only_the_new_variants(project):
-    project.kernel("k.comp", "axes.M = [1, 2]")
+    project.kernel("k.comp", "axes.M = [1, 2]", value="10 * M + N")
     project.build()
-    project.kernel("k.comp", "axes.M = [0, 2, 1]")
+    project.kernel("k.comp", "axes.M = [0, 2, 1]", value="10 * M + N")
     assert project.build() == (2, 4, 0)
 
 
@@ -168,6 +173,8 @@ def test_shards_share_the_work_through_the_cache(project):
 def test_damaged_entries_are_compiled_again(project):
     project.kernel("k.comp", values="{ range = [1, 5] }")
     project.build()
+    for path in entries(of_texts=True):
+        path.write_bytes(path.read_bytes()[:-1])
     cut, flipped, emptied, swapped, whole = entries()
     cut.write_bytes(cut.read_bytes()[:-1])
     flipped.write_bytes(bytes(byte ^ (i == 200) for i, byte in enumerate(flipped.read_bytes())))
@@ -181,7 +188,7 @@ def test_damaged_entries_are_compiled_again(project):
 def test_pruning_keeps_what_was_used_last_and_what_is_not_ours(project):
     project.kernel("k.comp", values="[1, 2, 3]")
     project.build()
-    for path in entries():
+    for path in entries() + entries(of_texts=True):
         os.utime(path, (0, 0))
     (notes := entries()[0].with_name("notes.txt")).write_text("mine")
     project.kernel("k.comp", values="[2, 3]")
@@ -199,3 +206,31 @@ def test_a_cache_that_cannot_be_written_only_slows_a_build(project, capsys):
     project.kernel("k.comp")
     assert project.build() == (2, 0, 0)
     assert "Cannot write to the compile cache" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("is_silent", [False, True])
+def test_a_large_pack_is_repaired_though_its_hash_is_remembered(project, monkeypatch, is_silent):
+    table = ", ".join(f"{n}u" for n in random.Random(0).sample(range(1 << 32), 10_000))
+    project.kernel(
+        "k.comp", value="TABLE[data[N]]", head=f"const uint TABLE[] = {{{table}}};", values=[*range(1, 16)]
+    )
+    project.build()
+    project.build()
+    good, [pack] = project.files(), project.out.glob("*.pack")
+    assert pack.stat().st_size > 1 << 20
+    before = pack.stat()
+    with pack.open("r+b") as file:
+        file.write(b"damage")
+    os.utime(pack, ns=(before.st_atime_ns, before.st_mtime_ns))
+    if is_silent:  # as a failing disk does it: the file's status stays the same until its time is set
+        real = Path.stat
+
+        def stat(path, **how):
+            now = real(path, **how)
+            return before if path == pack and now.st_mtime_ns == before.st_mtime_ns else now
+
+        monkeypatch.setattr(Path, "stat", stat)
+        with pytest.raises(vkiln.Error, match="damaged"):
+            project.shader()
+    project.build()
+    assert project.files() == good

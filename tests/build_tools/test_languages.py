@@ -31,7 +31,7 @@ def test_a_module_dropped_in_is_a_language(project, tmp_path):
     clone = tmp_path / "clone"
     for part in "vkiln", "runtime", "build_tools":
         shutil.copytree(ROOT / part, clone / part)
-    (clone / "build_tools" / "languages" / "hexadecimal.py").write_text(HEXADECIMAL)
+    (clone / "build_tools" / "languages" / "hex.py").write_text(HEXADECIMAL)
     project.write("k.hex", compile_glsl(project.source("k.comp", "1234")).hex())
     project.write("kernel.toml", "[k]\nsource = 'k.hex'")
     command = [sys.executable, "-m", "vkiln", "build", project.folder, "-o", project.out, "--languages=hex"]
