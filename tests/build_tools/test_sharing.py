@@ -5,8 +5,12 @@ import re
 
 import pytest
 
-from vkiln.build_tools.compiler import compile_glsl
+from vkiln.build_tools.compiler import compile_glsl, compile_variant, preprocess_variant
 from vkiln.build_tools.errors import CompileError
+from vkiln.build_tools.recipe import Recipe
+from vkiln.build_tools.sources import Sources
+from vkiln.build_tools.toolchain import installed
+from vkiln.runtime import system
 
 TYPES = "#if N == 1\n#define V 1000\n#else\n#define V 2000\n#endif\nuint same(uint x) { return x; }\n"
 WARNS = "#extension GL_EXT_no_such_thing : enable\n"
@@ -159,6 +163,21 @@ def test_after_random_edits_the_library_is_that_of_a_cold_build(project, cold, s
                 project.folder / "k.comp", {"N": n, "M": m, "W": 2}
             )
     assert shared
+
+
+@pytest.mark.parametrize("flags", [(), ("--target-spv=spv1.0",), ("-std=320es",)])
+def test_the_preprocessor_alone_has_the_compilers_macros_but_for_the_stage(project, flags):
+    library = installed.library("shaderc" if system.HAS_STATIC_COMPILERS else "glslang").read_bytes()
+    names = {name.decode() for name in re.findall(rb"#define (GL_\w+|VULKAN) ", library)}
+    stages = {name for name in names if re.fullmatch(r"GL_\w+_SHADER(_EXT|_NV)?", name)}
+    asked = (names - stages) | {"VULKAN", "GL_SPIRV"}
+    head = "".join(f"#ifdef {name}\nvoid has_{name}() {{}}\n#endif\n" for name in asked)
+    calls = "".join(f"\n#ifdef {name}\n; has_{name}()\n#endif\n" for name in asked)
+    recipe = Recipe(project.source("k.comp", f"1u{calls}", head), "glsl", flags=flags)
+    text = preprocess_variant(recipe, {}, Sources(recipe)).text
+    spirv = compile_variant(recipe, {}, Sources(recipe)).spirv
+    assert set(re.findall(rb"has_\w+", text)) == set(re.findall(rb"has_\w+", spirv))
+    assert b"has_VULKAN" in text and len(asked) > 100
 
 
 def test_pragma_once_includes_a_file_once_under_any_name(project, capsys):
