@@ -105,6 +105,7 @@ def test_from_a_git_url_with_an_interrupted_setup(clone, tmp_path):
     user.build_and_bench()
 
 
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this copy is not a git clone")
 def test_no_symlink_is_committed():
     """A clone on Windows would get a text file in its place."""
     staged = subprocess.check_output(["git", "ls-files", "--stage"], cwd=ROOT, text=True).splitlines()
