@@ -130,8 +130,8 @@ def test_a_failed_build_leaves_the_library_and_fails_again(project):
     project.kernel("k.comp")
     project.build()
     good = project.files()
-    project.kernel("k.comp", head="#if N == 2\n#error no\n#endif")
-    assert [project.build(), project.build()] == [(0, 1, 1), (0, 1, 1)]
+    project.kernel("k.comp", value="2000 + N", head="#if N == 2\n#error no\n#endif")
+    assert [project.build(), project.build()] == [(1, 0, 1), (0, 1, 1)]
     assert project.files() == good
 
 
