@@ -25,10 +25,11 @@ def write(files: Mapping[Path, bytes]) -> None:
 
 
 def _require_replaceable(path: Path) -> None:
+    if not path.exists():  # asked first and once, as another job may write its report at any moment
+        return
     if path.is_file():
         with path.open("rb") as file:
             start = file.read(SIGNED_WITHIN)
         if not start or SIGNATURE.encode() in start:
             return
-    if path.exists():
-        raise ReportError(f"{path} is not an earlier report, and stays as it is. Choose another name.")
+    raise ReportError(f"{path} is not an earlier report, and stays as it is. Choose another name.")
