@@ -64,6 +64,11 @@ class Result:
             {job: float(median(times)) for job, times in json.loads(text).items()} for text in stored if text
         ]
 
+    @property
+    def is_by_host(self) -> bool:
+        """Whether it was timed by the host's clock, and not by the device's timestamps."""
+        return self.metadata.get("clock") == "host"
+
     def has(self, **axes: str | int) -> bool:
         return axes.items() <= self.axes.items()
 

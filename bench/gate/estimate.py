@@ -93,7 +93,7 @@ def _separate(pair: Pair, model: NoiseModel) -> Estimate:
 def _paired(old: Result, new: Result) -> Estimate:
     before, after = _levels(old), _levels(new)
     pairs = list(zip(before, after, strict=False))
-    if is_by_host(new):
+    if new.is_by_host:
         # Some processes are slow for life: on an H200, a quarter took three times as long for each submit.
         # Each side is held against its own fastest process, so a change in the code cannot hide here.
         calm = [(a, b) for a, b in pairs if max(a - min(before), b - min(after)) <= CALM]
@@ -104,11 +104,7 @@ def _paired(old: Result, new: Result) -> Estimate:
 
 def _levels(result: Result) -> list[float]:
     """One figure for each process. The host's times scatter both ways, but a kernel is only delayed."""
-    return list(map(median if is_by_host(result) else min, log_runs(result)))
-
-
-def is_by_host(result: Result) -> bool:
-    return result.metadata.get("clock") == "host"
+    return list(map(median if result.is_by_host else min, log_runs(result)))
 
 
 def typical(result: Result) -> float:

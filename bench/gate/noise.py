@@ -48,7 +48,7 @@ class Timing:
         runs = log_runs(result)
         levels = [(min if _source(result) in ON_THE_CPU else median)(run) for run in runs]
         order = sorted(range(len(runs)), key=levels.__getitem__)
-        stored = result.controls if result.metadata.get("clock") == "host" else []  # it excuses no kernel
+        stored = result.controls if result.is_by_host else []  # it excuses no kernel
         controls = [stored[at] for at in _fastest(order)] if len(stored) == len(runs) else []
         jobs = set.intersection(*map(set, controls)) if controls else set()
         medians = sorted(map(median, runs))
@@ -147,7 +147,7 @@ def log_runs(result: Result) -> list[list[float]]:
 def _source(result: Result) -> str:
     if result.metadata.get("device_kind") == "software":
         return "software"
-    if result.metadata.get("clock") == "host":
+    if result.is_by_host:
         return "host"
     return "peer" if result.peer else "device"
 

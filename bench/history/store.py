@@ -72,7 +72,7 @@ def runs_of(results: Sequence[Result]) -> Iterator[Run]:
         measured = int(dates[0].timestamp() if dates else time.time())
         seconds: dict[str, dict[str, list[float]]] = {}
         for each in group:
-            on_cpu = each.metadata.get("clock") == "host" or each.metadata.get("device_kind") == "software"
+            on_cpu = each.is_by_host or each.metadata.get("device_kind") == "software"
             medians = [float(f"{median(run.values):.5g}") for run in each.pyperf.get_runs() if run.values]
             seconds.setdefault("cpu" if on_cpu else "gpu", {})[each.name] = medians
         device = str(about.get("device") or about.get("cpu_model_name") or "unknown device")

@@ -20,7 +20,7 @@ import pyperf
 from vkiln.bench.core.progress import progress
 from vkiln.bench.core.results import FORMAT, Kind, Result, Run, Untimed
 from vkiln.bench.gate.comparison import FALSE_ALARMS, THRESHOLD
-from vkiln.bench.gate.estimate import INTERLEAVED, estimate, is_by_host
+from vkiln.bench.gate.estimate import INTERLEAVED, estimate
 from vkiln.bench.gate.live.side import Process, Side, SideError
 from vkiln.runtime.errors import Error
 
@@ -68,7 +68,7 @@ def _is_open(old: Result, new: Result, schedule: Schedule, family: int) -> bool:
     faster, slower = found.limits(EARLY_LEVEL * FALSE_ALARMS / family)
     has_changed = not faster <= found.change <= slower and min(map(abs, found.interval)) > limit
     # All of one side's processes in a batch may be slow by chance, so the host's verdict needs two.
-    is_repeated = not is_by_host(new) or new.pyperf.get_nrun() > schedule.pairs
+    is_repeated = not new.is_by_host or new.pyperf.get_nrun() > schedule.pairs
     return not (is_same or (has_changed and is_repeated))
 
 
