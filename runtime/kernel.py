@@ -49,6 +49,10 @@ class Kernel:
         declared = module_of(shader).entry(entry)
         if declared.unsupported:
             raise UnsupportedError(f"{self.label} uses {declared.unsupported[0]}. vkiln binds only buffers.")
+        if declared.images:
+            raise UnsupportedError(
+                f"{self.label} uses the image {declared.images[0].names[0]!r}. vkiln binds only buffers."
+            )
         if lacking := device.missing(shader):
             raise UnsupportedError(
                 f"{self.label} needs {', '.join(lacking)}, which {device.info.name} lacks."

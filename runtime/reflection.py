@@ -5,10 +5,19 @@ from collections.abc import Mapping
 from vkiln.runtime.errors import Error
 from vkiln.runtime.spirv import clspv, features
 from vkiln.runtime.spirv.binary import SOURCE_LANGUAGES, Binary, InvalidShaderError, Op, text, truncated
-from vkiln.runtime.spirv.interface import Buffer, Constant, EntryPoint, Field, Module
+from vkiln.runtime.spirv.interface import Buffer, Constant, EntryPoint, Field, ImageBinding, Module
 from vkiln.runtime.spirv.reader import Reader
 
-__all__ = ["Buffer", "Constant", "EntryPoint", "Field", "InvalidShaderError", "Module", "reflect"]
+__all__ = [
+    "Buffer",
+    "Constant",
+    "EntryPoint",
+    "Field",
+    "ImageBinding",
+    "InvalidShaderError",
+    "Module",
+    "reflect",
+]
 
 _GL_COMPUTE = 5
 

@@ -1,13 +1,12 @@
-"""An entry point's descriptor bindings, including the images and samplers that the runtime cannot bind."""
+"""An entry point's descriptor bindings."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from vkiln.runtime.reflection import Buffer, EntryPoint, Field, InvalidShaderError
+from vkiln.runtime.reflection import Buffer, EntryPoint, Field, ImageBinding, InvalidShaderError
 from vkiln.runtime.spirv import clspv
-from vkiln.runtime.spirv.binary import Binary, Decoration, Op, Storage, text
-from vkiln.runtime.spirv.reader import Reader, Variable
+from vkiln.runtime.spirv.binary import Binary, Op, text
+from vkiln.runtime.spirv.reader import Reader
 
 # The values of VkDescriptorType.
 DESCRIPTOR_TYPES = {
@@ -21,9 +20,7 @@ DESCRIPTOR_TYPES = {
     "storage_buffer": 7,
     "acceleration_structure": 1000150000,
 }
-_SAMPLER, _SAMPLED_IMAGE, _ACCELERATION_STRUCTURE = 26, 27, 5341  # opcodes of types
-_BUFFER_DIMENSION, _NOT_SAMPLED = 5, 2  # operands of OpTypeImage
-_BOUND_ARGUMENTS = (3, 4, 8, 9, 10, 34, 35)  # clspv's reflection of buffers, images and samplers
+_IMAGE_ARGUMENTS = (8, 9, 10, 34, 35)  # clspv's reflection of images, samplers and texel buffers
 
 
 @dataclass(frozen=True)
@@ -41,64 +38,37 @@ class Binding:
 
 def bindings_of(spirv: bytes, entry: EntryPoint, constants: dict[int, int]) -> tuple[Binding, ...]:
     """List the bindings in order. `entry` is already specialised with `constants`."""
-    used = _with_images(spirv, entry, constants) if entry.unsupported else map(_of_buffer, entry.buffers)
-    idle = [replace(_of_buffer(buffer), written=False, used=False) for buffer in entry.idle_buffers]
-    by_slot = {(each.set, each.binding): each for each in [*idle, *used]}
+    used = _of_refused_kernel(spirv, entry, constants) if entry.unsupported else entry.bindings
+    idle = [replace(_of(each), written=False, used=False) for each in entry.idle_buffers + entry.idle_images]
+    by_slot = {(each.set, each.binding): each for each in [*idle, *map(_of, used)]}
     return tuple(by_slot[slot] for slot in sorted(by_slot))
 
 
-def _of_buffer(buffer: Buffer) -> Binding:
-    return Binding(
-        name=next(iter(buffer.names), ""),
-        set=buffer.set,
-        binding=buffer.binding,
-        type=f"{buffer.kind}_buffer",
-        count=1 if buffer.count is None else buffer.count,
-        written=buffer.written,
-        data=buffer.data,
-        fields=buffer.fields,
-    )
+def _of(bound: Buffer | ImageBinding) -> Binding:
+    name, count = next(iter(bound.names), ""), 1 if bound.count is None else bound.count
+    binding = Binding(name, bound.set, bound.binding, bound.kind, count, bound.written)
+    if isinstance(bound, Buffer):
+        return replace(binding, type=f"{bound.kind}_buffer", data=bound.data, fields=bound.fields)
+    return binding
 
 
-def _with_images(spirv: bytes, entry: EntryPoint, constants: dict[int, int]) -> Iterator[Binding]:
+def _of_refused_kernel(
+    spirv: bytes, entry: EntryPoint, constants: dict[int, int]
+) -> Iterator[Buffer | ImageBinding]:
+    """Reflection lists no buffers for an OpenCL C kernel that the runtime cannot run."""
     reader = Reader(Binary(spirv), constants)
+    if clspv.reflection_set(reader) is None:
+        yield from entry.bindings
+        return
     entries = {text(name): function for _, function, *name in reader.binary.declarations(Op.ENTRY_POINT)}
     function = entries[entry.name]
-    variables = reader.variables(reader.usage.of(function)[0] if len(entries) > 1 else None)
-    buffers, names = list(entry.buffers), {}
-    if clspv.reflection_set(reader) is not None:  # reflection lists no buffers for such a kernel
-        kernel = clspv.KernelReader(reader, function, entry.name)
-        names = {tuple(argument.numbers): argument.name for argument in kernel.of_kind(*_BOUND_ARGUMENTS)}
-        buffers = list(reader.describe(function, entry.name, variables).buffers)
-        for index, buffer in enumerate(buffers):
-            with suppress(InvalidShaderError):  # a buffer of program-scope variables keeps its plain form
-                buffers[index] = kernel.identify(buffer)
-    yield from map(_of_buffer, buffers)
-    for variable in variables:
-        if variable.storage == Storage.UNIFORM_CONSTANT:
-            name = names.get(reader.slot(variable)) or reader.binary.name(variable.id)
-            yield _of_opaque(reader, variable, name)
-
-
-def _of_opaque(reader: Reader, variable: Variable, name: str) -> Binding:
-    binary = reader.binary
-    structures = {operands[0] for operands in binary.declarations(_ACCELERATION_STRUCTURE)}
-    item, count = (
-        (variable.type, None) if variable.type in structures else reader.layout.elements(variable.type)
-    )
-    kind = "acceleration_structure" if item in structures else _descriptor_type(binary, item)
-    written = kind.startswith("storage") and (variable.id, Decoration.NON_WRITABLE) not in binary.decorations
-    return Binding(name, *reader.slot(variable), kind, 1 if count is None else count, written)
-
-
-def _descriptor_type(binary: Binary, type_id: int) -> str:
-    opcode, operands = binary.definition(type_id)
-    if opcode == _SAMPLER:
-        return "sampler"
-    image = binary.definition(operands[1])[1] if opcode == _SAMPLED_IMAGE else operands
-    is_storage = image[6] == _NOT_SAMPLED
-    if image[2] == _BUFFER_DIMENSION:
-        return "storage_texel_buffer" if is_storage else "uniform_texel_buffer"
-    if opcode == _SAMPLED_IMAGE:
-        return "combined_image_sampler"
-    return "storage_image" if is_storage else "sampled_image"
+    kernel = clspv.KernelReader(reader, function, entry.name)
+    for buffer in reader.describe(
+        function, entry.name, reader.variables(reader.usage.of(function)[0])
+    ).buffers:
+        try:
+            yield kernel.identify(buffer)
+        except InvalidShaderError:  # a buffer of program-scope variables keeps its plain form
+            yield buffer
+    names = {tuple(argument.numbers): (argument.name,) for argument in kernel.of_kind(*_IMAGE_ARGUMENTS)}
+    yield from (replace(i, names=names.get((i.set, i.binding), ())) for i in entry.images)

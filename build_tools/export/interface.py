@@ -48,6 +48,13 @@ def _entry_lines(entry: EntryPoint) -> Iterator[str]:
             f"{buffer.kind} buffer {' or '.join(buffer.names) or '(filled by the runtime)'}{types}: "
             f"set {buffer.set}, binding {buffer.binding}, {'written' if buffer.written else 'read only'}"
         )
+    for image in entry.images:
+        details = [image.dimension, "layered" * image.arrayed, image.format, image.type]
+        access = "written" if image.written else "read only"
+        yield (
+            f"{image.kind.replace('_', ' ')} {' or '.join(image.names) or '(made by the runtime)'}: "
+            f"set {image.set}, binding {image.binding}, {', '.join(filter(None, [*details, access]))}"
+        )
     for field in entry.push_constants:
         yield f"push constant {field.name}: {field.type}, {field.size} bytes at offset {field.offset}"
     for constant in entry.constants:

@@ -34,6 +34,9 @@ class Op:
     TYPE_FLOAT: Final = 22
     TYPE_VECTOR: Final = 23
     TYPE_MATRIX: Final = 24
+    TYPE_IMAGE: Final = 25
+    TYPE_SAMPLER: Final = 26
+    TYPE_SAMPLED_IMAGE: Final = 27
     TYPE_ARRAY: Final = 28
     TYPE_RUNTIME_ARRAY: Final = 29
     TYPE_STRUCT: Final = 30
@@ -48,6 +51,7 @@ class Op:
     MEMBER_DECORATE: Final = 72
     EXECUTION_MODE_ID: Final = 331
     TYPE_COOPERATIVE_MATRIX: Final = 4456
+    TYPE_ACCELERATION_STRUCTURE: Final = 5341
     TYPE_MATRIX_NV: Final = 5358
 
 
@@ -62,6 +66,7 @@ class Decoration:
     MATRIX_STRIDE: Final = 7
     BUILT_IN: Final = 11
     NON_WRITABLE: Final = 24
+    NON_READABLE: Final = 25
     BINDING: Final = 33
     DESCRIPTOR_SET: Final = 34
     OFFSET: Final = 35
@@ -79,7 +84,8 @@ class Storage:
 
 
 # By opcode, the word that holds the result id: 1 for strings and types, and 2 for OpUndef and constants.
-_ID_WORD = dict.fromkeys([Op.STRING, *range(19, 39)], 1) | dict.fromkeys([1, *range(41, 53), 4461, 4462], 2)
+_ID_WORD = dict.fromkeys([Op.STRING, *range(19, 39), Op.TYPE_ACCELERATION_STRUCTURE], 1)
+_ID_WORD |= dict.fromkeys([1, *range(41, 53), 4461, 4462], 2)
 
 
 def text(words: Sequence[int]) -> str:

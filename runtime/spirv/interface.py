@@ -47,6 +47,30 @@ class Buffer:
 
 
 @dataclass(frozen=True)
+class ImageBinding:
+    """One binding of an image, a sampler or a texel buffer.
+
+    `kind` is its descriptor type: "storage_image", "sampled_image", "sampler", "combined_image_sampler",
+    "uniform_texel_buffer" or "storage_texel_buffer".
+    """
+
+    names: tuple[str, ...]
+    set: int
+    binding: int
+    kind: str
+    count: int | None = None  # the length of a descriptor array; 0 if it is unsized
+    read: bool = False
+    written: bool = False
+    dimension: str = ""  # such as "1d", "2d", "3d" or "buffer"; empty for a sampler
+    arrayed: bool = False  # whether it has layers
+    multisampled: bool = False
+    depth: bool = False
+    format: str = ""  # as GLSL's layout qualifier, such as "rgba32f"; empty if the source leaves it open
+    type: str = ""  # of a texel's components in the shader, such as "f32", "s32" or "u32"
+    literal: int | None = None  # the bits of a sampler that OpenCL C declares in its source; it has no names
+
+
+@dataclass(frozen=True)
 class Constant:
     """A specialisation constant. Several may share an id."""
 
@@ -69,6 +93,8 @@ class EntryPoint:
     push_constants: tuple[Field, ...]
     constants: tuple[Constant, ...]
     idle_buffers: tuple[Buffer, ...] = ()  # in the module, but never touched by this entry point
+    images: tuple[ImageBinding, ...] = ()
+    idle_images: tuple[ImageBinding, ...] = ()
     local_size_ids: tuple[int | None, ...] = (None, None, None)  # the constants that set `local_size`
     float_modes: tuple[str, ...] = ()  # such as "SignedZeroInfNanPreserveFloat32"
     unsupported: tuple[str, ...] = ()  # resources in the module that the runtime cannot bind, in words
@@ -79,6 +105,11 @@ class EntryPoint:
     local_arguments: tuple[str, ...] = ()  # `local` pointers; each is also a constant, its element count
     launch_fields: tuple[Field, ...] = ()  # push constants that describe the launch
     dropped: int = 0  # the number of further unused parameters, whose names clspv removed too
+
+    @property
+    def bindings(self) -> tuple[Buffer | ImageBinding, ...]:
+        """The buffers, and then the images."""
+        return self.buffers + self.images
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from vkiln.runtime.spirv import slang
+from vkiln.runtime.spirv import images, slang
 from vkiln.runtime.spirv.binary import Binary, Decoration, Op, Storage
 from vkiln.runtime.spirv.constants import Constants
-from vkiln.runtime.spirv.interface import Buffer, Constant, EntryPoint, Field
+from vkiln.runtime.spirv.interface import Buffer, Constant, EntryPoint, Field, ImageBinding
 from vkiln.runtime.spirv.layout import Layout, as_field
 from vkiln.runtime.spirv.usage import Usage
 
@@ -57,10 +57,11 @@ class Reader:
         is_only_entry = len(self.binary.declarations(Op.ENTRY_POINT)) == 1
         variables = self.variables(None if is_only_entry else self.usage.of(function)[0])
         entry = self.describe(function, name, variables)
-        taken = {name for buffer in entry.buffers for name in buffer.names}
+        taken = {name for bound in entry.bindings for name in bound.names}
         fields = [f for v in variables if v.storage == Storage.PUSH_CONSTANT for f in self._fields(v, taken)]
         taken |= {field.name for field in fields}
-        unused = dict.fromkeys(name for name in self._slang.declared if name not in taken)
+        idle = [name for image in entry.idle_images for name in image.names] if is_only_entry else []
+        unused = dict.fromkeys(name for name in (*self._slang.declared, *idle) if name not in taken)
         return replace(entry, push_constants=tuple(fields), unused=tuple(unused))
 
     def describe(self, function: int, name: str, variables: list[Variable]) -> EntryPoint:
@@ -69,6 +70,11 @@ class Reader:
         modes = self.binary.declarations(Op.EXECUTION_MODE)
         used, declared = {self.slot(v) for v in variables if v.storage in BUFFERS}, self.variables()
         pushed = [variable for variable in declared if variable.storage == Storage.PUSH_CONSTANT]
+        opaque = [variable for variable in declared if variable.storage == Storage.UNIFORM_CONSTANT]
+        touched = self.usage.of(function)[0] if opaque else set()
+        used_images = self._images([variable for variable in opaque if variable.id in touched])
+        used |= {(image.set, image.binding) for image in used_images}
+        idle = [variable for variable in declared if self.slot(variable) not in used]
         return EntryPoint(
             name=name,
             local_size=(local_size[0], local_size[1], local_size[2]),
@@ -77,14 +83,10 @@ class Reader:
             buffers=self._buffers(variables),
             push_constants=(),
             constants=tuple(self._named_constants(local_size_ids)),
-            idle_buffers=self._buffers(
-                [variable for variable in declared if self.slot(variable) not in used]
-            ),
-            unsupported=tuple(
-                f"the image, sampler or other opaque resource {self._resource_name(variable)!r}"
-                for variable in declared
-                if variable.storage == Storage.UNIFORM_CONSTANT
-            ),
+            idle_buffers=self._buffers(idle),
+            images=used_images,
+            idle_images=self._images(idle),
+            unsupported=tuple(images.unsupported(used_images)),
             conflicts=tuple(self.layout.conflicts()),
             local_size_ids=tuple(local_size_ids),
             float_modes=tuple(
@@ -158,6 +160,14 @@ class Reader:
             stride=max((part.stride for part in data.walk() if part.length == 0), default=0),
             layouts=() if untyped else (data,),
         )
+
+    def _images(self, variables: list[Variable]) -> tuple[ImageBinding, ...]:
+        return images.merged(self._image(v) for v in variables if v.storage == Storage.UNIFORM_CONSTANT)
+
+    def _image(self, variable: Variable) -> ImageBinding:
+        item, count = self.layout.elements(variable.type)
+        sampler = ImageBinding((self._resource_name(variable),), *self.slot(variable), "sampler", count)
+        return images.describe(self.binary, variable.id, item, sampler)
 
     def _resource_name(self, variable: Variable, otherwise: str = "") -> str:
         """Return a resource's name, or one made from its set and binding if `glslc -O` stripped it."""

@@ -11,8 +11,8 @@ _DERIVED_FROM = dict.fromkeys([65, 66, 67, 70, 83, 124], slice(2, 3)) | {
     169: slice(3, 5),
     245: slice(2, None, 2),
 }
-# Loads, array lengths, atomic loads, matrix loads, pointer comparisons, and the source of a memory copy.
-_READS = dict.fromkeys([61, 68, 227, 4457], slice(2, 3)) | dict.fromkeys([401, 402, 403], slice(2, 4))
+# Texel pointers, loads, array lengths, atomic loads, matrix loads, comparisons, and a copy's source.
+_READS = dict.fromkeys([60, 61, 68, 227, 4457], slice(2, 3)) | dict.fromkeys([401, 402, 403], slice(2, 4))
 _READS |= dict.fromkeys([63, 64], slice(1, 2))
 # Stores, atomics and library calls such as modf. A pointer that is itself stored, returned or made an
 # integer can no longer be followed, so it counts as written.

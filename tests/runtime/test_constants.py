@@ -120,6 +120,6 @@ def test_glslang_limits_no_texel_offset_and_its_constants_are_as_in_glslc(dev, c
     assert (
         reflect(compiled(sharing("layout(binding = 1) uniform sampler2D picture;", fetch, "0")))
         .entry()
-        .unsupported
+        .images
     )
     assert run(dev, compiled(sharing("", "gl_MaxComputeWorkGroupSize.z", "1"))) == [64, 1]
