@@ -4,23 +4,24 @@ import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from vkiln.runtime import dlpack
+from vkiln.runtime.device_data import DeviceData
 from vkiln.runtime.driver.hazards import Footprint
 from vkiln.runtime.driver.memory import Region
-from vkiln.runtime.driver.queue import StreamState
 from vkiln.runtime.driver.timeline import deadline_after
-from vkiln.runtime.dtypes import as_dtype, convert, dtype_name
+from vkiln.runtime.dtypes import as_dtype, dtype_name
 from vkiln.runtime.errors import ArgumentError, SliceError, UnsupportedError
+from vkiln.runtime.formats import Format, format_named
 
 if TYPE_CHECKING:
     from vkiln.runtime.device import Device
 
 Shape = int | Sequence[int]
-_CHUNKS_IN_FLIGHT = 4
 
 
 def as_shape(shape: Shape) -> tuple[int, ...]:
@@ -34,11 +35,6 @@ def as_shape(shape: Shape) -> tuple[int, ...]:
     return sizes
 
 
-def as_bytes(data: NDArray[Any]) -> NDArray[np.uint8]:
-    """View a contiguous array as flat bytes."""
-    return data.reshape(-1).view(np.uint8)
-
-
 class _Mapping:
     """The `base` of a mapped NumPy view. It keeps the memory mapped and allocated while the view exists."""
 
@@ -47,7 +43,7 @@ class _Mapping:
         self.__array_interface__ = array.region.host.__array_interface__
 
 
-class Array:
+class Array(DeviceData):
     """A contiguous array in C order on one device. `Device.array`, `empty` and `zeros` make one.
 
     `shape` and `dtype` are as in NumPy, and `device` is its Device. `np.asarray(array)` reads it back.
@@ -84,6 +80,18 @@ class Array:
         """The number of bytes."""
         return self.region.size
 
+    @property
+    def storage(self) -> Region:
+        """The driver's object that holds the contents."""
+        return self.region
+
+    @property
+    def address(self) -> int:
+        """Its address on the device, to store in another array. See docs/arguments.md."""
+        if "bufferDeviceAddress" not in self.device.info.features:
+            raise UnsupportedError(f"{self.device.info.name} lacks the feature bufferDeviceAddress.")
+        return self.region.address
+
     def overlaps(self, other: "Array") -> bool:
         """Return whether the two arrays share any byte of memory."""
         return self.region.overlaps(other.region)
@@ -116,6 +124,10 @@ class Array:
         count = -(-self.nbytes // 4)
         return Array(self.device, self.region.part(0, 4 * count), (count,), np.dtype(np.uint32))
 
+    def texels(self, format: str) -> "Texels":
+        """Return the array as the argument for a texel buffer of this format, such as "rgba8"."""
+        return Texels(self, format_named(format))
+
     def __getitem__(self, key: Any) -> "Array":
         """Return a view, by integers and slices that leave it contiguous."""
         keys = key if isinstance(key, tuple) else (key,)
@@ -135,7 +147,7 @@ class Array:
 
     def __setitem__(self, key: Any, data: ArrayLike) -> None:
         """Write `data` to a contiguous slice, or fill the slice with a single value."""
-        if np.ndim(data):
+        if np.ndim(data := dlpack.readable(data)):
             self[key].write(data)
         else:
             self[key].fill(data)
@@ -148,37 +160,11 @@ class Array:
         strides = [prod(self.shape[axis + 1 :]) for axis in range(self.ndim)]
         return np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), self.shape, strides, writeable=False)
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ArgumentError("Reading an array makes a copy. Use map() for a view of host memory.")
-        return self.read() if dtype is None else self.read().astype(dtype, copy=False)
-
-    def read(self, out: NDArray[Any] | None = None) -> NDArray[Any]:
-        """Wait for queued work that writes the array, and copy it into `out` or a new NumPy array."""
-        out, engine = self.download_target(out), self.device.engine
-        if self.region.on_host:
-            _lease = engine.context.lease()
-            engine.queue.wait(engine.queue.latest_conflict(Footprint(reads=[self.region.span])))
-            as_bytes(out)[:] = self.region.host
-        else:
-            engine.staging.download(self.region, as_bytes(out), stream := StreamState(_CHUNKS_IN_FLIGHT, 1))
-            engine.queue.wait(stream.last)
-        return out
-
-    def write(self, data: ArrayLike) -> None:
-        """Replace the contents with data of the same shape, after all work queued so far, and wait."""
-        data, engine = self.upload_source(data), self.device.engine
-        if self.region.on_host:
-            _lease = engine.context.lease()
-            engine.queue.wait(engine.queue.latest_conflict(Footprint(writes=[self.region.span])))
-            self.region.host[:] = as_bytes(data)
-        else:
-            engine.staging.upload(as_bytes(data), self.region, stream := StreamState(_CHUNKS_IN_FLIGHT, 1))
-            engine.queue.wait(stream.last)
-
-    def fill(self, value: ArrayLike) -> None:
-        """Set every item to `value`, after all work queued so far, and wait."""
-        self.device.run(self.device.bind_fill(self, value))
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        if copy or not self.region.on_host:
+            return super().__dlpack__(copy=copy, **options)
+        with self.map() as view:
+            return dlpack.export(view, **options)
 
     @contextmanager
     def map(self, timeout: float | None = None) -> Iterator[NDArray[Any]]:
@@ -190,21 +176,12 @@ class Array:
         queue.wait(queue.latest_conflict(Footprint(writes=[self.region.span])), deadline_after(timeout))
         yield np.asarray(_Mapping(self)).view(self.dtype).reshape(self.shape)
 
-    def upload_source(self, data: ArrayLike) -> NDArray[Any]:
-        """Return `data` contiguous and in this array's type, after checking its shape."""
-        data = convert(data, self.dtype)
-        if data.shape != self.shape:
-            raise ArgumentError(f"Data of shape {data.shape} does not fit {self!r}.")
-        return data
 
-    def download_target(self, out: NDArray[Any] | None) -> NDArray[Any]:
-        """Return `out` after checking that it matches this array, or a new NumPy array that does."""
-        if out is None:
-            return np.empty(self.shape, self.dtype)
-        fits = isinstance(out, np.ndarray) and (out.shape, out.dtype) == (self.shape, self.dtype)
-        if not (fits and out.flags.c_contiguous and out.flags.writeable):
-            raise ArgumentError(f"out must be a writable, contiguous NumPy array that matches {self!r}.")
-        return out
+class Texels(NamedTuple):
+    """An array, and the format in which a texel buffer reads it. `Array.texels` makes one."""
+
+    array: Array
+    format: Format
 
 
 def own_array(device: "Device", array: object, role: str) -> Array:

@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from vkiln.runtime import dlpack
 from vkiln.runtime.errors import ArgumentError, Error
 
 DTYPES: dict[str, np.dtype[Any]] = {
@@ -49,7 +50,7 @@ def convert(data: ArrayLike, dtype: DTypeLike | None = None) -> NDArray[Any]:
         return np.asarray(data, order="C")
     target = None if dtype is None else as_dtype(dtype)
     try:
-        found = np.asarray(data, target if target is not None and target.names else None)
+        found = np.asarray(dlpack.readable(data), target if target is not None and target.names else None)
         target = as_dtype(found.dtype) if target is None else target
         if found.dtype.kind in "cOSUmM":
             raise TypeError(f"it holds {found.dtype} values")

@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from numpy.typing import ArrayLike, NDArray
 
-from vkiln.runtime.array import Array, as_bytes, own_array
+from vkiln.runtime.array import Array
+from vkiln.runtime.device_data import as_bytes
+from vkiln.runtime.driver import unified
 from vkiln.runtime.driver.errors import ClosedError
 from vkiln.runtime.driver.queue import Queue, StreamState
 from vkiln.runtime.driver.timeline import deadline_after
 from vkiln.runtime.errors import ArgumentError
+from vkiln.runtime.image import Image, own_data
 from vkiln.runtime.work import WorkLike, commands_for
 
 if TYPE_CHECKING:
@@ -87,15 +90,17 @@ class Stream:
             raise _closed()
         self._queue.enqueue(commands_for(self.device, work), self._state)
 
-    def upload(self, array: Array, data: ArrayLike) -> None:
+    def upload(self, array: Array | Image, data: ArrayLike) -> None:
         """Queue a write of `data` to `array`. The data is copied at once, so the caller may change it."""
         array = self._own(array)
-        self.device.engine.staging.upload(as_bytes(array.upload_source(data)), array.region, self._state)
+        source = as_bytes(array.upload_source(data))
+        if not (isinstance(array, Array) and unified.write_if_idle(self._queue, array.region, source)):
+            self.device.engine.staging.upload(source, array.storage, self._state)
 
-    def download(self, array: Array, out: NDArray[Any] | None = None) -> Pending[NDArray[Any]]:
+    def download(self, array: Array | Image, out: NDArray[Any] | None = None) -> Pending[NDArray[Any]]:
         """Queue a read of `array` after the work queued so far, into `out` or a new NumPy array."""
         target = self._own(array).download_target(out)
-        self.device.engine.staging.download(array.region, as_bytes(target), self._state)
+        self.device.engine.staging.download(array.storage, as_bytes(target), self._state)
         return Pending(self._queue, self._state.last, lambda: target)
 
     def time(self, work: WorkLike) -> Pending[float]:
@@ -114,10 +119,10 @@ class Stream:
         """Wait for all of this stream's work, for at most `timeout` seconds."""
         self._queue.wait(self._state.last, deadline_after(timeout))
 
-    def _own(self, array: Array) -> Array:
+    def _own(self, array: Array | Image) -> Array | Image:
         if self._closed:
             raise _closed()
-        return own_array(self.device, array, "The first argument")
+        return own_data(self.device, array, "The first argument")
 
 
 def _closed() -> ClosedError:

@@ -31,12 +31,14 @@ from vkiln.runtime.errors import Error as Error
 from vkiln.runtime.errors import SliceError as SliceError
 from vkiln.runtime.errors import UnsupportedError as UnsupportedError
 from vkiln.runtime.graph import Graph as Graph
+from vkiln.runtime.image import Image as Image
 from vkiln.runtime.kernel import Kernel as Kernel
 from vkiln.runtime.library import Library as Library
 from vkiln.runtime.library import Shader as Shader
 from vkiln.runtime.library import VariantError as VariantError
 from vkiln.runtime.library_format import LibraryError as LibraryError
 from vkiln.runtime.reflection import InvalidShaderError as InvalidShaderError
+from vkiln.runtime.sampler import Sampler as Sampler
 from vkiln.runtime.stream import Pending as Pending
 from vkiln.runtime.stream import Stream as Stream
 from vkiln.runtime.work import Steps as Steps

@@ -3,20 +3,43 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, Protocol
 
 from vkiln.runtime.driver.api import NULL, Handle, ffi, vk
 from vkiln.runtime.driver.context import Context
-from vkiln.runtime.driver.hazards import Footprint
-from vkiln.runtime.driver.memory import Region
+from vkiln.runtime.driver.hazards import Footprint, Span
 
 COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
-_TYPES = {"storage": vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, "uniform": vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER}
+_TYPES = {
+    "storage": vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+    "uniform": vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER,
+    "storage_image": vk.VK_DESCRIPTOR_TYPE_STORAGE_IMAGE,
+    "sampled_image": vk.VK_DESCRIPTOR_TYPE_SAMPLED_IMAGE,
+    "sampler": vk.VK_DESCRIPTOR_TYPE_SAMPLER,
+    "combined_image_sampler": vk.VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER,
+    "storage_texel_buffer": vk.VK_DESCRIPTOR_TYPE_STORAGE_TEXEL_BUFFER,
+    "uniform_texel_buffer": vk.VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER,
+}
 _CALLS_PER_POOL = 64
 
 
+class Resource(Protocol):
+    """What one descriptor points at: a Region, a TexelView or an ImageResource. It keeps its memory alive."""
+
+    @property
+    def descriptor(self) -> tuple[Handle, ...]:
+        """The members of a VkDescriptorBufferInfo or VkDescriptorImageInfo, or a VkBufferView alone."""
+
+    @property
+    def span(self) -> Span: ...
+
+    @property
+    def on_host(self) -> bool: ...
+
+
 class LayoutBinding(NamedTuple):
-    """One binding of a pipeline layout. `kind` is "storage" or "uniform"; `length` counts descriptors."""
+    """One binding of a pipeline layout. `kind` is its descriptor type; `length` counts descriptors."""
 
     set: int
     binding: int
@@ -43,6 +66,7 @@ class Layout:
         self._unused: list[Handle] = []  # each is an array of `set_count` sets
         self._used = [item for item in bindings if item.used]
         self._targets = ffi.new("VkDescriptorBufferInfo[]", sum(item.length for item in self._used))
+        self._only_buffers = all(item.kind in ("storage", "uniform") for item in self._used)
         self._writes = ffi.new("VkWriteDescriptorSet[]", len(self._used))
         first = 0
         for write, item in zip(self._writes, self._used, strict=True):
@@ -60,8 +84,8 @@ class Layout:
         info = vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings)
         return self._context.create_permanent("DescriptorSetLayout", info)
 
-    def write_sets(self, owner: object, regions: Sequence[Region]) -> Handle:
-        """Return descriptor sets that point at `regions`, in binding order. They last as long as `owner`."""
+    def write_sets(self, owner: object, resources: Sequence[Resource]) -> Handle:
+        """Return descriptor sets for `resources`, in binding order. They last as long as `owner`."""
         context = self._context
         with context.lock:
             context.lease()
@@ -72,11 +96,29 @@ class Layout:
                 self._add_pool()
             sets = self._unused.pop()
             context.on_release(owner, partial(self._unused.append, sets))
-            self._targets[0 : len(regions)] = [region.descriptor for region in regions]
+            descriptors = [resource.descriptor for resource in resources]
+            if self._only_buffers:
+                self._targets[0 : len(descriptors)] = descriptors
+            else:
+                _keep = self._point_writes_at(descriptors)
             for write, item in zip(self._writes, self._used, strict=True):
                 write.dstSet = sets[item.set]
             context.functions.vkUpdateDescriptorSets(context.handle, len(self._used), self._writes, 0, NULL)
             return sets
+
+    def _point_writes_at(self, descriptors: list[tuple[Handle, ...]]) -> list[Handle]:
+        """Give each write a new array of its own type of struct. The caller keeps the arrays alive."""
+        arrays, remaining = [], iter(descriptors)
+        for write, item in zip(self._writes, self._used, strict=True):
+            mine = list(islice(remaining, item.length))
+            if item.kind in ("storage", "uniform"):
+                write.pBufferInfo = array = ffi.new("VkDescriptorBufferInfo[]", mine)
+            elif item.kind.endswith("texel_buffer"):
+                write.pTexelBufferView = array = ffi.new("VkBufferView[]", [view for (view,) in mine])
+            else:
+                write.pImageInfo = array = ffi.new("VkDescriptorImageInfo[]", mine)
+            arrays.append(array)
+        return arrays
 
     def _add_pool(self) -> None:
         context = self._context
@@ -97,8 +139,8 @@ class Bindings:
 
     __slots__ = ("__weakref__", "footprint", "regions", "sets", "writes_host")
 
-    def __init__(self, layout: Layout, uses: Sequence[tuple[Region, bool]]) -> None:
-        """`uses` has each descriptor's region, in binding order, and whether the kernel writes it."""
+    def __init__(self, layout: Layout, uses: Sequence[tuple[Resource, bool]]) -> None:
+        """`uses` has each descriptor's resource, in binding order, and whether the kernel writes it."""
         self.regions = [region for region, _ in uses]
         self.sets = layout.write_sets(self, self.regions)
         self.footprint = Footprint(

@@ -9,13 +9,16 @@ import weakref
 from contextlib import suppress
 from pathlib import Path
 
+from vkiln.runtime.driver.api import Handle
 from vkiln.runtime.driver.context import Context
 from vkiln.runtime.driver.errors import OutOfMemoryError, WaitTimeoutError
 from vkiln.runtime.driver.info import choose, physical_devices
 from vkiln.runtime.driver.instance import Instance
-from vkiln.runtime.driver.memory import Pool, Region
+from vkiln.runtime.driver.memory import Region
 from vkiln.runtime.driver.pipeline import Compiler
+from vkiln.runtime.driver.pool import Pool
 from vkiln.runtime.driver.queue import Queue
+from vkiln.runtime.driver.samplers import Samplers
 from vkiln.runtime.driver.staging import StagingRing
 from vkiln.runtime.driver.timeline import deadline_after
 from vkiln.runtime.driver.timer import Timers
@@ -36,7 +39,7 @@ after_fork(_abandon_all)
 
 
 class Engine:
-    """Owns a device's context, queue, memory pools, staging ring, pipeline compiler and timers."""
+    """Owns a device's context, queue, memory pools, staging ring, samplers, pipeline compiler and timers."""
 
     def __init__(
         self, which: int | str | None, validate: bool, robust: bool, cache_folder: Path | None
@@ -49,25 +52,38 @@ class Engine:
             raise
         self.queue = Queue(context)
         self.pools = {kind: Pool(context, on_host=kind != "device") for kind in ("device", "host", "staging")}
+        self._image_pools: dict[int, Pool] = {}  # by the memory types that their images accept
         self.staging = StagingRing(self.queue, self.pools["staging"])
+        self.samplers = Samplers(context)
         self.compiler = Compiler(context, cache_folder)
         self.timers = Timers(context)
         _open_contexts.add(context)
 
     def allocate(self, size: int, memory: str = "device") -> Region:
-        """Allocate from the pool called `memory`. If that fails, reclaim all that can be, and try again."""
+        """Allocate from the pool called `memory`."""
         if memory not in self.pools:
             raise ArgumentError(f"There is no memory={memory!r}.{suggest(str(memory), self.pools)}")
+        return self._allocate(self.pools[memory], size)
+
+    def allocate_image(self, needs: Handle) -> Region:
+        """Allocate what an image's VkMemoryRequirements ask for."""
+        with self.context.lock:
+            if (types := needs.memoryTypeBits) not in self._image_pools:
+                self._image_pools[types] = Pool(self.context, on_host=False, image_types=types)
+        return self._allocate(self._image_pools[types], needs.size, needs.alignment)
+
+    def _allocate(self, pool: Pool, size: int, alignment: int = 1) -> Region:
+        """If the best memory is full, reclaim all that can be, and only then try the other types."""
         self.queue.retire_finished()
         with suppress(OutOfMemoryError):
-            return self.pools[memory].allocate(size)
+            return pool.allocate(size, alignment)
         # Dropped arrays may still be held by reference cycles or queued work, and pools keep empty blocks.
         gc.collect()
         self.queue.wait(self.queue.latest())
         with self.context.lock:
-            for pool in self.pools.values():
-                pool.trim()
-        return self.pools[memory].allocate(size)
+            for each in (*self.pools.values(), *self._image_pools.values()):
+                each.trim()
+        return pool.allocate(size, alignment, spill=True)
 
     def constant(self, data: bytes) -> Region:
         """Return new host-visible memory that holds `data`, so that there is no transfer to wait for."""

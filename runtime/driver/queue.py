@@ -94,6 +94,10 @@ class Queue:
             self.flush()
         self.flush()
 
+    def divert(self, receiver: Callable[[Sequence[Command]], object]) -> None:
+        """From now on submit nothing, and give all commands to `receiver`. So no wait has to wait."""
+        self.run = self.enqueue = lambda commands, *_: receiver(commands)  # type: ignore[method-assign,assignment]
+
     def flush(self, deadline: float = inf) -> None:
         """Submit what is held back, waiting for a slot if need be."""
         with self._lock:

@@ -11,8 +11,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from vkiln.runtime.driver.commands import Copy
-from vkiln.runtime.driver.memory import Pool, Region
+from vkiln.runtime.driver.commands import Command, Copy
+from vkiln.runtime.driver.image_commands import CopyTexels
+from vkiln.runtime.driver.images import DeviceImage
+from vkiln.runtime.driver.memory import Region
+from vkiln.runtime.driver.pool import Pool
 from vkiln.runtime.driver.queue import Queue, StreamState
 
 SEGMENTS, SEGMENT_BYTES = 16, 2 << 20
@@ -34,29 +37,35 @@ class StagingRing:
         self._lock = threading.Lock()
         self._segments: list[_Segment] = []  # oldest first; they are made as they are needed
 
-    def upload(self, data: NDArray[np.uint8], target: Region, stream: StreamState) -> None:
+    def upload(self, data: NDArray[np.uint8], target: Region | DeviceImage, stream: StreamState) -> None:
         """Queue a copy of the bytes that `data` holds now."""
 
-        def copy_chunk(start: int, staged: Region) -> Copy:
+        def copy_chunk(start: int, staged: Region) -> Command:
             staged.host[:] = data[start : start + staged.size]
+            if isinstance(target, DeviceImage):
+                return CopyTexels(target, start, staged, to_image=True)
             return Copy(staged, target.part(start, staged.size))
 
-        self._transfer(target.size, copy_chunk, stream)
+        self._transfer(target, copy_chunk, stream)
 
-    def download(self, source: Region, out: NDArray[np.uint8], stream: StreamState) -> None:
+    def download(self, source: Region | DeviceImage, out: NDArray[np.uint8], stream: StreamState) -> None:
         """Queue a copy into `out`, which is filled when the copy is retired."""
 
-        def copy_chunk(start: int, staged: Region) -> Copy:
+        def copy_chunk(start: int, staged: Region) -> Command:
             copy_out = partial(np.copyto, out[start : start + staged.size], staged.host)
+            if isinstance(source, DeviceImage):
+                return CopyTexels(source, start, staged, to_image=False, on_done=copy_out)
             return Copy(source.part(start, staged.size), staged, copy_out)
 
-        self._transfer(source.size, copy_chunk, stream)
+        self._transfer(source, copy_chunk, stream)
 
-    def _transfer(self, size: int, copy_chunk: Callable[[int, Region], Copy], stream: StreamState) -> None:
+    def _transfer(
+        self, whole: Region | DeviceImage, copy_chunk: Callable[[int, Region], Command], stream: StreamState
+    ) -> None:
         _lease = self._queue.context.lease()
         with self._lock:
-            for start in range(0, size, SEGMENT_BYTES):
-                length = min(SEGMENT_BYTES, size - start)
+            for start in range(0, whole.size, SEGMENT_BYTES):
+                length = min(SEGMENT_BYTES, whole.size - start)
                 segment = self._segment_with_room(length)
                 staged = segment.region.part(segment.used, length)
                 segment.used += length + -length % _ALIGNMENT
@@ -81,5 +90,5 @@ class StagingRing:
             segments[0].used = 0
             segments[:] = segments[1:] + segments[:1]
         else:
-            segments.append(_Segment(self._pool.allocate(SEGMENT_BYTES)))
+            segments.append(_Segment(self._pool.allocate(SEGMENT_BYTES, spill=True)))
         return segments[-1]

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 import vkiln
 from vkiln.runtime.driver.api import vk
 from vkiln.runtime.driver.errors import OutOfMemoryError
-from vkiln.runtime.driver.memory import Pool, choose_memory_type
+from vkiln.runtime.driver.memory_types import rank_memory_types
+from vkiln.runtime.driver.pool import Pool
 
 LOCAL, VISIBLE, COHERENT, CACHED = 1, 2, 4, 8
 
@@ -46,14 +47,17 @@ def test_allocations_never_overlap_and_all_come_back(dev, steps):
 @given(st.lists(st.integers(0, 15), max_size=6), st.integers(0, 6))
 def test_memory_that_is_not_coherent_is_never_mapped(others, position):
     flags = [*others[:position], VISIBLE | COHERENT, *others[position:]]
-    assert flags[choose_memory_type(flags, 0xFF, on_host=True)] & (VISIBLE | COHERENT) == VISIBLE | COHERENT
+    assert (
+        flags[rank_memory_types(flags, 0xFF, True, False, False)[0]] & (VISIBLE | COHERENT)
+        == VISIBLE | COHERENT
+    )
 
 
 def test_memory_type_preferences():
     flags = [0, LOCAL, VISIBLE | CACHED, VISIBLE | COHERENT, VISIBLE | COHERENT | CACHED, LOCAL]
-    assert choose_memory_type(flags, 0b111111, on_host=True) == 4
-    assert choose_memory_type(flags, 0b111111, on_host=False) == 1
-    assert choose_memory_type(flags, 0b111101, on_host=False) == 5
+    assert rank_memory_types(flags, 0b111111, True, False, False)[0] == 4
+    assert rank_memory_types(flags, 0b111111, False, False, False)[0] == 1
+    assert rank_memory_types(flags, 0b111101, False, False, False)[0] == 5
 
 
 def test_too_large_an_array_is_refused_and_the_device_carries_on(dev):
@@ -67,7 +71,7 @@ def test_no_more_is_handed_out_than_the_heap_has(own_dev):
     context = own_dev.engine.context
     context.info = replace(context.info, heaps=[heap._replace(size=100 << 20) for heap in context.info.heaps])
     arrays = [own_dev.empty(40 << 20, np.uint8) for _ in range(2)]
-    with pytest.raises(OutOfMemoryError, match="the heap has"):
+    with pytest.raises(OutOfMemoryError, match="heap 0 has"):
         own_dev.empty(40 << 20, np.uint8)
     arrays.pop()
     assert own_dev.empty(50 << 20, np.uint8).nbytes == 50 << 20
