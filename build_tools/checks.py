@@ -30,7 +30,7 @@ def check_constants(kernel: Kernel, variants: list[Variant]) -> None:
 
 def idle_axes(kernel: Kernel, variants: list[Variant]) -> Iterator[str]:
     """Yield a warning for each axis that changes nothing, which a misspelt macro often causes."""
-    results = [(v.module and v.module.sha256, v.plan.recipe.entry, repr(v.plan.constants)) for v in variants]
+    results = [(v.module and v.module.sha256, repr(v.plan.launch)) for v in variants]
     for i, axis in enumerate(kernel.axes):
         lines: dict[Point, set[object]] = defaultdict(set)  # variants that differ in this axis alone
         for variant, result in zip(variants, results, strict=True):

@@ -78,11 +78,11 @@ def built(kernel: Kernel, variants: list[Variant], recipe: str, compilers: dict[
     )
     by_point = {variant.point: variant for variant in variants}
     matrix = [by_point.get(point) for point in kernel.points()]
-    if any(v.plan.constants or v.plan.recipe.entry != first.entry for v in variants):
-        launches = {v.point: Launch(v.plan.recipe.entry, list(v.plan.constants.items())) for v in variants}
+    launches = {variant.point: variant.plan.launch for variant in variants}
+    if any(launch != Launch(first.entry, []) for launch in launches.values()):
         distinct = {repr(launch): launch for launch in launches.values()}
         rows = {text: row for row, text in enumerate(distinct)}
-        record["launches"] = list(distinct.values())
+        record["launches"] = [launch.stored() for launch in distinct.values()]
         record["launch_rows"] = [rows[repr(launches[v.point])] if v else None for v in matrix]
     if len(kernel.languages) > 1:
         record["languages"] = list(kernel.languages)

@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
+from vkiln.runtime.addresses import Addresses
+from vkiln.runtime.arguments import Signature
+from vkiln.runtime.array import Array, own_array
 from vkiln.runtime.driver.commands import Dispatch
-from vkiln.runtime.driver.descriptors import Bindings
+from vkiln.runtime.driver.descriptors import Bindings, Resource
 from vkiln.runtime.driver.memory import PADDING, Region
 from vkiln.runtime.driver.pipeline import Pipeline
 from vkiln.runtime.errors import ArgumentError, suggest
@@ -22,7 +25,8 @@ class Call(Work):
     """A kernel bound to its arguments and launch size, which can be run any number of times.
 
     `Kernel.bind` makes one. `kernel` is that kernel, `groups` the number of workgroups along x, y and z, and
-    `local_size` the size of each. A call keeps its arrays alive.
+    `local_size` the size of each. `groups` is empty if the device reads them from an array.
+    A call keeps its arrays alive.
     """
 
     commands: tuple[Dispatch]
@@ -31,45 +35,63 @@ class Call(Work):
         self,
         kernel: "Kernel",
         pipeline: Pipeline,
+        signature: Signature,
         regions: Mapping[str, list[Region]],
+        images: list[tuple[Resource, bool]],
         scalars: Mapping[str, Any],
         groups: tuple[int, ...],
         local_size: tuple[int, ...],
+        indirect: Region | None,
     ) -> None:
         self.kernel, self.device, self.shaders = kernel, kernel.device, (kernel.shader,)
-        self.groups, self.local_size = groups, local_size
-        self._pipeline, self._regions = pipeline, regions
+        self.groups, self.local_size, self._indirect = groups, local_size, indirect
+        self._pipeline, self._signature, self._regions, self._images = pipeline, signature, regions, images
         # Block 0 is the push constants. The rest are buffers into which clspv moved scalars or tables.
         blocks = [
             bytearray(pipeline.source.push_bytes),
-            *map(_initial_contents, kernel.signature.implicit_buffers),
+            *map(_initial_contents, signature.implicit_buffers),
         ]
-        size = [count * length for count, length in zip(groups, local_size, strict=True)]
-        launch = {"groups": groups, "local_size": local_size, "global_size": size}
-        for field in kernel.entry.launch_fields:
-            pack_field(blocks[0], field, launch.get(field.name, (0, 0, 0)), field.name)
-        self._pack(blocks, scalars)
-        self._blocks = blocks
+        if kernel.entry.launch_fields:
+            size = [count * length for count, length in zip(groups, local_size, strict=False)]
+            launch = {"groups": groups, "local_size": local_size, "global_size": size}
+            for field in kernel.entry.launch_fields:
+                pack_field(blocks[0], field, launch.get(field.name, (0, 0, 0)), field.name)
+        addresses = Addresses(self.device) if kernel.uses_addresses else None
+        self._pack(blocks, scalars, addresses)
         self._on_done = kernel.log.schedule_report if kernel.log else None
-        self.commands = (Dispatch(pipeline, self._bind(blocks[1:]), bytes(blocks[0]), groups, self._on_done),)
+        self._update(blocks, self._bind(blocks[1:]), addresses)
 
     def __repr__(self) -> str:
-        return f"<Call of {self.kernel.label} on {self.groups} groups>"
+        return f"<Call of {self.kernel.label} on {self.groups or 'indirect'} groups>"
 
     def set(self, scalars: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
         """Change scalars by name, and return this call. Queued work and graphs keep the old values."""
-        blocks = list(map(bytearray, self._blocks))
-        self._pack(blocks, {**scalars, **more} if scalars else more)
+        blocks, addresses = list(map(bytearray, self._blocks)), self._addresses and self._addresses.copy()
+        self._pack(blocks, {**scalars, **more} if scalars else more, addresses)
         bindings = self.commands[0].bindings if blocks[1:] == self._blocks[1:] else self._bind(blocks[1:])
-        self.commands, self._blocks = (
-            (Dispatch(self._pipeline, bindings, bytes(blocks[0]), self.groups, self._on_done),),
-            blocks,
-        )
+        self._update(blocks, bindings, addresses)
         return self
 
-    def _pack(self, blocks: list[bytearray], scalars: Mapping[str, Any]) -> None:
-        kernel = self.kernel
-        places = kernel.signature.scalars
+    def keep(self, *arrays: Array) -> Self:
+        """Keep alive the arrays whose addresses the kernel finds in memory, and return this call."""
+        if self._addresses is None:
+            raise ArgumentError(f"{self.kernel.label} uses no addresses, so it has nothing to keep.")
+        addresses = self._addresses.copy()
+        for array in arrays:
+            region = own_array(self.device, array, "What a call keeps").region
+            addresses.reached[str(region.span)] = region
+        self._update(self._blocks, self.commands[0].bindings, addresses)
+        return self
+
+    def _update(self, blocks: list[bytearray], bindings: Bindings, addresses: Addresses | None) -> None:
+        self._blocks, self._addresses = blocks, addresses
+        push, reached = bytes(blocks[0]), None if addresses is None else [*addresses.reached.values()]
+        self.commands = (
+            Dispatch(self._pipeline, bindings, push, self.groups, self._on_done, self._indirect, reached),
+        )
+
+    def _pack(self, blocks: list[bytearray], scalars: Mapping[str, Any], addresses: Addresses | None) -> None:
+        kernel, places = self.kernel, self._signature.scalars
         for name, value in scalars.items():
             if name not in places:
                 hint = (
@@ -77,18 +99,18 @@ class Call(Work):
                 )
                 raise ArgumentError(f"{kernel.label} has no scalar {name!r}.{hint}")
             block, field = places[name]
-            pack_field(blocks[block], field, value, f"{kernel.label}: {name}")
+            pack_field(blocks[block], field, value, f"{kernel.label}: {name}", addresses)
 
     def _bind(self, implicit_buffers: list[bytearray]) -> Bindings:
         """Write descriptor sets for the caller's arrays, and for new buffers that hold these contents."""
         engine, blocks = self.kernel.device.engine, iter(implicit_buffers)
-        uses = []
-        for buffer in self.kernel.entry.buffers:
+        uses: list[tuple[Resource, bool]] = []
+        for buffer in self._signature.buffers:
             bound = self._regions[buffer.names[0]] if buffer.names else [engine.constant(bytes(next(blocks)))]
             for region in bound:
                 is_cut = region.size % (buffer.stride or 1) and buffer.stride in _VECTOR_SIZES
                 uses.append((self._with_whole_vector(buffer, region) if is_cut else region, buffer.written))
-        return Bindings(self._pipeline.layout, uses)
+        return Bindings(self._pipeline.layout, uses + self._images)
 
     def _with_whole_vector(self, buffer: Buffer, region: Region) -> Region:
         """Return what to bind for an array that ends in the middle of a vector.

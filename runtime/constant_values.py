@@ -1,6 +1,7 @@
 """Turns the values of specialisation constants into bytes. It loads no Vulkan."""
 
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 from vkiln.runtime.errors import ArgumentError, suggest
@@ -11,7 +12,7 @@ ConstantValues = Mapping[Any, Any]  # by name or id
 
 
 def pack_constants(label: str, entry: EntryPoint, values: ConstantValues) -> dict[int, bytes]:
-    """Return the bytes of each given constant, by id."""
+    """Return the bytes of each given constant, by id. As in Vulkan, an id that is not there is ignored."""
     by_name = {constant.name: constant for constant in entry.constants}
     known: dict[str | int, Constant] = {
         alias: constant for constant in entry.constants for alias in constant.aliases
@@ -20,6 +21,8 @@ def pack_constants(label: str, entry: EntryPoint, values: ConstantValues) -> dic
     packed: dict[int, bytes] = {}
     for key, value in values.items():
         if key not in known:
+            if isinstance(key, Integral) and 0 <= int(key) < 1 << 32:
+                continue
             raise ArgumentError(
                 f"{label} has no specialisation constant {key!r}.{suggest(str(key), by_name)}"
             )

@@ -6,6 +6,7 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 from types import TracebackType
@@ -15,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from vkiln.runtime import paths, system, transfers
-from vkiln.runtime.array import Array, Shape, as_shape, own_array
+from vkiln.runtime.array import Array, Shape, as_shape
 from vkiln.runtime.constant_values import ConstantValues
 from vkiln.runtime.driver import requirements
 from vkiln.runtime.driver.engine import Engine
@@ -24,8 +25,10 @@ from vkiln.runtime.driver.timeline import deadline_after
 from vkiln.runtime.dtypes import as_dtype, convert
 from vkiln.runtime.errors import ArgumentError
 from vkiln.runtime.graph import Graph
+from vkiln.runtime.image import Image, new_image, upload_image
 from vkiln.runtime.kernel import Kernel
 from vkiln.runtime.library import Shader
+from vkiln.runtime.library_format import as_subgroup_size
 from vkiln.runtime.specialisation import module_of
 from vkiln.runtime.stream import BATCH, DEPTH, Stream
 from vkiln.runtime.work import Work, WorkLike, commands_for
@@ -103,19 +106,25 @@ class Device:
         array.write(data)
         return array
 
-    def bind_copy(self, source: Array, target: Array) -> Work:
-        """Return work that copies `source` to `target`. They have one type and size, and may overlap."""
-        source, target = own_array(self, source, "source"), own_array(self, target, "target")
-        if (source.dtype, source.size) != (target.dtype, target.size):
-            raise ArgumentError(f"Cannot copy {source!r} to {target!r}: their types or sizes differ.")
-        return transfers.Transfer(self, transfers.copy(self.engine, source.region, target.region))
+    def image(
+        self, data: ArrayLike, format: str | None = None, *, dims: int = 2, layered: bool = False
+    ) -> Image:
+        """Copy data of shape ([layers,] [depth,] [height,] width [, channels]) to a new image."""
+        return upload_image(self, data, format, dims, layered)
 
-    def bind_fill(self, array: Array, value: ArrayLike) -> Work:
+    def empty_image(
+        self, shape: Shape, format: str = "rgba32f", *, dims: int = 2, layered: bool = False
+    ) -> Image:
+        """Make an image of zeros, of shape ([layers,] [depth,] [height,] width [, channels])."""
+        return new_image(self, shape, format, dims, layered)
+
+    def bind_copy(self, source: Array | Image, target: Array | Image) -> Work:
+        """Return work that copies `source` to `target`. They have one type and size, and may overlap."""
+        return transfers.bind_copy(self, source, target)
+
+    def bind_fill(self, array: Array | Image, value: ArrayLike) -> Work:
         """Return work that sets every item of `array` to `value`."""
-        item = convert(value, own_array(self, array, "The array to fill").dtype)
-        if item.size != 1:
-            raise ArgumentError(f"An array is filled with one value, not {item.size}.")
-        return transfers.Transfer(self, transfers.fill(self.engine, array.region, item.tobytes()))
+        return transfers.bind_fill(self, array, value)
 
     def missing(self, shader: ShaderSource) -> list[str]:
         """Name the features that a module needs and this device lacks."""
@@ -128,6 +137,8 @@ class Device:
         entry: str | None = None,
         *,
         robust: bool = True,
+        subgroup_size: int | None = None,
+        full_subgroups: bool | None = None,
     ) -> Kernel:
         """Compile a shader for this device. Asking again returns the same kernel.
 
@@ -136,10 +147,17 @@ class Device:
             constants: Values for specialisation constants, by name or by id. They override the manifest's.
             entry: The entry point, if the module has several and its manifest names none.
             robust: False drops the bounds checks for this kernel alone, where the device can do that.
+            subgroup_size: The size that its subgroups must have: one of `info.subgroup_sizes`.
+            full_subgroups: Whether every subgroup must start with all its invocations. Both of these override
+                the manifest.
         """
         shader, constants = _as_shader(shader), constants or {}
         if not isinstance(constants, Mapping):
             raise ArgumentError("constants must be a dictionary of values, by name or by id.")
+        if subgroup_size is not None:
+            shader = replace(shader, subgroup_size=as_subgroup_size(subgroup_size))
+        if full_subgroups is not None:
+            shader = replace(shader, full_subgroups=bool(full_subgroups))
         entry = shader.entry if entry is None else entry
         key = (
             shader.sha256,
@@ -148,6 +166,8 @@ class Device:
             robust,
             frozenset((k, repr(v)) for k, v in constants.items()),
             repr(shader.constants),
+            shader.subgroup_size,
+            shader.full_subgroups,
         )
         self.engine.context.lease()
         kernel = self._kernels.get(key) or Kernel(self, shader, constants, entry, robust)

@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vkiln.runtime.arguments import Signature, regions_of
+from vkiln.runtime import subgroups
+from vkiln.runtime.arguments import Signature, indirect_groups, regions_of
+from vkiln.runtime.array import Array
 from vkiln.runtime.call import Call
 from vkiln.runtime.constant_values import ConstantValues, pack_constants, with_shared_defaults
 from vkiln.runtime.debug import with_log
 from vkiln.runtime.driver.pipeline import Pipeline
+from vkiln.runtime.driver.requirements import ADDRESSES
 from vkiln.runtime.errors import ArgumentError, UnsupportedError
+from vkiln.runtime.image_bindings import bind_images
 from vkiln.runtime.launch import Extent, as_extent, check_groups, check_local_size, dividing_local_size
 from vkiln.runtime.library import Shader
 from vkiln.runtime.specialisation import (
@@ -31,7 +34,8 @@ class Kernel:
     """One entry point of a shader, compiled for one device. `Device.kernel` makes one.
 
     `shader` is what it was made from, `label` names it in messages, and `local_size` is its workgroup size.
-    `robust` says whether its accesses to buffers are bounds-checked.
+    `robust` says whether its accesses to buffers are bounds-checked. `subgroup_size` is the size that was
+    asked for, or else the device's default.
 
     Most kernels are compiled at once. But OpenCL C may leave the workgroup size and the size of `local`
     arguments to the launch, and Vulkan needs both in order to compile. Such a kernel, or one with an unsized
@@ -48,11 +52,7 @@ class Kernel:
         self._instrumented = shader
         declared = module_of(shader).entry(entry)
         if declared.unsupported:
-            raise UnsupportedError(f"{self.label} uses {declared.unsupported[0]}. vkiln binds only buffers.")
-        if declared.images:
-            raise UnsupportedError(
-                f"{self.label} uses the image {declared.images[0].names[0]!r}. vkiln binds only buffers."
-            )
+            raise UnsupportedError(f"{self.label} uses {declared.unsupported[0]}, which vkiln cannot bind.")
         if lacking := device.missing(shader):
             raise UnsupportedError(
                 f"{self.label} needs {', '.join(lacking)}, which {device.info.name} lacks."
@@ -68,13 +68,15 @@ class Kernel:
             self.entry.local_size_ids
         )
         self._needs_work_dim = module_of(shader).language == "opencl" and "work_dim" in unset
+        wanted = subgroups.wanted_size(shader, self.entry)
+        if wanted:
+            subgroups.check_size(self.label, wanted, device.info)
+        self.subgroup_size = wanted or device.info.subgroup_size
         # Such a kernel compiles, so that a library can be warmed with its default constants, but cannot run.
-        self._splits_a_subgroup = (
-            has_matrices(module_of(shader)) and prod(self.local_size) % device.info.subgroup_size
-        )
-        self._unsized = [buffer.names[0] for buffer in self.entry.buffers if buffer.count == 0]
-        given = tuple(buffer for buffer in self.entry.buffers if buffer.names != (LOG_NAME,))
-        self.signature = Signature(self.label, replace(self.entry, buffers=given), self._local_arguments)
+        self._splits_a_subgroup = has_matrices(module_of(shader)) and self.local_size[0] % self.subgroup_size
+        self.uses_addresses = ADDRESSES in module_of(shader).capabilities
+        self._unsized = [bound.names[0] for bound in self.entry.bindings if bound.count == 0]
+        self.signature = Signature(shader, self.entry, self._local_arguments)
         self._pipelines: dict[object, Pipeline] = {}
         if not (self._size_is_free or self._local_arguments or self._needs_work_dim or self._unsized):
             self._pipeline({}, {})
@@ -93,7 +95,7 @@ class Kernel:
         /,
         *,
         grid: Extent | None = None,
-        groups: Extent | None = None,
+        groups: Extent | Array | None = None,
         local_size: Extent | None = None,
         **more: Any,
     ) -> Call:
@@ -102,14 +104,15 @@ class Kernel:
         Args:
             arguments: Arguments in a dictionary, for names that cannot be keywords, such as "grid".
             grid: One to three numbers of invocations, which are rounded up to whole workgroups.
-            groups: One to three numbers of workgroups. Give either this or `grid`.
+            groups: One to three numbers of workgroups, or an array of three u32 from which the device
+                reads them when the call runs. Give either this or `grid`.
             local_size: The workgroup size, for an OpenCL C kernel whose source fixes none.
-            **more: The arrays and scalars, by their names in the source.
+            **more: The arrays, images, samplers and scalars, by their names in the source.
         """
         if self._splits_a_subgroup:
             raise UnsupportedError(
                 f"{self.label} has cooperative matrices, which need whole subgroups of "
-                f"{self.device.info.subgroup_size}, but its workgroup size is {self.local_size}."
+                f"{self.subgroup_size} along x, but its workgroup size is {self.local_size}."
             )
         values = self.signature.match(self._merged(arguments, more))
         if self.log:
@@ -117,17 +120,23 @@ class Kernel:
         if (grid is None) == (groups is None):
             raise ArgumentError(f"{self.label}: give either grid= (invocations) or groups= (workgroups).")
         launch: Any = groups if grid is None else grid
-        extent = as_extent(launch, "groups" if grid is None else "grid")
-        size = self._local_size_for(local_size, None if grid is None else extent)
-        counts = (
-            extent if grid is None else tuple(-(-n // step) for n, step in zip(extent, size, strict=True))
-        )
-        check_groups(self.label, counts, size, self.device.info.limits)
+        counts: tuple[int, ...] = ()
+        if isinstance(groups, Array):
+            indirect = indirect_groups(self.device, self.label, self.entry, groups)
+            size = self._local_size_for(local_size, None)
+        else:
+            indirect, counts = None, as_extent(launch, "groups" if grid is None else "grid")
+            size = self._local_size_for(local_size, None if grid is None else counts)
+            if grid is not None:
+                counts = tuple(-(-n // step) for n, step in zip(counts, size, strict=True))
+            check_groups(self.label, counts, size, self.device.info.limits)
+        signature = self.signature.filling(values) if self.signature.uniforms else self.signature
         regions = {
             buffer.names[0]: regions_of(self.device, self.label, buffer, values[buffer.names[0]])
-            for buffer in self.entry.buffers
+            for buffer in signature.buffers
             if buffer.names
         }
+        images = bind_images(self.device, self.label, self.entry.images, values) if self.entry.images else []
         launch_constants: dict[int | str | None, Any] = {
             name: self._length(name, values) for name in self._local_arguments
         }
@@ -136,10 +145,11 @@ class Kernel:
                 i: n for i, n in zip(self.entry.local_size_ids, size, strict=True) if i is not None
             }
         if self._needs_work_dim:
-            launch_constants["work_dim"] = np.size(launch)
-        pipeline = self._pipeline(launch_constants, {name: len(regions[name]) for name in self._unsized})
-        scalars = {name: values[name] for name in self.signature.scalars}
-        return Call(self, pipeline, regions, scalars, counts, size)
+            launch_constants["work_dim"] = np.size(launch) if counts else 3
+        lengths = {name: len(regions.get(name) or values[name]) for name in self._unsized}
+        pipeline = self._pipeline(launch_constants, lengths)
+        scalars = {name: values[name] for name in signature.scalars}
+        return Call(self, pipeline, signature, regions, images, scalars, counts, size, indirect)
 
     def statistics(self) -> dict[str, int | float]:
         """Return what the driver reports about the compiled code, such as registers. It may be empty."""

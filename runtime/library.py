@@ -46,6 +46,8 @@ class Shader:
         sha256: The module's SHA-256, in hexadecimal.
         entry: The entry point that the manifest names, if any.
         constants: The specialisation constants that the manifest gives, by name or by id.
+        subgroup_size: The subgroup size that the manifest requires, if any.
+        full_subgroups: Whether the manifest requires full subgroups.
     """
 
     name: str
@@ -54,6 +56,8 @@ class Shader:
     sha256: str
     entry: str | None = None
     constants: Constants = field(default_factory=dict, hash=False)
+    subgroup_size: int | None = None
+    full_subgroups: bool = False
 
     @property
     def label(self) -> str:
@@ -182,8 +186,8 @@ class Library:
             )
         if "launches" not in kernel:
             return Shader(name, variant, spirv, sha256, kernel["entry"])
-        entry, constants = kernel["launches"][kernel["launch_rows"][point] or 0]
-        return Shader(name, variant, spirv, sha256, entry, dict(constants))
+        entry, constants, *subgroups = kernel["launches"][kernel["launch_rows"][point] or 0]
+        return Shader(name, variant, spirv, sha256, entry, dict(constants), *subgroups)
 
     def _near(self, name: str, variant: Variant) -> str:
         """Return a hint that names the built variants which differ from `variant` in one axis."""

@@ -4,12 +4,13 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from vkiln.runtime.errors import Error
+from vkiln.runtime.errors import ArgumentError, Error
 
-VERSION = 2  # adds KernelRecord.launches
+VERSION = 3  # 2 adds KernelRecord.launches, and 3 their last two fields
 INDEX_NAME = "index.vkiln.json"
 PACK_NAME = re.compile(r"vkiln-[0-9a-f]{32}\.pack")
 
@@ -28,6 +29,12 @@ class Launch(NamedTuple):
 
     entry: str | None
     constants: list[tuple[str | int, ConstantValue]]
+    subgroup_size: int | None = None
+    full_subgroups: bool = False
+
+    def stored(self) -> Sequence[Any]:
+        """Leave out the last two fields if they say nothing, so that version 2 can hold it."""
+        return self if self.subgroup_size or self.full_subgroups else self[:2]
 
 
 class KernelRecord(TypedDict):
@@ -38,8 +45,8 @@ class KernelRecord(TypedDict):
     axes: dict[str, list[AxisValue]]
     # A row of Index["modules"] for each combination of axis values, last axis fastest; None if excluded.
     modules: list[int | None]
-    # Only if a variant has constants, or an entry point of its own. The rows are in the order of `modules`.
-    launches: NotRequired[list[Launch]]
+    # Only if a variant has a launch of its own. The rows are in the order of `modules`.
+    launches: NotRequired[list[Sequence[Any]]]  # each is Launch.stored()
     launch_rows: NotRequired[list[int | None]]
     languages: NotRequired[list[str]]  # only if there are several; `language` is then the first variant's
     # What the kernel was built from, so that a build can tell that it has nothing to do.
@@ -75,7 +82,8 @@ def encode_index(index: Index) -> bytes:
 
 def _version_of(index: Index) -> int:
     """The oldest version that can hold an index, so that older releases read all that they can."""
-    return VERSION if any("launches" in kernel for kernel in index["kernels"].values()) else 1
+    launches = [launch for kernel in index["kernels"].values() for launch in kernel.get("launches", ())]
+    return max((2 if len(launch) == 2 else 3 for launch in launches), default=1)
 
 
 def read_index(folder: Path) -> Index:
@@ -105,6 +113,12 @@ def read_index(folder: Path) -> Index:
     except ValueError:
         pass
     raise damaged(path, "its checksum does not match")
+
+
+def as_subgroup_size(value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value not in [1 << n for n in range(8)]:
+        raise ArgumentError(f"A subgroup size is a power of two from 1 to 128, not {value!r}.")
+    return int(value)
 
 
 def spell(value: object) -> str:

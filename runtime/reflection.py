@@ -37,6 +37,13 @@ def reflect(spirv: bytes, constants: Mapping[int, int] | None = None, *, check_c
         raise truncated() from error
 
 
+def untouched_bindings(spirv: bytes, entry: str) -> set[tuple[int, int]]:
+    """Return the set and binding of each buffer that an entry point of a valid module never reaches."""
+    reader = Reader(Binary(spirv), {})
+    functions = {text(name): function for _, function, *name in reader.binary.declarations(Op.ENTRY_POINT)}
+    return reader.untouched(functions[entry])
+
+
 def _module(reader: Reader, check_code: bool) -> Module:
     binary = reader.binary
     needed = [*features.of_declarations(reader), *(features.of_code(reader) if check_code else ())]

@@ -1,7 +1,7 @@
 """Packs Python values into the bytes that a kernel reads, and refuses those that do not fit their type."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from math import isfinite
 from typing import Any
@@ -14,13 +14,14 @@ from vkiln.runtime.errors import ArgumentError, UnsupportedError, suggest
 from vkiln.runtime.reflection import Field
 
 _FLOATS = {"f16": struct.Struct("e"), "f32": struct.Struct("f"), "f64": struct.Struct("d")}
-_INTEGERS = {"bool": (4, 0, 1)} | {  # size, lowest, highest
+_INTEGERS = {"bool": (4, 0, 1), "pointer": (8, 0, 2**64 - 1)} | {  # size, lowest, highest
     f"{sign}{8 * size}": (size, 0 if sign == "u" else -(256**size) // 2, 256**size // (1 + (sign == "s")) - 1)
     for size in (1, 2, 4, 8)
     for sign in "sui"
 }
 _INTEGER_TYPES = (int, np.integer, np.bool_)
 _NUMBER_TYPES = (float, int, np.floating, np.integer, DTYPES["bf16"].type)
+AddressOf = Callable[[Field, object, str], int | None]
 
 
 def pack_scalar(kind: str, value: object, name: str) -> bytes:
@@ -57,8 +58,13 @@ def _pack_float(kind: str, value: float) -> bytes:
     return packed
 
 
-def pack_field(block: bytearray, field: Field, value: object, name: str) -> None:
-    """Write a value at its place in `block`."""
+def pack_field(
+    block: bytearray, field: Field, value: object, name: str, address_of: AddressOf | None = None
+) -> None:
+    """Write a value at its place in `block`. `address_of` is offered each value that is as wide as one."""
+    if address_of and field.size == 8 and (address := address_of(field, value, name)) is not None:
+        block[field.offset : field.offset + 8] = address.to_bytes(8, "little")
+        return
     if not field.members:
         block[field.offset : field.offset + field.size] = pack_scalar(field.type, value, name)
         return
@@ -68,7 +74,8 @@ def pack_field(block: bytearray, field: Field, value: object, name: str) -> None
         block[field.offset : field.offset + field.size] = bytes(field.size)
         field = _chosen_member(field, value, name)
     for index, (member, part) in enumerate(zip(field.members, _parts(field, value, name), strict=True)):
-        pack_field(block, member, part, f"{name}.{member.name}" if member.name else f"{name}[{index}]")
+        inner = f"{name}.{member.name}" if member.name else f"{name}[{index}]"
+        pack_field(block, member, part, inner, address_of)
 
 
 def _from_numpy(field: Field, value: NDArray[Any] | np.void) -> object:

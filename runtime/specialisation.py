@@ -5,7 +5,8 @@ from functools import lru_cache
 from math import prod
 from typing import Any
 
-from vkiln.runtime.driver.descriptors import COMPUTE, LayoutBinding
+from vkiln.runtime import subgroups
+from vkiln.runtime.driver.descriptors import LayoutBinding
 from vkiln.runtime.driver.info import DeviceInfo
 from vkiln.runtime.driver.matrices import MatrixOffer, unsupported
 from vkiln.runtime.driver.pipeline import PipelineSource
@@ -17,6 +18,14 @@ from vkiln.runtime.reflection import EntryPoint, InvalidShaderError, Module, ref
 from vkiln.runtime.spirv.matrices import WORKGROUP, matrices_of
 
 _LISTED_OFFERS = 8
+# The kinds of descriptor that count against each of Vulkan's limits.
+_LIMITED = {
+    "storage buffers": ("storage",),
+    "uniform buffers": ("uniform",),
+    "storage images": ("storage_image", "storage_texel_buffer"),
+    "sampled images": ("sampled_image", "combined_image_sampler", "uniform_texel_buffer"),
+    "samplers": ("sampler", "combined_image_sampler"),
+}
 
 
 @lru_cache(maxsize=64)
@@ -54,10 +63,13 @@ def pipeline_source(
     label, limits = shader.label, info.limits
     bindings = tuple(
         LayoutBinding(b.set, b.binding, b.kind, lengths[b.names[0]] if b.count == 0 else b.count or 1)
-        for b in entry.buffers
+        for b in entry.bindings
     )
+    idle = {(b.set, b.binding): b for b in entry.idle_images + entry.idle_buffers}  # they may share a binding
     bindings += tuple(
-        LayoutBinding(b.set, b.binding, b.kind, b.count or 1, used=False) for b in entry.idle_buffers
+        LayoutBinding(*slot, b.kind, b.count or 1, used=False)
+        for slot, b in idle.items()
+        if b.kind != "acceleration_structure"
     )
     push_end = max(
         [entry.push_bytes, *(f.offset + f.size for f in entry.push_constants + entry.launch_fields)]
@@ -73,32 +85,40 @@ def pipeline_source(
     _check_descriptors(label, bindings, limits)
     module = module_of(shader)
     if module.language == "opencl":
+        subgroup_size = subgroups.wanted_size(shader, entry) or info.subgroup_size
         # clspv may read the workgroup size from constants even if the source has reqd_work_group_size.
         sizes = dict(zip(entry.local_size_ids, entry.local_size, strict=True))
-        sizes |= {c.id: info.subgroup_size for c in entry.constants if c.name == "max_sub_group_size"}
+        sizes |= {c.id: subgroup_size for c in entry.constants if c.name == "max_sub_group_size"}
         constants = {
             **constants,
             **{i: size.to_bytes(4, "little") for i, size in sizes.items() if i is not None},
         }
     if has_matrices(module):
         _check_matrices(info, shader, entry, constants)
-    full_subgroups = COOPERATIVE_MATRIX in module.capabilities and _can_fill_subgroups(info, entry)
+    required, full = subgroups.requirements(info, shader, module, entry)
     return PipelineSource(
-        label, shader.spirv, entry.name, constants, bindings, push_end + -push_end % 4, full_subgroups
+        label,
+        shader.spirv,
+        entry.name,
+        constants,
+        bindings,
+        push_end + -push_end % 4,
+        full,
+        subgroup_size=required,
     )
 
 
 def _check_descriptors(label: str, bindings: tuple[LayoutBinding, ...], limits: Any) -> None:
     sets = max((item.set + 1 for item in bindings), default=0)
     require(label, "descriptor sets", sets, "maxBoundDescriptorSets", limits.max_bound_descriptor_sets)
-    for kind in ("storage", "uniform"):
-        count = sum(item.length for item in bindings if item.kind == kind)
-        most = getattr(limits, f"max_per_stage_descriptor_{kind}_buffers")
-        require(label, f"{kind} buffers", count, f"maxPerStageDescriptor{kind.title()}Buffers", most)
-        most = getattr(limits, f"max_descriptor_set_{kind}_buffers")
-        require(label, f"{kind} buffers", count, f"maxDescriptorSet{kind.title()}Buffers", most)
-    total = sum(item.length for item in bindings)
-    require(label, "buffers", total, "maxPerStageResources", limits.max_per_stage_resources)
+    for what, kinds in _LIMITED.items():
+        if count := sum(item.length for item in bindings if item.kind in kinds):
+            for scope in ("per stage descriptor", "descriptor set"):
+                words = f"{scope} {what}".split()
+                most = getattr(limits, "_".join(["max", *words]))
+                require(label, what, count, "".join(["max", *map(str.title, words)]), most)
+    total = sum(item.length for item in bindings if item.kind != "sampler")
+    require(label, "buffers and images", total, "maxPerStageResources", limits.max_per_stage_resources)
 
 
 def has_matrices(module: Module) -> bool:
@@ -125,13 +145,3 @@ def _check_matrices(
         needed = entry.shared_bytes + limits.cooperative_matrix_workgroup_scope_reserved_shared_memory
         what, most = "bytes of shared memory, with the driver's own", limits.max_compute_shared_memory_size
         require(label, what, needed, "maxComputeSharedMemorySize", most)
-
-
-def _can_fill_subgroups(info: DeviceInfo, entry: EntryPoint) -> bool:
-    """Whether the pipeline may require full subgroups, which cooperative matrices depend on."""
-    return (
-        {"subgroupSizeControl", "computeFullSubgroups"} <= info.features
-        and bool(info.limits.required_subgroup_size_stages & COMPUTE)
-        and entry.local_size[0] % info.subgroup_size == 0
-        and prod(entry.local_size) <= info.limits.max_compute_workgroup_subgroups * info.subgroup_size
-    )

@@ -33,6 +33,9 @@ def as_text(shader: Shader) -> str:
         shader.label,
         f"{module.language}, SPIR-V {major}.{minor}, {len(shader.spirv):,} bytes, sha256 {shader.sha256}",
     ]
+    if shader.subgroup_size or shader.full_subgroups:
+        size = f" of {shader.subgroup_size}" if shader.subgroup_size else ""
+        lines.append(f"requires {'full ' * shader.full_subgroups}subgroups{size}")
     for entry in module.entry_points:
         if shader.entry in (None, entry.name):
             lines += ["", f"entry point {entry.name}", *(f"  {line}" for line in _entry_lines(entry))]

@@ -5,24 +5,12 @@ from dataclasses import dataclass
 
 from vkiln.build_tools.export.bindings import Binding, bindings_of
 from vkiln.runtime.constant_values import pack_constants, with_shared_defaults
-from vkiln.runtime.driver.requirements import needs
+from vkiln.runtime.driver.requirements import COOPERATIVE_MATRIX, needs
 from vkiln.runtime.errors import ArgumentError
 from vkiln.runtime.library import Shader
 from vkiln.runtime.reflection import EntryPoint, Field, Module, reflect
 from vkiln.runtime.scalars import pack_scalar
 
-# By SPIR-V capability. The runtime refuses images, so its own table leaves these out.
-_IMAGE_FEATURES = {
-    25: "shaderImageGatherExtended",
-    27: "shaderStorageImageMultisample",
-    29: "shaderSampledImageArrayDynamicIndexing",
-    31: "shaderStorageImageArrayDynamicIndexing",
-    34: "imageCubeArray",
-    45: "imageCubeArray",
-    48: "shaderStorageImageMultisample",
-    55: "shaderStorageImageReadWithoutFormat",
-    56: "shaderStorageImageWriteWithoutFormat",
-}
 _NON_SEMANTIC = "SPV_KHR_non_semantic_info"
 
 
@@ -46,6 +34,8 @@ class Pipeline:
     shared_memory_size: int
     constants: tuple[ConstantValue, ...]
     features: tuple[str, ...]
+    subgroup_size: int | None
+    full_subgroups: bool
 
 
 def describe(shader: Shader, exported: bytes) -> Pipeline:
@@ -64,6 +54,7 @@ def describe(shader: Shader, exported: bytes) -> Pipeline:
         entry = reflect(shader.spirv, bits).entry(entry.name)
     fields = entry.launch_fields + entry.push_constants
     push_end = max([entry.push_bytes, *(field.offset + field.size for field in fields)])
+    subgroup_size = shader.subgroup_size or entry.subgroup_size
     return Pipeline(
         entry=entry.name,
         bindings=bindings_of(shader.spirv, entry, bits),
@@ -73,7 +64,9 @@ def describe(shader: Shader, exported: bytes) -> Pipeline:
         workgroup_size_ids=entry.local_size_ids,
         shared_memory_size=entry.shared_bytes,
         constants=tuple(constants.values()),
-        features=_features(module, exported),
+        features=_features(module, exported, subgroup_size, shader.full_subgroups),
+        subgroup_size=subgroup_size,
+        full_subgroups=shader.full_subgroups or COOPERATIVE_MATRIX in module.capabilities,
     )
 
 
@@ -86,13 +79,21 @@ def _chosen_constants(shader: Shader, module: Module, entry: EntryPoint) -> dict
         # clspv may read the workgroup size from constants even if the source has reqd_work_group_size.
         sizes = zip(entry.local_size_ids, entry.local_size, strict=True)
         chosen = {i: size.to_bytes(4, "little") for i, size in sizes if i is not None} | chosen
+        if size := shader.subgroup_size or entry.subgroup_size:
+            chosen |= {
+                c.id: size.to_bytes(4, "little") for c in entry.constants if c.name == "max_sub_group_size"
+            }
     return chosen
 
 
-def _features(module: Module, exported: bytes) -> tuple[str, ...]:
+def _features(
+    module: Module, exported: bytes, subgroup_size: int | None, full_subgroups: bool
+) -> tuple[str, ...]:
     """Where any of several features allows a capability, name the one that the code was seen to use."""
     features = {choices[0] for choices in needs(module) if set(choices).isdisjoint(module.features)}
-    features |= {*module.features, *(_IMAGE_FEATURES[c] for c in module.capabilities if c in _IMAGE_FEATURES)}
+    features |= set(module.features)
+    features |= {"subgroupSizeControl"} if subgroup_size else set()
+    features |= {"computeFullSubgroups"} if full_subgroups else set()
     if _NON_SEMANTIC in module.extensions and _NON_SEMANTIC.encode() in exported:
         features.add("VK_KHR_shader_non_semantic_info")
     return tuple(sorted(features))

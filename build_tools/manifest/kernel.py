@@ -13,9 +13,9 @@ from vkiln.build_tools.errors import ManifestError
 from vkiln.build_tools.manifest import settings
 from vkiln.build_tools.manifest.fields import Field
 from vkiln.build_tools.manifest.matrix import Axis, Exclusion
-from vkiln.build_tools.manifest.settings import PATH_KEYS, RECIPE_KEYS, Settings
+from vkiln.build_tools.manifest.settings import PATH_KEYS, RECIPE_KEYS, SUBGROUP_KEYS, Settings
 from vkiln.build_tools.recipe import Defines, Recipe, fingerprint
-from vkiln.runtime.library_format import AxisValue, Constants, Paths, label
+from vkiln.runtime.library_format import AxisValue, Constants, Launch, Paths, label
 
 Point = tuple[int, ...]  # the position of a value on each axis
 
@@ -32,6 +32,13 @@ class Plan(NamedTuple):
     defines: Defines  # sorted, so that reordering a manifest compiles nothing
     constants: Constants
     paths: Paths
+    subgroup_size: int | None
+    full_subgroups: bool
+
+    @property
+    def launch(self) -> Launch:
+        constants = list(self.constants.items())
+        return Launch(self.recipe.entry, constants, self.subgroup_size, self.full_subgroups)
 
 
 @dataclass(frozen=True)
@@ -165,7 +172,12 @@ class Kernel:
         recipe, paths = self._recipe({key: self._computed(each, point) for key, each in chosen.items()})
         if recipe.is_template:
             recipe = replace(recipe, values=tuple(self.values(point).items()))
-        return Plan(recipe, dict(sorted(defines.items())), constants, paths)
+        last = {key: layer[key] for layer in layers for key in SUBGROUP_KEYS if key in layer}
+        size, full = map(last.get, SUBGROUP_KEYS)
+        subgroup_size = settings.subgroup_size(self._computed(size, point)) if size else None
+        return Plan(
+            recipe, dict(sorted(defines.items())), constants, paths, subgroup_size, bool(full and full.value)
+        )
 
     def _recipe(self, chosen: Settings) -> tuple[Recipe, Paths]:
         key = repr([(name, each.value) for name, each in chosen.items()])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from math import prod
 
 from vkiln.build_tools.manifest.fields import Field
-from vkiln.build_tools.manifest.settings import IDENTIFIER, SETTING_KEYS, check_table, scalar
+from vkiln.build_tools.manifest.settings import IDENTIFIER, SETTING_KEYS, SUBGROUP_KEYS, check_table, scalar
 from vkiln.runtime.errors import suggest
 from vkiln.runtime.library_format import AxisValue, find_value, spell
 
@@ -141,7 +141,9 @@ def _refuse_settings(axis: str, value: str, defines: Field) -> None:
     """Refuse what looks like a setting, as it would silently be a macro. `target = 3` stays a macro."""
     for key, field in defines.items():
         is_number = type(field.value) in (int, float)
-        if key in SETTING_KEYS and not is_number and re.search(SHAPES.get(key, ""), str(field.value)):
+        # Released manifests may define macros with the names of the subgroup keys.
+        is_setting = key in SETTING_KEYS and key not in SUBGROUP_KEYS
+        if is_setting and not is_number and re.search(SHAPES.get(key, ""), str(field.value)):
             raise field.error(
                 f"a named value holds only defines, so this would define a macro called {key}. To set "
                 f'`{key}` for some variants, write when = [{{ if = "{axis} == {value!r}", {key} = … }}].'

@@ -12,12 +12,13 @@ from vkiln.build_tools.languages import language_of, languages
 from vkiln.build_tools.manifest.fields import Field
 from vkiln.build_tools.recipe import DEFAULT_TARGET, SPIRV_OF_TARGET, Recipe
 from vkiln.runtime import paths
-from vkiln.runtime.library_format import AxisValue, ConstantValue
+from vkiln.runtime.library_format import AxisValue, ConstantValue, as_subgroup_size
 
 SHIPPED_PREFIX = "vkiln:"
 PATH_KEYS = ["source", "include"]
 RECIPE_KEYS = [*PATH_KEYS, "language", "entry", "target", "flags", "optimize", "preserve_nan"]
-SETTING_KEYS = [*RECIPE_KEYS, "defines", "constants"]
+SUBGROUP_KEYS = ["subgroup_size", "full_subgroups"]
+SETTING_KEYS = [*RECIPE_KEYS, *SUBGROUP_KEYS, "defines", "constants"]
 IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 MACRO = re.compile(rf"{IDENTIFIER.pattern}(\([\w, ]*\))?", re.ASCII)
 
@@ -56,8 +57,11 @@ def language_named(settings: Settings) -> str:
 def check(settings: Settings, language: str | None) -> None:
     """Refuse what is wrong for every variant. An expression is checked once it has a value."""
     for key, field in settings.items():
-        if key in ("optimize", "preserve_nan"):
+        if key in ("optimize", "preserve_nan", "full_subgroups"):
             field.of(bool)
+        elif key == "subgroup_size":
+            if not field.computes(field.value):
+                subgroup_size(field)
         elif key == "language":
             field.one_of(languages())
         elif key in ("defines", "constants"):
@@ -110,6 +114,12 @@ def constant_value(field: Field) -> ConstantValue:
         if isfinite(number := float(value)):
             return number
     raise field.error(f"expected a finite number, true or false, found {value!r}.")
+
+
+def subgroup_size(field: Field) -> int | None:
+    """0 leaves the size to the device, as does an expression that comes out empty."""
+    value = int(field.value) if re.fullmatch(r"[0-9]{1,9}", str(field.value)) else field.value
+    return None if str(value) in ("0", "") else field.check(as_subgroup_size, value)
 
 
 def scalar(field: Field) -> AxisValue:

@@ -7,6 +7,7 @@ from vkiln.build_tools.manifest.fields import Field
 
 VERSION = 2
 NEW_KEYS = {"abstract", "extends", "where", "when", "constants", "language"}  # version 1 refused these
+NEW_KEYS |= {"subgroup_size", "full_subgroups"}
 C_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 
 

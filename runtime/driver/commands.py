@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from vkiln.runtime.driver.api import NULL, ffi, vk
 from vkiln.runtime.driver.descriptors import COMPUTE, Bindings
-from vkiln.runtime.driver.hazards import NOTHING, Footprint
+from vkiln.runtime.driver.hazards import EVERYTHING, NOTHING, Footprint
 from vkiln.runtime.driver.memory import Region
 from vkiln.runtime.driver.pipeline import Pipeline
 
@@ -47,9 +47,15 @@ class Command:
 
 
 class Dispatch(Command):
-    """vkCmdDispatch. It binds only the state that differs from the buffer's previous dispatch."""
+    """vkCmdDispatch. It binds only the state that differs from the buffer's previous dispatch.
 
-    __slots__ = ("bindings", "groups", "pipeline", "push")
+    `groups` are the numbers of workgroups, unless the device is to read them from `indirect`.
+
+    `reached` is None unless the kernel uses addresses, and is then the memory to keep alive for it. Such a
+    kernel may follow addresses that it finds in memory, so it is ordered against all other work.
+    """
+
+    __slots__ = ("bindings", "groups", "indirect", "pipeline", "push", "reached")
 
     def __init__(
         self,
@@ -58,9 +64,23 @@ class Dispatch(Command):
         push: bytes,
         groups: tuple[int, ...],
         on_done: Callable[[], None] | None = None,
+        indirect: Region | None = None,
+        reached: list[Region] | None = None,
     ) -> None:
         self.pipeline, self.bindings, self.push, self.groups = pipeline, bindings, push, groups
+        self.indirect, self.reached = indirect, reached
         Command.__init__(self, bindings.footprint, bindings.writes_host, on_done)
+        if reached is not None:
+            self.footprint, self.writes_host = EVERYTHING, True
+        elif indirect is not None:
+            self.footprint = Footprint([indirect.span])
+            self.footprint.include(bindings.footprint)
+
+    def with_bindings(self, bindings: Bindings) -> "Dispatch":
+        """Return the same dispatch on other descriptor sets."""
+        return Dispatch(
+            self.pipeline, bindings, self.push, self.groups, self.on_done, self.indirect, self.reached
+        )
 
     def record(self, out: "Encoder") -> None:
         functions, buffer, last = out.functions, out.buffer, out.last_dispatch
@@ -78,8 +98,11 @@ class Dispatch(Command):
             if push and (last is None or last.push != push):
                 functions.vkCmdPushConstants(buffer, layout.handle, COMPUTE, 0, len(push), push)
             out.last_dispatch = self
-        x, y, z = self.groups
-        out.dispatch(buffer, x, y, z)
+        if self.indirect is None:
+            x, y, z = self.groups
+            out.dispatch(buffer, x, y, z)
+        else:
+            out.dispatch_indirect(self.indirect)
 
 
 class Copy(Command):

@@ -6,6 +6,7 @@ from functools import partial
 from vkiln.runtime.driver.api import NULL, Handle, ffi, vk
 from vkiln.runtime.driver.commands import Dispatch
 from vkiln.runtime.driver.context import Context
+from vkiln.runtime.driver.memory import Region
 
 _STAGES = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
 _WRITES = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
@@ -45,6 +46,7 @@ class _Barrier:
 
 _FOR_DEVICE = _Barrier(_STAGES, _READS | _WRITES)
 _FOR_HOST = _Barrier(vk.VK_PIPELINE_STAGE_HOST_BIT, vk.VK_ACCESS_HOST_READ_BIT)
+_FOR_INDIRECT = _Barrier(vk.VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT, vk.VK_ACCESS_INDIRECT_COMMAND_READ_BIT)
 
 
 class Encoder:
@@ -56,6 +58,16 @@ class Encoder:
         self._context, self.functions, self.buffer = context, context.functions, buffer
         self.barrier, self.dispatch = _FOR_DEVICE.recorder(context, buffer), self.functions.vkCmdDispatch
         self.last_dispatch: Dispatch | None = None
+
+    def dispatch_indirect(self, groups: Region) -> None:
+        """The numbers are read in a stage before the shader's, which the usual barrier does not hold up.
+
+        Widening that barrier would cost every dispatch. Later writes need nothing more: to wait for the
+        shader is to wait for the stages before it.
+        """
+        _FOR_INDIRECT.recorder(self._context, self.buffer)()
+        buffer, offset, _ = groups.descriptor
+        self.functions.vkCmdDispatchIndirect(self.buffer, buffer, offset)
 
     def end(self, writes_host: bool) -> Handle:
         """Finish recording, with a barrier for host reads if `writes_host`, and return the buffer."""

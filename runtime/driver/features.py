@@ -24,7 +24,9 @@ def _known(name: str) -> _Struct:
 _CORE = [_known("Features2"), _known("Vulkan11Features"), _known("Vulkan12Features")]
 _MATRIX2 = ["WorkgroupScope", "FlexibleDimensions", "Reductions", "Conversions", "PerElementOperations"]
 _MATRIX2 += ["TensorAddressing", "BlockLoads"]
+_MIXED_DOTS = ["Float16AccFloat32", "Float16AccFloat16", "BFloat16Acc", "Float8AccFloat32"]
 EXTENSIONS: dict[str, _Struct | None] = {
+    "VK_EXT_image_robustness": _known("ImageRobustnessFeatures"),
     "VK_EXT_pipeline_robustness": _known("PipelineRobustnessFeaturesEXT"),
     "VK_EXT_robustness2": _known("Robustness2FeaturesEXT"),
     "VK_EXT_shader_atomic_float": _known("ShaderAtomicFloatFeaturesEXT"),
@@ -51,6 +53,9 @@ EXTENSIONS: dict[str, _Struct | None] = {
     "VK_NV_shader_subgroup_partitioned": None,
     # These are newer than the `vulkan` package.
     "VK_EXT_shader_float8": _Struct(1000567000, ["shaderFloat8", "shaderFloat8CooperativeMatrix"]),
+    "VK_EXT_shader_ocp_microscaling_types": _Struct(
+        1000672000, ["shaderFloat4", "shaderFloat6", "shaderFloat8UnsignedE8M0", "shaderMXInt8"]
+    ),
     "VK_EXT_shader_replicated_composites": _Struct(1000564000, ["shaderReplicatedComposites"]),
     "VK_KHR_shader_bfloat16": _Struct(
         1000141000, ["shaderBFloat16Type", "shaderBFloat16DotProduct", "shaderBFloat16CooperativeMatrix"]
@@ -62,8 +67,12 @@ EXTENSIONS: dict[str, _Struct | None] = {
         1000416000, ["shaderSubgroupRotate", "shaderSubgroupRotateClustered"]
     ),
     "VK_NV_cooperative_matrix2": _Struct(1000593000, [f"cooperativeMatrix{name}" for name in _MATRIX2]),
+    "VK_NV_cooperative_matrix_decode_vector": _Struct(1000689000, ["cooperativeMatrixDecodeVector"]),
     "VK_NV_cooperative_vector": _Struct(1000491000, ["cooperativeVector", "cooperativeVectorTraining"]),
     "VK_NV_shader_atomic_float16_vector": _Struct(1000563000, ["shaderFloat16VectorAtomics"]),
+    "VK_VALVE_shader_mixed_float_dot_product": _Struct(
+        1000673000, [f"shaderMixedFloatDotProduct{name}" for name in _MIXED_DOTS]
+    ),
 }
 # Features whose names contain these words stay off. Most change how a driver manages memory, and some
 # devices cannot have update-after-bind together with robust buffer access.

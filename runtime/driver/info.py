@@ -108,7 +108,17 @@ class DeviceInfo:
     @property
     def memory(self) -> int:
         """Bytes in the largest device-local heap."""
-        return max(heap.size for heap in self.heaps if heap.device_local)
+        return max((heap.size for heap in self.heaps if heap.device_local), default=0)
+
+    @property
+    def subgroup_sizes(self) -> tuple[int, ...]:
+        """The values that `Device.kernel` takes for `subgroup_size`."""
+        least = getattr(self.limits, "min_subgroup_size", self.subgroup_size)
+        most = getattr(self.limits, "max_subgroup_size", self.subgroup_size)
+        stages = self.limits.required_subgroup_size_stages if "subgroupSizeControl" in self.features else 0
+        if least != most and not stages & vk.VK_SHADER_STAGE_COMPUTE_BIT:
+            return ()
+        return tuple(1 << bit for bit in range(least.bit_length() - 1, most.bit_length()))
 
     def matrix_shapes_for(self, operand: str, sums: str) -> list[tuple[int, int, int]]:
         """The (m, n, k) of each cooperative matrix product of two `operand` matrices into `sums`.
@@ -153,6 +163,8 @@ class PhysicalDevice:
         heaps = self.memory.memoryHeaps[0 : self.memory.memoryHeapCount]
         largest = values.get("cooperativeMatrixFlexibleDimensionsMaxDimension", 0)
         offers = query_offers(self.instance.handle, self.handle, names, largest)
+        if values["driverName"] == "llvmpipe" and values["subgroupSize"] > 8:
+            offers = []  # lavapipe lists cooperative matrices with wider subgroups too, and then crashes
         plain = [o for o in offers if o == MatrixOffer(*o[:4]) and {"f8", "other"}.isdisjoint(o.types)]
         info = DeviceInfo(
             index=self.index,

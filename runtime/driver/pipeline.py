@@ -29,6 +29,7 @@ class PipelineSource:
     push_bytes: int
     full_subgroups: bool
     robust: bool = True  # whether accesses to buffers are bounds-checked
+    subgroup_size: int | None = None  # to require of the driver
 
     def reads_length(self, descriptor_set: int, binding: int) -> bool:
         """Whether it may call length() on a binding, so that a longer one would change what it computes."""
@@ -64,13 +65,14 @@ class Compiler:
         try:
             specialisation = _specialisation(source.constants)
             size = vk.VkPipelineShaderStageRequiredSubgroupSizeCreateInfo(
-                requiredSubgroupSize=context.info.subgroup_size
+                requiredSubgroupSize=source.subgroup_size or 0
             )
             stage = vk.VkPipelineShaderStageCreateInfo(
                 stage=COMPUTE, module=module, pName=source.entry, pSpecializationInfo=specialisation
             )
             if source.full_subgroups:
                 stage.flags = vk.lib.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
+            if source.subgroup_size:
                 stage.pNext = chain(size)
             info = vk.VkComputePipelineCreateInfo(flags=flags, stage=stage, layout=layout.handle)
             if not source.robust and "robustBufferAccess" in context.info.features:

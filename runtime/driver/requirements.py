@@ -8,32 +8,10 @@ from vkiln.runtime.reflection import EntryPoint, Module
 if TYPE_CHECKING:  # it loads Vulkan, which exporting must not
     from vkiln.runtime.driver.info import DeviceInfo
 
-COOPERATIVE_MATRIX, COOPERATIVE_MATRIX_NV = 6022, 5357
-# SPIR-V capabilities that are not checked here. Every Vulkan 1.2 device has the first four. 4464 to 4468 are
-# float controls, which are checked by execution mode. The rest are for images, which are refused anyway.
-_NEED_NO_FEATURE = {
-    0,
-    1,
-    71,
-    4437,
-    *range(4464, 4469),
-    25,
-    27,
-    29,
-    31,
-    34,
-    40,
-    43,
-    44,
-    45,
-    46,
-    47,
-    48,
-    49,
-    50,
-    55,
-    56,
-}
+ADDRESSES, COOPERATIVE_MATRIX, COOPERATIVE_MATRIX_NV = 5347, 6022, 5357
+# SPIR-V capabilities that are not checked here. 4464 to 4468 are float controls, which are checked by
+# execution mode. Every Vulkan 1.2 device has the rest, though each image format is checked when it is bound.
+_NEED_NO_FEATURE = {0, 1, 40, 43, 44, 46, 47, 49, 50, 51, 71, 4437, *range(4464, 4469)}
 # For each other capability, the features that allow it. Any one of them is enough.
 _CAPABILITIES = {
     9: "shaderFloat16",
@@ -41,9 +19,19 @@ _CAPABILITIES = {
     11: "shaderInt64",
     12: "shaderBufferInt64Atomics shaderSharedInt64Atomics",
     22: "shaderInt16",
+    25: "shaderImageGatherExtended",
+    27: "shaderStorageImageMultisample",
     28: "shaderUniformBufferArrayDynamicIndexing",
+    29: "shaderSampledImageArrayDynamicIndexing",
     30: "shaderStorageBufferArrayDynamicIndexing",
+    31: "shaderStorageImageArrayDynamicIndexing",
+    34: "imageCubeArray",
     39: "shaderInt8",
+    42: "shaderResourceMinLod",
+    45: "imageCubeArray",
+    48: "shaderStorageImageMultisample",
+    55: "shaderStorageImageReadWithoutFormat",
+    56: "shaderStorageImageWriteWithoutFormat",
     61: "subgroupBasic",
     62: "subgroupVote",
     63: "subgroupArithmetic",
@@ -54,6 +42,8 @@ _CAPABILITIES = {
     68: "subgroupQuad",
     4212: "shaderFloat8",
     4213: "shaderFloat8CooperativeMatrix",
+    4229: "shaderFloat4",
+    4232: "VK_EXT_shader_ocp_microscaling_types",
     4423: "VK_EXT_shader_subgroup_ballot",
     4428: "workgroupMemoryExplicitLayout",
     4429: "workgroupMemoryExplicitLayout8BitAccess",
@@ -74,11 +64,17 @@ _CAPABILITIES = {
     5297: "VK_NV_shader_subgroup_partitioned",
     5301: "descriptorIndexing shaderStorageBufferArrayNonUniformIndexing",
     5302: "runtimeDescriptorArray",
+    5304: "shaderUniformTexelBufferArrayDynamicIndexing",
+    5305: "shaderStorageTexelBufferArrayDynamicIndexing",
     5306: "shaderUniformBufferArrayNonUniformIndexing",
+    5307: "shaderSampledImageArrayNonUniformIndexing",
     5308: "shaderStorageBufferArrayNonUniformIndexing",
+    5309: "shaderStorageImageArrayNonUniformIndexing",
+    5311: "shaderUniformTexelBufferArrayNonUniformIndexing",
+    5312: "shaderStorageTexelBufferArrayNonUniformIndexing",
     5345: "vulkanMemoryModel",
     5346: "vulkanMemoryModelDeviceScope",
-    5347: "bufferDeviceAddress",
+    ADDRESSES: "bufferDeviceAddress",
     COOPERATIVE_MATRIX_NV: "cooperativeMatrixNV",
     5373: "shaderSMBuiltins",
     5394: "cooperativeVector",
@@ -90,7 +86,8 @@ _CAPABILITIES = {
     5434: "cooperativeMatrixBlockLoads",
     5435: "cooperativeVectorTraining",
     5439: "cooperativeMatrixTensorAddressing",
-    5612: "shaderBufferFloat32AtomicMinMax shaderSharedFloat32AtomicMinMax",
+    5447: "cooperativeMatrixDecodeVector",
+    5612: "shaderBufferFloat32AtomicMinMax shaderSharedFloat32AtomicMinMax shaderImageFloat32AtomicMinMax",
     5613: "shaderBufferFloat64AtomicMinMax shaderSharedFloat64AtomicMinMax",
     5616: "shaderBufferFloat16AtomicMinMax shaderSharedFloat16AtomicMinMax",
     5629: "shaderExpectAssume",
@@ -99,9 +96,10 @@ _CAPABILITIES = {
     6024: "shaderReplicatedComposites",
     6026: "shaderSubgroupRotate",
     6029: "shaderFloatControls2",
-    6033: "shaderBufferFloat32AtomicAdd shaderSharedFloat32AtomicAdd",
+    6033: "shaderBufferFloat32AtomicAdd shaderSharedFloat32AtomicAdd shaderImageFloat32AtomicAdd",
     6034: "shaderBufferFloat64AtomicAdd shaderSharedFloat64AtomicAdd",
     6095: "shaderBufferFloat16AtomicAdd shaderSharedFloat16AtomicAdd",
+    6912: "shaderMixedFloatDotProductFloat16AccFloat32",
 }
 # The SPIR-V extensions that come with no capability of their own.
 _EXTENSIONS = {
@@ -123,7 +121,8 @@ _KNOWN_EXTENSIONS = """
     KHR_subgroup_rotate KHR_subgroup_vote KHR_terminate_invocation KHR_variable_pointers
     KHR_vulkan_memory_model KHR_workgroup_memory_explicit_layout NV_cooperative_matrix
     NV_cooperative_matrix2 NV_cooperative_vector NV_shader_atomic_fp16_vector NV_shader_sm_builtins
-    NV_shader_subgroup_partitioned NV_tensor_addressing
+    NV_shader_subgroup_partitioned NV_tensor_addressing NV_cooperative_matrix_decode_vector
+    EXT_ocp_microscaling_types VALVE_mixed_float_dot_product
 """
 # The float modes that may differ between widths only as far as a property allows.
 _INDEPENDENCE = {"Denorm": "denorm_behavior_independence", "RoundingMode": "rounding_mode_independence"}

@@ -79,6 +79,7 @@ class Storage:
     UNIFORM: Final = 2
     WORKGROUP: Final = 4
     PUSH_CONSTANT: Final = 9
+    IMAGE: Final = 11
     STORAGE_BUFFER: Final = 12
     PHYSICAL_STORAGE_BUFFER: Final = 5349
 

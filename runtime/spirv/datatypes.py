@@ -24,6 +24,7 @@ class DataType:
     members: tuple[Member, ...] = ()
     length: int | None = None
     stride: int = 0
+    points_to: str = ""  # as in Field
 
     @property
     def item(self) -> "DataType":

@@ -16,6 +16,7 @@ _NARROW_ACCESS = {
     Storage.PUSH_CONSTANT: "storagePushConstant{}",
     Storage.WORKGROUP: "workgroupMemoryExplicitLayout{}BitAccess",
 }
+_PLACES = {Storage.WORKGROUP: "Shared", Storage.IMAGE: "Image"}
 _FLOAT_ATOMICS = {5614: "AtomicMinMax", 5615: "AtomicMinMax", 6035: "AtomicAdd"}
 _ATOMIC_STORE, _ROTATE, _READ_CLOCK = 228, 4431, 5056
 _DEVICE_SCOPE = 1
@@ -83,7 +84,7 @@ def _of_atomic(reader: Reader, opcode: int, operands: Sequence[int]) -> Iterator
     if pointer_type := reader.usage.pointer_types.get(operands[0 if opcode == _ATOMIC_STORE else 2]):
         _, storage, pointee = binary.definition(pointer_type)[1]
         if binary.definition(pointee)[0] in (Op.TYPE_INT, Op.TYPE_FLOAT):
-            place, kind = "Shared" if storage == Storage.WORKGROUP else "Buffer", scalar_name(binary, pointee)
+            place, kind = _PLACES.get(storage, "Buffer"), scalar_name(binary, pointee)
             if kind.startswith("f"):
                 yield f"shader{place}Float{kind[1:]}{_FLOAT_ATOMICS.get(opcode, 'Atomics')}"
             elif kind.endswith("64"):

@@ -52,12 +52,15 @@ def merged(images: Iterable[ImageBinding]) -> tuple[ImageBinding, ...]:
     """Sort by binding, and make one argument of variables that differ only in their names and access."""
     alike: dict[ImageBinding, ImageBinding] = {}
     for image in images:
-        first = alike.setdefault(key := replace(image, names=(), read=False, written=False), image)
+        key = replace(image, names=(), read=False, written=False, atomic=False, samples=())
+        first = alike.setdefault(key, image)
         alike[key] = replace(
             first,
             names=tuple(dict.fromkeys(first.names + image.names)),
             read=first.read or image.read,
             written=first.written or image.written,
+            atomic=first.atomic or image.atomic,
+            samples=tuple(dict.fromkeys(first.samples + image.samples)),
         )
     return tuple(sorted(alike.values(), key=lambda image: (image.set, image.binding)))
 

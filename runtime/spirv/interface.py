@@ -21,6 +21,7 @@ class Field:
     size: int
     type: str
     members: tuple["Field", ...] = ()
+    points_to: str = ""  # for a "pointer" to data of one scalar type, that type
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,14 @@ class ImageBinding:
     count: int | None = None  # the length of a descriptor array; 0 if it is unsized
     read: bool = False
     written: bool = False
+    atomic: bool = False
     dimension: str = ""  # such as "1d", "2d", "3d" or "buffer"; empty for a sampler
     arrayed: bool = False  # whether it has layers
     multisampled: bool = False
     depth: bool = False
     format: str = ""  # as GLSL's layout qualifier, such as "rgba32f"; empty if the source leaves it open
     type: str = ""  # of a texel's components in the shader, such as "f32", "s32" or "u32"
+    samples: tuple[tuple[int, int], ...] = ()  # for a sampler, the set and binding of each image it reads
     literal: int | None = None  # the bits of a sampler that OpenCL C declares in its source; it has no names
 
 
@@ -102,6 +105,7 @@ class EntryPoint:
     unused: tuple[str, ...] = ()  # parameters that the code never touches, which callers may leave out
     # The rest is for OpenCL C only.
     free_local_size: bool = False  # the source leaves the workgroup size to the launch
+    subgroup_size: int | None = None  # the one that the source requires
     local_arguments: tuple[str, ...] = ()  # `local` pointers; each is also a constant, its element count
     launch_fields: tuple[Field, ...] = ()  # push constants that describe the launch
     dropped: int = 0  # the number of further unused parameters, whose names clspv removed too

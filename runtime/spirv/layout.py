@@ -1,11 +1,12 @@
 """Sizes, offsets and scalar types of a module's types."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 from vkiln.runtime.errors import UnsupportedError
 from vkiln.runtime.spirv import slang
-from vkiln.runtime.spirv.binary import Binary, Decoration, Op
+from vkiln.runtime.spirv.binary import Binary, Decoration, Op, Storage
 from vkiln.runtime.spirv.constants import Constants, scalar_name
 from vkiln.runtime.spirv.datatypes import DataType, Member, sequence
 from vkiln.runtime.spirv.interface import Field
@@ -34,7 +35,9 @@ def as_field(name: str, data: DataType, offset: int = 0) -> Field:
     if max(data.size, data.data_size) > MAX_VALUE_BYTES:
         raise UnsupportedError(f"The values passed to the kernel take over {MAX_VALUE_BYTES} bytes.")
     parts = tuple(as_field(part.name, part.type, offset + part.offset) for part in data.parts() if data.size)
-    return Field(name, offset, data.size, data.kind if data.length is None else "array", parts)
+    return Field(
+        name, offset, data.size, data.kind if data.length is None else "array", parts, data.points_to
+    )
 
 
 class Layout:
@@ -68,6 +71,8 @@ class Layout:
         opcode, operands = self._binary.definition(type_id)
         if opcode == Op.TYPE_STRUCT:
             return self._struct(type_id)
+        if opcode == Op.TYPE_POINTER:
+            return self._pointer(type_id, matrix)
         if opcode == Op.TYPE_VECTOR:
             scalar = self.of(operands[1])
             return sequence("vector", scalar, operands[2], scalar.size)
@@ -78,13 +83,20 @@ class Layout:
             return sequence("matrix", column, operands[2], stride or alignment(column))
         element, length = self.elements(type_id)
         if length is None:
-            size = {Op.TYPE_BOOL: 4, Op.TYPE_POINTER: 8}.get(opcode) or operands[1] // 8
+            size = 4 if opcode == Op.TYPE_BOOL else operands[1] // 8
             return DataType(scalar_name(self._binary, type_id), size)
         item, declared = (
             self.of(element, matrix),
             self._binary.decorations.get((type_id, Decoration.ARRAY_STRIDE)),
         )
         return sequence("array", item, length, declared or round_up(item.size, alignment(item)))
+
+    def _pointer(self, type_id: int, matrix: _MatrixLayout) -> DataType:
+        plain = self._types[type_id, matrix] = DataType("pointer", 8)  # the pointee may hold this pointer
+        if self._binary.definition(type_id)[1][1] != Storage.PHYSICAL_STORAGE_BUFFER:
+            return plain
+        scalars = self.of(self.pointee(type_id)).scalars()
+        return replace(plain, points_to=scalars.pop()) if len(scalars) == 1 else plain
 
     def _struct(self, struct: int) -> DataType:
         find, end, members = self._binary.member_decorations.get, 0, []

@@ -70,9 +70,7 @@ class Reader:
         modes = self.binary.declarations(Op.EXECUTION_MODE)
         used, declared = {self.slot(v) for v in variables if v.storage in BUFFERS}, self.variables()
         pushed = [variable for variable in declared if variable.storage == Storage.PUSH_CONSTANT]
-        opaque = [variable for variable in declared if variable.storage == Storage.UNIFORM_CONSTANT]
-        touched = self.usage.of(function)[0] if opaque else set()
-        used_images = self._images([variable for variable in opaque if variable.id in touched])
+        used_images = self._used_images(function)
         used |= {(image.set, image.binding) for image in used_images}
         idle = [variable for variable in declared if self.slot(variable) not in used]
         return EntryPoint(
@@ -85,7 +83,7 @@ class Reader:
             constants=tuple(self._named_constants(local_size_ids)),
             idle_buffers=self._buffers(idle),
             images=used_images,
-            idle_images=self._images(idle),
+            idle_images=images.merged(self._image(v) for v in idle if v.storage == Storage.UNIFORM_CONSTANT),
             unsupported=tuple(images.unsupported(used_images)),
             conflicts=tuple(self.layout.conflicts()),
             local_size_ids=tuple(local_size_ids),
@@ -161,8 +159,24 @@ class Reader:
             layouts=() if untyped else (data,),
         )
 
-    def _images(self, variables: list[Variable]) -> tuple[ImageBinding, ...]:
-        return images.merged(self._image(v) for v in variables if v.storage == Storage.UNIFORM_CONSTANT)
+    def untouched(self, function: int) -> set[tuple[int, int]]:
+        """Return the set and binding of each buffer that an entry point's code never reaches."""
+        buffers = [variable for variable in self.variables() if variable.storage in BUFFERS]
+        touched = self.usage.of(function)[0]
+        return set(map(self.slot, buffers)) - {self.slot(v) for v in buffers if v.id in touched}
+
+    def _used_images(self, function: int) -> tuple[ImageBinding, ...]:
+        if not (opaque := [v for v in self.variables() if v.storage == Storage.UNIFORM_CONSTANT]):
+            return ()  # without walking the code
+        touched, (atomic, pairs) = self.usage.of(function)[0], self.usage.of_images(function)
+        used = {variable.id: variable for variable in opaque if variable.id in touched}
+
+        def with_use(variable: Variable) -> ImageBinding:
+            sampled = {i for read, samplers in pairs if variable.id in samplers for i in read & used.keys()}
+            slots = tuple(sorted({self.slot(used[i]) for i in sampled}))
+            return replace(self._image(variable), atomic=variable.id in atomic, samples=slots)
+
+        return images.merged(map(with_use, used.values()))
 
     def _image(self, variable: Variable) -> ImageBinding:
         item, count = self.layout.elements(variable.type)

@@ -1,7 +1,7 @@
 """Finds which variables an entry point touches and writes, by following pointers through its code."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from vkiln.runtime.spirv.binary import Binary, Decoration, Op, truncated
@@ -20,7 +20,7 @@ _WRITES = dict.fromkeys([63, 64, 228, 254], slice(0, 1)) | dict.fromkeys([117, *
 _WRITES |= {62: slice(0, 2), Op.EXT_INST: slice(4, None)}
 # Atomics, subgroup rotations and clocks, whose operands decide which feature they need.
 _OPTIONAL = {*range(227, 243), 5614, 5615, 6035, 4431, 5056}
-_ARRAY_LENGTH = 68
+_TEXEL_POINTER, _LOAD, _ARRAY_LENGTH, _SAMPLED_IMAGE = 60, 61, 68, 86
 _FIRST_EXTENSION_OPCODE = 4096  # what an unknown extension does with a pointer counts as writing
 
 
@@ -41,7 +41,10 @@ class Usage:
         self.pointer_types = {variable[1]: variable[0] for variable in binary.declarations(Op.VARIABLE)}
         self._functions: dict[int, _Function] = {}
         self._sources: defaultdict[int, list[int]] = defaultdict(list)
-        function = None
+        self._loaded_from: dict[int, list[int]] = {}
+        self._sampled: list[tuple[int, int]] = []
+        self._atomic: set[int] = set()
+        function, has_images = None, bool(binary.declarations(Op.TYPE_IMAGE))
         for opcode, operands in binary.code():
             if opcode == Op.FUNCTION:
                 function = self._functions[operands[1]] = _Function()
@@ -49,6 +52,8 @@ class Usage:
                 function = None
             elif function is not None:
                 self._visit(function, opcode, operands)
+                if has_images:
+                    self._visit_for_images(opcode, operands)
             elif opcode == Op.EXT_INST:
                 self.trailer.append(operands)
         calls = [call for caller in self._functions.values() for call in caller.calls]
@@ -76,8 +81,31 @@ class Usage:
         if opcode in _WRITES:
             function.written.update(operands[_WRITES[opcode]])
 
+    def _visit_for_images(self, opcode: int, operands: Sequence[int]) -> None:
+        if opcode == _LOAD:
+            self._loaded_from[operands[1]] = [operands[2]]
+        elif opcode == _SAMPLED_IMAGE:
+            self._sampled.append((operands[2], operands[3]))
+        elif opcode == _TEXEL_POINTER:
+            self._atomic.add(operands[2])
+            self.pointer_types[operands[1]] = operands[0]
+
     def of(self, entry: int) -> tuple[set[int], set[int]]:
         """Return the ids that an entry point and its callees may touch, and those they may write."""
+        reached, sources = self._reach(entry)
+        written = _origins(set().union(*(function.written for function in reached)), sources)
+        return written | _origins(set().union(*(function.read for function in reached)), sources), written
+
+    def of_images(self, entry: int) -> tuple[set[int], list[tuple[set[int], set[int]]]]:
+        """Return the ids that atomics may reach, and for each sampling what its image and sampler may be."""
+        sources = self._reach(entry)[1] | self._loaded_from
+        pairs = [
+            (_origins({image}, sources), _origins({sampler}, sources)) for image, sampler in self._sampled
+        ]
+        return _origins(self._atomic, sources), pairs
+
+    def _reach(self, entry: int) -> tuple[list[_Function], dict[int, list[int]]]:
+        """Return the functions that an entry point runs, and what each pointer in them is made from."""
         arguments: defaultdict[int, list[int]] = defaultdict(list)
         reached, pending = {entry}, [entry]
         while pending:
@@ -87,19 +115,16 @@ class Usage:
                 if callee not in reached:
                     reached.add(callee)
                     pending.append(callee)
+        return [self._functions[function] for function in reached], {**arguments, **self._sources}
 
-        def origins(pointers: Iterable[set[int]]) -> set[int]:
-            found: set[int] = set().union(*pointers)
-            pending = list(found)
-            while pending:
-                pointer = pending.pop()
-                fresh = set(self._sources.get(pointer) or arguments.get(pointer) or ()) - found
-                found |= fresh
-                pending += fresh
-            return found
 
-        written = origins(self._functions[function].written for function in reached)
-        return written | origins(self._functions[function].read for function in reached), written
+def _origins(pointers: set[int], sources: dict[int, list[int]]) -> set[int]:
+    found, pending = set(pointers), list(pointers)
+    while pending:
+        fresh = set(sources.get(pending.pop(), ())) - found
+        found |= fresh
+        pending += fresh
+    return found
 
 
 def reads_length(binary: Binary, descriptor_set: int, binding: int) -> bool:

@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 
 import vkiln
 from vkiln.build_tools.errors import ManifestError
+from vkiln.build_tools.export.interface import as_json
 from vkiln.build_tools.manifest import sandbox
 from vkiln.build_tools.manifest.reader import load_kernels
+from vkiln.cli import main
 from vkiln.runtime.library_format import INDEX_NAME
 from vkiln.runtime.reflection import reflect
 
@@ -302,3 +304,27 @@ def test_a_constant_that_the_module_cannot_take_fails_the_build(project):
         with pytest.raises(ManifestError, match=rf"kernel\.toml: k\.constants: {cause}"):
             project.build()
     assert not (project.out / INDEX_NAME).exists()
+
+
+def test_subgroup_keys_reach_the_library_and_the_export(project, tmp_path):
+    rule = 'when = [{ if = "N == 2", full_subgroups = true }]'
+    project.kernel("k.comp", f'subgroup_size = "${{16 * N}}"\n{rule}', values="[0, 1, 2]")
+    project.build()
+    shaders = list(vkiln.Library(project.out).shaders("k"))
+    assert [(s.subgroup_size, s.full_subgroups) for s in shaders] == [(None, False), (16, False), (32, True)]
+    assert json.loads((project.out / INDEX_NAME).read_text())["version"] == 3
+    pipeline = as_json(shaders[2])["pipeline"]
+    assert (pipeline["subgroup_size"], pipeline["full_subgroups"]) == (32, True)
+    assert pipeline["features"] == ("computeFullSubgroups", "subgroupSizeControl")
+    assert main(["export", str(project.out), "-o", str(tmp_path / "k.h")]) == 0
+    (tmp_path / "main.c").write_text(
+        '#include "k.h"\nint main(void) { const vkiln_shader *s = vkiln_find("k", "N=2");'
+        "return s->subgroup_size + s->full_subgroups + vkiln_shaders[0].subgroup_size; }"
+    )
+    assert subprocess.call("cc main.c && ./a.out", shell=True, cwd=tmp_path) == 33
+
+
+@pytest.mark.parametrize("value", ["24", "true", "false", "0.0", '"wide"', "[32]", '"${N + 2}"'])
+def test_a_bad_subgroup_size_is_named(tmp_path, value):
+    with pytest.raises(ManifestError, match=r"k\.subgroup_size: A subgroup size is a power of two"):
+        plans(tmp_path, f"{KERNEL}subgroup_size = {value}")

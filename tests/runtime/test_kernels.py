@@ -63,7 +63,6 @@ def test_bad_values_are_named(dev, shaders, changes, message):
     ("constants", "message"),
     [
         ({"WHOEL": 1}, "Did you mean 'WHOLE'"),
-        ({9: 1}, "constant 9"),
         ({0: 0.5}, "integer"),
         ({0: 1, "WHOLE": 2}, "two"),
     ],
@@ -176,12 +175,6 @@ def test_range_and_alignment(dev, add, monkeypatch):
         add(x[1:9])
     with pytest.raises(UnsupportedError, match="minStorageBufferOffsetAlignment"):
         x.view(np.uint8)[1:].words()
-
-
-@pytest.mark.parametrize("name", ["image", "opencl_image"])
-def test_images_are_refused_by_name(dev, shaders, name):
-    with pytest.raises(UnsupportedError, match=r"image.*'picture'"):
-        dev.kernel(shaders.get(name))
 
 
 def test_a_missing_feature_is_named(own_dev, shaders):

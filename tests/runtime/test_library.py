@@ -72,8 +72,8 @@ def test_a_library_that_is_not_built_says_how_to_build_it(tmp_path):
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):
-    (tmp_path / INDEX_NAME).write_text('{"version": 3, "unforeseen": true}')
-    with pytest.raises(LibraryError, match=r"format version 3.*Upgrade vkiln"):
+    (tmp_path / INDEX_NAME).write_text('{"version": 4, "unforeseen": true}')
+    with pytest.raises(LibraryError, match=r"format version 4.*Upgrade vkiln"):
         vkiln.Library(tmp_path)
 
 
