@@ -135,6 +135,10 @@ class Pool(Generic[Request, Reply]):
             hand_out()  # first, so that the workers are not idle while the caller deals with the replies
             yield from finished
 
+    def ask_each(self, request: Request) -> list[Reply]:
+        """Put one request to every worker, one after another. None may be busy."""
+        return [worker.ask(request) for worker in self._workers]
+
     def _collect(self, worker: Worker[Request, Reply]) -> Reply | WorkerLostError:
         try:
             reply = worker.receive()

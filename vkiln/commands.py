@@ -153,14 +153,26 @@ def cache(given: Namespace) -> None:
     print(f"{paths.compile_cache()}: {len(sizes)} entries, {sum(sizes) / SIZE_UNITS['M']:.1f} MiB")
 
 
-def warm(given: Namespace) -> None:
+def warm(given: Namespace) -> int:
+    from vkiln.runtime import precompile
     from vkiln.runtime.device import Device
 
-    library = _library(given.library)
-    shaders = [shader for name in matching(library.kernels, given.only) for shader in library.shaders(name)]
-    with Device() as dev:
-        dev.warm(usable := [shader for shader in shaders if not dev.missing(shader)])
-        print(f"Warmed {len(usable)} of {len(shaders)} variants on {dev.info.name}")
+    library, options = _library(given.library), _worker_options(given)
+    variants = precompile.variants_of(library, matching(library.kernels, given.only))
+    with Device(pipeline_cache=False) as dev:
+        device = dev.info.name
+    faults = precompile.warm(library, variants, options.jobs, options.timeout)
+    for name, fault in sorted(faults.items()):
+        print(f"{fault.status}: {name}: {fault.reason}")
+    print(f"Warmed {len(variants) - len(faults)} of {len(variants)} variants on {device}")
+    return int(any(fault.status == "failed" for fault in faults.values()))
+
+
+def stats(given: Namespace) -> int:
+    from vkiln.bench.stats.command import run
+
+    options = _worker_options(given)
+    return run(given, options.jobs, options.timeout)
 
 
 def devices(_given: Namespace) -> None:
@@ -184,6 +196,10 @@ def _template_value(word: str) -> tuple[str, AxisValue]:
         return name, value if isinstance(value := json.loads(text), AxisValue) else text
     except ValueError:
         return name, text
+
+
+def _worker_options(given: Namespace) -> Options:
+    return Options.parse({"jobs": given.jobs, "timeout": given.timeout})
 
 
 def _library(path: Path | None) -> Library:
