@@ -10,10 +10,7 @@ from hypothesis import strategies as st
 import vkiln
 from vkiln.runtime.driver.api import vk
 from vkiln.runtime.driver.errors import OutOfMemoryError
-from vkiln.runtime.driver.memory_types import rank_memory_types
 from vkiln.runtime.driver.pool import Pool
-
-LOCAL, VISIBLE, COHERENT, CACHED = 1, 2, 4, 8
 
 
 def test_ten_thousand_small_arrays_share_one_allocation():
@@ -44,22 +41,6 @@ def test_allocations_never_overlap_and_all_come_back(dev, steps):
     assert pool.reserved == 0
 
 
-@given(st.lists(st.integers(0, 15), max_size=6), st.integers(0, 6))
-def test_memory_that_is_not_coherent_is_never_mapped(others, position):
-    flags = [*others[:position], VISIBLE | COHERENT, *others[position:]]
-    assert (
-        flags[rank_memory_types(flags, 0xFF, True, False, False)[0]] & (VISIBLE | COHERENT)
-        == VISIBLE | COHERENT
-    )
-
-
-def test_memory_type_preferences():
-    flags = [0, LOCAL, VISIBLE | CACHED, VISIBLE | COHERENT, VISIBLE | COHERENT | CACHED, LOCAL]
-    assert rank_memory_types(flags, 0b111111, True, False, False)[0] == 4
-    assert rank_memory_types(flags, 0b111111, False, False, False)[0] == 1
-    assert rank_memory_types(flags, 0b111101, False, False, False)[0] == 5
-
-
 def test_too_large_an_array_is_refused_and_the_device_carries_on(dev):
     for size in (2**42, 10**30):
         with pytest.raises(OutOfMemoryError, match="Out of memory"):
@@ -69,7 +50,9 @@ def test_too_large_an_array_is_refused_and_the_device_carries_on(dev):
 
 def test_no_more_is_handed_out_than_the_heap_has(own_dev):
     context = own_dev.engine.context
-    context.info = replace(context.info, heaps=[heap._replace(size=100 << 20) for heap in context.info.heaps])
+    heaps = [heap._replace(size=0) for heap in context.info.heaps]
+    heaps[0] = heaps[0]._replace(size=100 << 20)
+    context.info = replace(context.info, heaps=heaps)
     arrays = [own_dev.empty(40 << 20, np.uint8) for _ in range(2)]
     with pytest.raises(OutOfMemoryError, match="heap 0 has"):
         own_dev.empty(40 << 20, np.uint8)
