@@ -9,6 +9,7 @@ import numpy as np
 from vkiln.bench.core.benchmark import Benchmark, Session, Trial
 from vkiln.bench.core.checks import random_words, require_close, require_equal
 from vkiln.bench.core.timing import on_device
+from vkiln.kernels.launch import workgroup_size
 from vkiln.runtime.dtypes import DTYPES
 
 # These mirror the shaders in kernels/probes.
@@ -60,7 +61,7 @@ def copy(session: Session) -> Trial:
     dev, size = session.dev, copy_size(session)
     words = random_words(size)
     target = dev.empty(words.size, np.uint32)
-    kernel = dev.kernel(session.probe("probe_copy"), robust=False)
+    kernel = dev.kernel(session.probe("probe_copy"), constants={0: workgroup_size(dev)}, robust=False)
     call = kernel.bind(source=dev.array(words), target=target, groups=size // COPY_BLOCK)
 
     def check() -> None:
@@ -75,8 +76,8 @@ def _fma(session: Session, groups: int, turns: int) -> Trial:
     start = np.random.default_rng(0).standard_normal((FMA_SUMS, FMA_WIDTH), np.float32)
     scale = 1 - 2**-14  # so near 1 that every step shows in the result
     totals = dev.empty((groups, FMA_WIDTH), np.float32)
-    kernel = dev.kernel(session.probe("probe_fma"), robust=False)
-    call = kernel.bind(start=dev.array(start), totals=totals, scale=scale, turns=turns, groups=groups)
+    kernel = dev.kernel(session.probe("probe_fma"), constants={0: workgroup_size(dev)}, robust=False)
+    call = kernel.bind(start=dev.array(start), totals=totals, scale=scale, turns=turns, grid=totals.size)
 
     def check() -> None:
         dev.run(call)

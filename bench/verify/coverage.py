@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from vkiln.bench.verify.case_runner import Outcome
 from vkiln.bench.verify.sweep import DESCRIPTORS, FAMILIES, Entry
-from vkiln.kernels.launch import LibrarySource, open_library
+from vkiln.kernels.launch import LibrarySource, open_library, storage_bindings
 from vkiln.runtime.library import Library, Shader
 
 if TYPE_CHECKING:
@@ -48,5 +48,7 @@ def unreached(built: Sequence[Shader], done: Done, dev: "Device") -> Iterator[tu
             continue
         if missing := dev.missing(shader):
             yield shader, Outcome("skipped", f"The device lacks {', '.join(missing)}.")
+        elif storage_bindings(shader) > dev.info.limits.max_per_stage_descriptor_storage_buffers:
+            yield shader, Outcome("skipped", "It exceeds the device's maxPerStageDescriptorStorageBuffers.")
         else:
             yield shader, Outcome("failed", "This variant is built, but no case ran it.")

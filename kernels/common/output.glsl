@@ -12,7 +12,9 @@ const uint OUT_SIZE = 1u << (OUT_TYPE & 3u);
 layout(binding = 1) buffer Y { uint y[]; };
 layout(binding = 1) buffer Y2 { uvec2 y_pairs[]; };
 layout(binding = 1) buffer Y4 { uvec4 y_quads[]; };
+#ifndef BY_WORDS
 layout(binding = 1) buffer YNarrow { BITS(DTYPE) y_narrow[]; };
+#endif
 
 // The flat indices of `count` results that lie `stride` apart. Unused components repeat the last.
 uvec4 quad_indices(uint first, uint stride, uint count) {
@@ -22,12 +24,15 @@ uvec4 quad_indices(uint first, uint stride, uint count) {
 
 uvec4 encode_results(vec4 v, uvec4 at) {
     v = post_ops(v, at);
+    uvec4 bits;
     if (OUT_TYPE == id_f16) {
         // Converted in pairs, which store_quad packs into the same words again.
-        EACH (i, 4) v[i] = round_to_f16(v[i]);
-        return uvec2(f16_pair(v.xy), f16_pair(v.zw)).xxyy >> uvec4(0, 16, 0, 16) & 0xFFFFu;
+        vec4 rounded;
+        EACH (i, 4) rounded[i] = round_finite_to_f16(v[i]);
+        bits = uvec2(f16_pair(rounded.xy), f16_pair(rounded.zw)).xxyy >> uvec4(0, 16, 0, 16) & 0xFFFFu;
+        EACH (i, 4) bits[i] = with_f16_specials(bits[i], v[i]);
+        return bits;
     }
-    uvec4 bits;
     EACH (i, 4) bits[i] = encode(v[i], OUT_TYPE);
     return bits;
 }
@@ -39,7 +44,9 @@ uvec4 encode_results(ivec4 v, uvec4 at) {
 
 void store_one(uint at, uint bits) {
     if (OUT_SIZE == 4) y[at] = bits;
+#ifndef BY_WORDS
     else if (OUT_SIZE == SIZE_OF(DTYPE)) y_narrow[at] = BITS(DTYPE)(bits);
+#endif
     else {
         // Writes part of a word with atomics, so that a narrow output needs no 8- or 16-bit storage feature.
         uint word = at / (4 / OUT_SIZE), shift = at * OUT_SIZE % 4 * 8;

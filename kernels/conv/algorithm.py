@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from vkiln.kernels.conv.geometry import ConvGeometry, Extent
 from vkiln.kernels.conv.tile import Tile, divisors
-from vkiln.kernels.launch import ceil_div, divisor
+from vkiln.kernels.launch import ceil_div, divisor, max_invocations
 from vkiln.kernels.tensors import MAX_ELEMENTS
 from vkiln.runtime.device import Device
 from vkiln.runtime.errors import UnsupportedError
@@ -124,11 +124,8 @@ class StripAlgorithm(Algorithm):
 
     def fits(self, tile: Tile, threads: int) -> bool:
         """Whether the tile is within the device's limits on invocations and shared memory."""
-        limit = min(
-            self.limits.max_compute_work_group_invocations, self.limits.max_compute_work_group_size[0]
-        )
         available: int = self.limits.max_compute_shared_memory_size
-        return bool(threads <= limit) and self.shared_bytes(tile, self.taps) <= available
+        return threads <= max_invocations(self.device) and self.shared_bytes(tile, self.taps) <= available
 
     def _workgroups(self, along_pixels: int, tile_filters: int) -> int:
         return along_pixels * self.geometry.groups * ceil_div(self.geometry.filters, tile_filters)

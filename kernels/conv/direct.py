@@ -13,7 +13,7 @@ from vkiln.kernels.conv.algorithm import Launch, StripAlgorithm, pad_axis
 from vkiln.kernels.conv.cost import Workgroup, predict
 from vkiln.kernels.conv.geometry import Extent
 from vkiln.kernels.conv.tile import Tile, divisors
-from vkiln.kernels.launch import ceil_div, divisor
+from vkiln.kernels.launch import ceil_div, divisor, opencl_local_size
 
 _QUAD_BYTES = 16
 
@@ -157,5 +157,5 @@ class DirectOpencl(Direct):
         corners, staged = self._local_quads(tile, self.taps)
         geometry = self.device.array(np.hstack(fields).astype(np.uint32))
         arguments = {"problem": geometry, "corners": corners, "staged": staged}
-        local_size = {0: tile.across_pixels, 1: tile.across_filters, 2: 1}  # clspv's constants
+        local_size = opencl_local_size(tile.across_pixels, tile.across_filters)
         return Launch(self.workgroups(tile, extent), local_size, arguments)

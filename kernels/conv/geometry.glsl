@@ -3,6 +3,7 @@
 // A quad is four neighbouring filters (or channels) of one pixel. Output pixels are numbered row by row
 // through the whole batch. Positions number them in the same order, but with `pitch` to a row, so each row is
 // followed by a gap of positions that have no pixel. See docs/convolution-design.md.
+#include "input.glsl"
 #include "output.glsl"
 
 #define SUM VALUE(DTYPE)
@@ -30,8 +31,6 @@ layout(push_constant) uniform Sizes {
     int pad_top, pad_left;
 };
 
-layout(binding = 0) readonly buffer X { STORAGE(DTYPE) x[]; };
-layout(binding = 0) readonly buffer X4 { STORAGE4(DTYPE) x_quads[]; };
 // Two entries for each quad: the bias in the sums' type, then the bias in f32.
 layout(binding = 3) readonly buffer Bias { uvec4 bias[]; };
 
@@ -74,11 +73,11 @@ bool inside(InputPixel pixel) { return pixel.y < height && pixel.x < width; }
 SUM4 load_channels(InputPixel pixel, uint channel) {
     SUM4 v = SUM4(0);
     if (NHWC && CHANNELS % 4 == 0) {
-        if (inside(pixel)) v = LOAD4(DTYPE, x_quads[(pixel.index + channel) / 4]);
+        if (inside(pixel)) v = load_x_quad((pixel.index + channel) / 4);
     } else {
         EACH (i, 4)
             if (inside(pixel) && channel + i < CHANNELS)
-                v[i] = LOAD(DTYPE, x[pixel.index + (channel + i) * channel_stride()]);
+                v[i] = load_x(pixel.index + (channel + i) * channel_stride());
     }
     return v;
 }

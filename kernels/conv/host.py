@@ -124,6 +124,10 @@ class Conv2d(FusedOperation):
                 algorithm = kind(self.device, self.geometry, dtype)
                 if missing := self.device.missing(self._shader(algorithm, self._weight_type)):
                     raise UnsupportedError(f"{self.device.info.name} lacks {', '.join(missing)}.")
+                if not any(algorithm.candidates()):
+                    raise UnsupportedError(
+                        "No tile fits maxComputeWorkGroupInvocations and maxComputeSharedMemorySize."
+                    )
             except (UnsupportedError, VariantError) as error:
                 refusals.append(f"impl={kind.impl!r} cannot run this convolution: {error}")
             else:
@@ -132,8 +136,8 @@ class Conv2d(FusedOperation):
 
     def _shader(self, algorithm: Algorithm, dtype: str) -> Shader:
         axes = {"dtype": dtype, "layout": self.layout}
-        # Fall back to the variant for any stride: the depthwise kernel has no other, and the default build
-        # has no other for integers.
+        # Fall back to the variant for any stride: the depthwise and `_words` kernels have no other, and the
+        # default build has no other for integers.
         return self._variant(algorithm.kernel, axes | {"stride": self.geometry.stride_variant}, axes)
 
     def _checked_tile(self, text: str) -> Tile:

@@ -2,18 +2,17 @@
 // Transposes a stack of matrices and converts their type. NCHW to NHWC transposes (channels, pixels); a
 // change of type alone is a matrix of one row. A workgroup owns one tile, and transposes it in shared memory
 // so that both its loads and its stores coalesce.
+#include "input.glsl"
 #include "output.glsl"
 
-const uint THREADS = 256;
-layout(local_size_x = THREADS) in;
+layout(local_size_x = 128, local_size_x_id = 10) in;
+layout(constant_id = 10) const uint THREADS = 128;
 layout(constant_id = 0) const uint TILE_ROWS = 32;
 layout(constant_id = 1) const uint TILE_COLUMNS = 64;
 layout(constant_id = 2) const bool WIDE_LOADS = false; // quads of x are contiguous, from multiples of 4
 const uint TILE = TILE_ROWS * TILE_COLUMNS, QUADS = (TILE + 4 * THREADS - 1) / (4 * THREADS);
 const uint PITCH = TILE_COLUMNS | 1u; // odd, so that a column is spread over the banks
 
-layout(binding = 0) readonly buffer X { STORAGE(DTYPE) x[]; };
-layout(binding = 0) readonly buffer X4 { STORAGE4(DTYPE) x_quads[]; };
 layout(push_constant) uniform Sizes { uint matrices, rows, columns; };
 
 shared VALUE(DTYPE) tile[TILE_ROWS * PITCH];
@@ -35,9 +34,9 @@ bool exists(uvec2 place) {
 VALUE4(DTYPE) load_quad(uint first) {
     uvec4 at;
     EACH (i, 4) at[i] = exists(in_reading_order(first + i)) ? x_index(in_reading_order(first + i)) : 0;
-    if (WIDE_LOADS) return LOAD4(DTYPE, x_quads[at.x / 4]);
+    if (WIDE_LOADS) return load_x_quad(at.x / 4);
     VALUE4(DTYPE) v;
-    EACH (i, 4) v[i] = LOAD(DTYPE, x[at[i]]);
+    EACH (i, 4) v[i] = load_x(at[i]);
     return v;
 }
 

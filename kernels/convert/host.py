@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from vkiln.kernels.headers import type_id
-from vkiln.kernels.launch import LibrarySource, ceil_div, spread
+from vkiln.kernels.launch import LibrarySource, as_bound, ceil_div, kernel_for, spread, workgroup_size
 from vkiln.kernels.operation import Operation
 from vkiln.kernels.tensors import LAYOUTS, Shape, check_tensor, element_type, reorder
 from vkiln.runtime.array import Array
@@ -15,7 +15,8 @@ from vkiln.runtime.dtypes import DTYPES
 from vkiln.runtime.parsing import one_of
 from vkiln.runtime.work import Work
 
-_TILE = 2048  # elements: two quads per invocation, within the 16 KiB of shared memory that every device has
+_TILE = 2048  # elements: a few quads per invocation, in the 16 KiB of shared memory that every device has
+_THREADS_ID = 10
 
 
 class Convert(Operation):
@@ -56,18 +57,21 @@ class Convert(Operation):
         # A quad is contiguous if rows (columns, for the output) are a multiple of 4 long, or fit in the tile
         # whole.
         whole_quads = rows * columns % 4 == 0
-        constants = {
+        constants: dict[int | str, int] = {
             "TILE_ROWS": tile_rows,
             "TILE_COLUMNS": tile_columns,
             "WIDE_LOADS": columns % 4 == 0 or (whole_quads and tile_columns == columns),
             "ALIGNED": rows % 4 == 0 or (whole_quads and tile_rows == rows),
             "OUT_TYPE": type_id(out),
+            _THREADS_ID: workgroup_size(self.device),
         }
-        kernel = self.device.kernel(
-            self.library.get("convert", dtype=element_type(x.dtype, "x")), constants=constants, robust=False
-        )
+        dtype = element_type(x.dtype, "x")
+        shader = self.library.get(kernel_for(self.device, self.library, "convert", dtype), dtype=dtype)
+        kernel = self.device.kernel(shader, constants=constants, robust=False)
         groups = spread(matrices * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns))
-        return kernel.bind(x=x, y=out.words(), matrices=matrices, rows=rows, columns=columns, groups=groups)
+        return kernel.bind(
+            x=as_bound(shader, x), y=out.words(), matrices=matrices, rows=rows, columns=columns, groups=groups
+        )
 
     def _as_matrices(self, x: Array) -> Shape:
         """The stack of matrices that the kernel is to transpose."""

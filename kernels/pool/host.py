@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vkiln.kernels.launch import LibrarySource, ceil_div, divisor, spread
+from vkiln.kernels.launch import LibrarySource, as_bound, ceil_div, divisor, kernel_for, spread
 from vkiln.kernels.operation import Operation
 from vkiln.kernels.tensors import LAYOUTS, Shape, Sizes, check_tensor, element_type, reorder, sizes
 from vkiln.runtime.array import Array
@@ -77,14 +77,16 @@ class Pool2d(Operation):
         channels = x.shape[3] if self.layout == "nhwc" else 1
         wide = channels * x.dtype.itemsize % _PACK_BYTES == 0
         lanes = _PACK_BYTES // x.dtype.itemsize if wide else 1
-        shader = self.library.get("pool", op=self.op, dtype=element_type(x.dtype, "x"))
+        dtype = element_type(x.dtype, "x")
+        name = kernel_for(self.device, self.library, "pool", dtype)
+        shader = self.library.get(name, op=self.op, dtype=dtype)
         kernel = self.device.kernel(
             shader, constants={"KH": self.window[0], "KW": self.window[1], "WIDE": wide}, robust=False
         )
         out_height, out_width = reorder(out.shape, self.layout, "hw")
         return kernel.bind(
-            x=x,
-            y=out,
+            x=as_bound(shader, x),
+            y=as_bound(shader, out),
             packs=divisor(max(1, channels // lanes)),
             out_width=divisor(out_width),
             out_height=divisor(out_height),

@@ -1,7 +1,7 @@
 #version 460
 // Max or average pooling in NHWC. The host passes NCHW as N * C images of one channel. An invocation owns one
 // pack of an output pixel: 16 bytes of channels if WIDE, and otherwise one channel.
-#include <vkiln/prelude.glsl>
+#include "input.glsl"
 
 const uint THREADS = 128;
 layout(local_size_x = THREADS) in;
@@ -10,9 +10,12 @@ layout(constant_id = 1) const int KW = 1;
 layout(constant_id = 2) const bool WIDE = false;
 const uint PER_WORD = 4 / SIZE_OF(DTYPE), BITS = 8 * SIZE_OF(DTYPE), LANES = WIDE ? 4 * PER_WORD : 1;
 
-layout(binding = 0) readonly buffer X { STORAGE(DTYPE) x[]; };
 layout(binding = 0) readonly buffer X16 { uvec4 x_packs[]; };
+#ifdef BY_WORDS
+layout(binding = 1) buffer Y { uint y[]; };
+#else
 layout(binding = 1) writeonly buffer Y { STORAGE(DTYPE) y[]; };
+#endif
 layout(binding = 1) writeonly buffer Y16 { uvec4 y_packs[]; };
 layout(push_constant) uniform Sizes {
     uvec4 packs, out_width, out_height; // as divisors
@@ -35,7 +38,7 @@ void accumulate(uint image, ivec2 tap, uint pack) {
     uvec4 words = WIDE ? x_packs[at] : uvec4(0);
     EACH (i, LANES) {
         float v = WIDE ? decode(words[i / PER_WORD] >> i % PER_WORD * BITS, TYPE_ID(DTYPE))
-                       : LOAD(DTYPE, x[at]);
+                       : load_x(at);
         results[i] = AVERAGE == 1 ? results[i] + (pixel == tap ? v : 0.0) : max(results[i], v);
         saw_nan[i] = saw_nan[i] || is_nan(v);
     }
@@ -45,7 +48,15 @@ void store(uint at) {
     uvec4 words = uvec4(0);
     EACH (i, LANES) words[i / PER_WORD] |= encode(results[i], TYPE_ID(DTYPE)) << i % PER_WORD * BITS;
     if (WIDE) y_packs[at] = words;
+#ifdef BY_WORDS
+    else {
+        // Other invocations own the rest of the word.
+        atomicAnd(y[at / PER_WORD], ~((1u << BITS) - 1 << at % PER_WORD * BITS));
+        atomicOr(y[at / PER_WORD], words.x << at % PER_WORD * BITS);
+    }
+#else
     else y[at] = STORE(DTYPE, results[0]);
+#endif
 }
 
 void main() {

@@ -1,24 +1,26 @@
 """The host side of postops.glsl and postops.h, for built-in kernels and users' own alike."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from vkiln.kernels.headers import DEFINES, type_id
-from vkiln.kernels.launch import divisor
+from vkiln.kernels.launch import divisor, storage_bindings
 from vkiln.kernels.postops.broadcast import Run, find_runs
 from vkiln.kernels.postops.notation import MAX_STAGES, Stage, parse_chain
 from vkiln.kernels.tensors import LAYOUTS, check_tensor, element_type, same_elements
 from vkiln.runtime.array import Array
-from vkiln.runtime.errors import ArgumentError, UnsupportedError
+from vkiln.runtime.device import Device
+from vkiln.runtime.errors import ArgumentError
 from vkiln.runtime.library import Library, Shader
 from vkiln.runtime.parsing import one_of
 from vkiln.runtime.specialisation import module_of
 
-_FIRST_CONSTANT_ID = 1000
-_KERNEL_BINDINGS = 6  # the most that a built-in kernel has of its own
+_FIRST_CONSTANT_ID, _BINDINGS_CONSTANT_ID = 1000, 1032
+_ANY_LENGTH_FROM = 4  # see LONGEST_CHAIN in postops.h
 
 
 @dataclass(frozen=True)
@@ -56,13 +58,16 @@ class Chain:
         """Return the variant of the kernel `name` that has `axes`, and the fewest STAGES that hold this
         chain.
         """
-        for length in sorted(int(value) for value in library.axes(name).get("STAGES", [])):
-            if length >= len(self):
-                try:
-                    return library.get(name, **axes, STAGES=length)
-                except LookupError:
-                    continue
-        return library.get(name, **axes, STAGES=len(self))  # raises, and says what was built
+        return _shortest(library, name, axes, len(self))
+
+    def variant_for(self, dev: Device, library: Library, name: str, /, **axes: object) -> Shader:
+        """As `variant`. But if an OpenCL C variant takes more bindings than `dev` has, return the one with
+        the fewest STAGES that hold the chain's operands.
+        """
+        shader = self.variant(library, name, **axes)
+        if storage_bindings(shader) <= dev.info.limits.max_per_stage_descriptor_storage_buffers:
+            return shader
+        return _shortest(library, name, axes, self._least_length(shader))
 
     def fuse(
         self, shader: Shader, out: Array, operands: Sequence[Array] = (), *, aligned: bool = False
@@ -74,46 +79,56 @@ class Chain:
         """
         check_tensor(out, "out", self.layout)
         sources = self._stage_inputs(out, operands)
-        length = self._built_length(shader, out)
+        length = self._built_length(shader)
         if not length:
             return Fusion({}, {})
-        entries = np.zeros((length, DEFINES["STAGE_ENTRIES"], 4), np.uint32)
+        is_packed = _packs_operands(shader)
+        # One more entry than stages, as OpenCL C stops at a code of 0.
+        entries = np.zeros((max(length, len(self) + 1), DEFINES["STAGE_ENTRIES"], 4), np.uint32)
+        bound: list[Array | None] = []
         for entry, stage, source in zip(entries, self.stages, sources, strict=False):
             code = DEFINES[f"OP_{stage.operation.upper()}"] | (stage.scale != 1) << 31
             if source is not None:
                 runs = find_runs(stage, source.shape, out.shape, self.layout)
-                code |= _operand_code(source, runs, out, aligned)
+                code |= _operand_code(source, runs, out, aligned) | (len(bound) << 18 if is_packed else 0)
                 for i, run in enumerate(runs if out.size else []):
                     entry[2 * i + 1 : 2 * i + 3] = (
                         (*divisor(run.stride)[:3], run.operand_stride),
                         divisor(run.length),
                     )
+            if source is not None or not is_packed:
+                bound.append(source)
             entry[0] = *np.array([stage.a, stage.b, stage.scale], np.float32).view(np.uint32), code
 
-        parameters = out.device.array(entries)
+        parameters, is_opencl = out.device.array(entries), module_of(shader).language == "opencl"
         # Every binding needs a buffer, even one that no stage reads.
-        buffers = [parameters if source is None else source.words() for source in sources]
-        buffers += [parameters] * (length - len(self))
-        if module_of(shader).language == "opencl":
-            named = {f"operand_{i:05b}": buffer for i, buffer in enumerate(buffers)}
+        bindings = max(1, len(bound)) if is_packed and not is_opencl else length
+        buffers = [parameters if source is None else source.words() for source in bound]
+        buffers += [parameters] * (bindings - len(bound))
+        if is_opencl:
+            prefix = "operands" if is_packed else "operand"
+            named = {f"{prefix}_{i:05b}": buffer for i, buffer in enumerate(buffers)}
             return Fusion({}, {"stage_parameters": parameters, **named})
-        codes: dict[int | str, Any] = dict(enumerate(entries[:, 0, 3].tolist(), _FIRST_CONSTANT_ID))
+        codes: dict[int | str, Any] = dict(enumerate(entries[:length, 0, 3].tolist(), _FIRST_CONSTANT_ID))
+        codes |= {_BINDINGS_CONSTANT_ID: bindings} if is_packed else {}
         return Fusion(codes, {"stage_parameters": parameters, "operands": buffers})
 
-    def _built_length(self, shader: Shader, out: Array) -> int:
-        """The shader's STAGES, checked against this chain and the device's limit on bindings."""
+    def _built_length(self, shader: Shader) -> int:
+        """The shader's STAGES, checked against this chain."""
         length = int(shader.variant.get("STAGES", 0))
-        if not len(self) <= length <= MAX_STAGES:
+        least = self._least_length(shader)
+        if not least <= length <= MAX_STAGES:
             raise ArgumentError(
-                f"{shader.label} needs an axis STAGES, from {len(self)} to {MAX_STAGES}, for {self}."
-            )
-        limit = out.device.info.limits.max_per_stage_descriptor_storage_buffers
-        if length + _KERNEL_BINDINGS > limit and length:
-            raise UnsupportedError(
-                f"The chain {self} takes {length} bindings beside the kernel's own, but the device's "
-                f"maxPerStageDescriptorStorageBuffers is {limit}. Split the chain, or build its exact length."
+                f"{shader.label} needs an axis STAGES, from {least} to {MAX_STAGES}, for {self}."
             )
         return length
+
+    def _least_length(self, shader: Shader) -> int:
+        """The fewest STAGES with which a kernel such as `shader` holds this chain."""
+        if module_of(shader).language != "opencl" or not _packs_operands(shader):
+            return len(self)
+        with_operand = sum(stage.takes_operand or stage.operation == "sum" for stage in self.stages)
+        return min(len(self), max(with_operand, _ANY_LENGTH_FROM))
 
     def _stage_inputs(self, out: Array, operands: Sequence[Array]) -> list[Array | None]:
         """What each stage reads: an operand, the old output or nothing."""
@@ -143,6 +158,22 @@ class Chain:
         if operand.overlaps(out) and not in_place:
             raise ArgumentError(f"{what} overlaps out, so results would overwrite it before it is read.")
         return operand
+
+
+def _shortest(library: Library, name: str, axes: dict[str, object], least: int) -> Shader:
+    for length in sorted(int(value) for value in library.axes(name).get("STAGES", [])):
+        if length >= least:
+            with suppress(LookupError):
+                return library.get(name, **axes, STAGES=length)
+    return library.get(name, **axes, STAGES=least)  # raises, and says what was built
+
+
+def _packs_operands(shader: Shader) -> bool:
+    """Whether only stages with an operand take a binding. In what vkiln 0.1 built, every stage takes one."""
+    entries = module_of(shader).entry_points
+    return any(
+        constant.id == _BINDINGS_CONSTANT_ID for entry in entries for constant in entry.constants
+    ) or any("operands_00000" in buffer.names for entry in entries for buffer in entry.buffers)
 
 
 def _operand_code(operand: Array, runs: list[Run], out: Array, aligned: bool) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from vkiln.kernels.headers import type_id
-from vkiln.kernels.launch import LibrarySource
+from vkiln.kernels.launch import LibrarySource, as_bound, kernel_for
 from vkiln.kernels.operation import BaseOperation
 from vkiln.kernels.postops.chain import Chain, Fusion
 from vkiln.kernels.tensors import Shape, check_tensor, element_type
@@ -76,8 +76,9 @@ class FusedOperation(BaseOperation):
         The answer is kept, because the search makes failed lookups, which the library does not cache.
         """
         if (key := (kernel, *axes.values())) not in self._variants:
+            name = kernel_for(self.device, self.library, kernel, axes["dtype"])
             try:
-                self._variants[key] = self.chain.variant(self.library, kernel, **axes)
+                self._variants[key] = self.chain.variant_for(self.device, self.library, name, **axes)
             except VariantError:
                 if otherwise is None:
                     raise
@@ -88,7 +89,7 @@ class FusedOperation(BaseOperation):
         """The chain's constants and arguments, with those of the input and the output."""
         chain = self.chain.fuse(shader, out, operands, aligned=aligned)
         out_type = type_id(out)
-        arguments = chain.arguments | {"x": x, "y": out.words()}
+        arguments = chain.arguments | {"x": as_bound(shader, x), "y": out.words()}
         if module_of(shader).language == "glsl":
             return Fusion(chain.constants | {"OUT_TYPE": out_type, "ALIGNED": aligned}, arguments)
         narrow = out.words().view(f"u{x.dtype.itemsize}")

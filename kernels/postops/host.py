@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from numpy.typing import DTypeLike
 
-from vkiln.kernels.launch import LibrarySource, ceil_div, spread
+from vkiln.kernels.launch import LibrarySource, ceil_div, opencl_local_size, spread, workgroup_size
 from vkiln.kernels.postops.fused import FusedOperation
 from vkiln.kernels.tensors import Shape, element_type
 from vkiln.runtime.array import Array
@@ -15,6 +15,7 @@ from vkiln.runtime.work import Work
 _BYTES_IN_FLIGHT = 32  # of the input, per invocation: enough to hide the memory's latency
 # A longer chain gets one quad per invocation: it has enough loads already, and is slow to compile unrolled.
 _MAX_UNROLLED_STAGES = 8
+_THREADS_ID = 10
 
 
 class PostOps(FusedOperation):
@@ -54,6 +55,8 @@ class PostOps(FusedOperation):
         quads = 1
         if self.impl == "glsl" and len(self.chain) <= _MAX_UNROLLED_STAGES:
             quads = fusion.constants["QUADS"] = min(4, _BYTES_IN_FLIGHT // (4 * x.dtype.itemsize))
+        threads = workgroup_size(self.device)
+        fusion.constants.update({_THREADS_ID: threads} if self.impl == "glsl" else opencl_local_size(threads))
         kernel = self.device.kernel(shader, constants=fusion.constants, robust=False)
-        groups = ceil_div(x.size, 4 * quads * kernel.local_size[0])
+        groups = ceil_div(x.size, 4 * quads * threads)
         return kernel.bind(fusion.arguments, size=x.size, groups=spread(groups))

@@ -1,10 +1,9 @@
 // Applies a chain of post-ops to a tensor. A work-item owns four neighbouring elements.
 #include "output.h"
 
-#define THREADS 256
+#define THREADS ((uint)get_local_size(0))
 
 // x and x_quads are the same memory.
-__attribute__((reqd_work_group_size(THREADS, 1, 1)))
 kernel void postops(global const STORAGE(DTYPE) *x, global const STORAGE4(DTYPE) *x_quads, uint size,
                     OUTPUT_PARAMETERS) {
     uint first = 4 * (workgroup_index() * THREADS + get_local_id(0));

@@ -1,20 +1,19 @@
 #version 460
 // Applies a chain of post-ops to a tensor. A workgroup owns THREADS * QUADS contiguous quads (four elements
 // each), and an invocation QUADS of those, THREADS apart.
+#include "input.glsl"
 #include "output.glsl"
 
-const uint THREADS = 256;
-layout(local_size_x = THREADS) in;
+layout(local_size_x = 128, local_size_x_id = 10) in;
+layout(constant_id = 10) const uint THREADS = 128;
 layout(constant_id = 0) const uint QUADS = 1;
 
-layout(binding = 0) readonly buffer X { STORAGE(DTYPE) x[]; };
-layout(binding = 0) readonly buffer X4 { STORAGE4(DTYPE) x_quads[]; };
 layout(push_constant) uniform Sizes { uint size; };
 
 VALUE4(DTYPE) load_quad(uvec4 at) {
-    if (ALIGNED) return LOAD4(DTYPE, x_quads[at.x / 4]);
+    if (ALIGNED) return load_x_quad(at.x / 4);
     VALUE4(DTYPE) v;
-    EACH (i, 4) v[i] = LOAD(DTYPE, x[at[i]]);
+    EACH (i, 4) v[i] = load_x(at[i]);
     return v;
 }
 

@@ -3,9 +3,10 @@
 // its loads in flight before its first store.
 #extension GL_EXT_control_flow_attributes : require
 
-const uint WIDTH = 256, LOADS = 4;
+layout(local_size_x = 256, local_size_x_id = 0) in;
+layout(constant_id = 0) const uint WIDTH = 256;
+const uint LOADS = 1024 / WIDTH;
 
-layout(local_size_x = WIDTH) in;
 layout(binding = 0) readonly restrict buffer Source { uvec4 source[]; };
 layout(binding = 1) writeonly restrict buffer Target { uvec4 target[]; };
 

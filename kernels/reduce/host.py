@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from vkiln.kernels.launch import LibrarySource, ceil_div, spread
+from vkiln.kernels.launch import (
+    LibrarySource,
+    as_bound,
+    ceil_div,
+    kernel_for,
+    opencl_local_size,
+    spread,
+    workgroup_size,
+)
 from vkiln.kernels.operation import Operation
 from vkiln.kernels.tensors import Shape, element_type
 from vkiln.runtime.array import Array
@@ -19,7 +27,6 @@ from vkiln.runtime.parsing import one_of
 from vkiln.runtime.work import Steps, Work
 
 _RESULT_TYPES = {"f32": "f32", "f16": "f32", "bf16": "f32", "f64": "f64", "s32": "s32", "s64": "s64"}
-_THREADS = 256
 _LANES = 32  # neighbouring work-items that should read neighbouring elements
 _MIN_PER_ITEM, _MAX_PER_ITEM = 8, 32  # elements for one work-item
 
@@ -67,17 +74,21 @@ class Reduce(Operation):
     def _bind(self, x: Array, out: Array) -> Work:
         if x.size == 0:
             return self.device.bind_fill(out, 0)
-        passes = list(_passes(x.shape, self._axes(x.shape))) or [_pass(x.size, 1, 1)]
+        threads = workgroup_size(self.device)
+        passes = list(_passes(x.shape, self._axes(x.shape), threads)) or [_pass(x.size, 1, 1, threads)]
         arrays = [x, *(self.device.empty(sizes["outputs"], out.dtype) for sizes in passes[:-1]), out]
         return Steps([self._call(*step) for step in zip(arrays, arrays[1:], passes, strict=False)])
 
     def _call(self, x: Array, y: Array, sizes: dict[str, int]) -> Work:
-        shader = self.library.get("reduce", op=self.op, dtype=element_type(x.dtype, "x", (*_RESULT_TYPES,)))
-        groups = spread(ceil_div(sizes["outputs"] * sizes["team"], _THREADS))
-        return self.device.kernel(shader, robust=False).bind(sizes, x=x, y=y, groups=groups)
+        dtype, threads = element_type(x.dtype, "x", (*_RESULT_TYPES,)), workgroup_size(self.device)
+        name = kernel_for(self.device, self.library, "reduce", dtype, "shaderInt16")
+        shader = self.library.get(name, op=self.op, dtype=dtype)
+        kernel = self.device.kernel(shader, constants=opencl_local_size(threads), robust=False)
+        groups = spread(ceil_div(sizes["outputs"] * sizes["team"], threads))
+        return kernel.bind(sizes, x=as_bound(shader, x), y=y, groups=groups)
 
 
-def _passes(shape: Shape, axes: tuple[int, ...]) -> Iterator[dict[str, int]]:
+def _passes(shape: Shape, axes: tuple[int, ...], threads: int) -> Iterator[dict[str, int]]:
     """The arguments of each pass. Adjacent reduced axes are merged, and take passes until one element is
     left.
     """
@@ -86,18 +97,18 @@ def _passes(shape: Shape, axes: tuple[int, ...]) -> Iterator[dict[str, int]]:
         count = prod(shape[axis] for axis in run)
         inner //= count
         while reduced and count > 1:
-            yield (sizes := _pass(outer, count, inner))
+            yield (sizes := _pass(outer, count, inner, threads))
             count = sizes["chunks"]
         outer *= count
 
 
-def _pass(outer: int, count: int, inner: int) -> dict[str, int]:
+def _pass(outer: int, count: int, inner: int, threads: int) -> dict[str, int]:
     """The arguments with which reduce.cl shortens the middle axis of (outer, count, inner)."""
     # With a short inner axis, loads coalesce only if neighbouring work-items walk the reduced axis.
     along_count = inner < _LANES // 4
     team = min(
         1 << (ceil_div(count, _MIN_PER_ITEM) - 1).bit_length(),
-        _THREADS if along_count else _THREADS // _LANES,
+        threads if along_count else threads // _LANES,
     )
     chunks = ceil_div(count, team * _MAX_PER_ITEM)
     return {
@@ -107,5 +118,5 @@ def _pass(outer: int, count: int, inner: int) -> dict[str, int]:
         "chunks": chunks,
         "chunk_size": team * _MAX_PER_ITEM,
         "team": team,
-        "spacing": 1 if along_count else _THREADS // team,
+        "spacing": 1 if along_count else threads // team,
     }

@@ -3,7 +3,8 @@
 // every run gives the same bits.
 #include <vkiln/prelude.h>
 
-#define THREADS 256
+#define THREADS ((uint)get_local_size(0))
+#define MAX_THREADS 256
 #define SUM 1
 #define MIN 2
 #define MAX 3
@@ -19,6 +20,14 @@ typedef long Result;
 typedef VALUE(DTYPE) Result;
 #endif
 
+#ifdef BY_WORDS // for devices that have no 16-bit storage
+typedef uint Input;
+#define load_x(at) decode(x[(at) / 2] >> (at) % 2 * 16, TYPE_ID(DTYPE))
+#else
+typedef STORAGE(DTYPE) Input;
+#define load_x(at) LOAD(DTYPE, x[at])
+#endif
+
 // Propagates NaN.
 Result combine(Result a, Result b) {
     if (OP == SUM) return a + b;
@@ -30,10 +39,9 @@ Result combine(Result a, Result b) {
 
 // A team's members are `spacing` work-items apart. The host picks it so that neighbouring work-items read
 // neighbouring elements.
-__attribute__((reqd_work_group_size(THREADS, 1, 1)))
-kernel void reduce(global const STORAGE(DTYPE) *x, global Result *y, uint outputs, uint count, uint inner,
+kernel void reduce(global const Input *x, global Result *y, uint outputs, uint count, uint inner,
                    uint chunks, uint chunk_size, uint team, uint spacing) {
-    local Result partials[THREADS];
+    local Result partials[MAX_THREADS];
     ASSUME(team * spacing <= THREADS);
     uint item = get_local_id(0), member = item / spacing % team;
     uint output = workgroup_index() * (THREADS / team) + item / (spacing * team) * spacing + item % spacing;
@@ -42,10 +50,10 @@ kernel void reduce(global const STORAGE(DTYPE) *x, global Result *y, uint output
     if (output < outputs) {
         uint origin = output / inner / chunks * count * inner + output % inner;
         uint first = output / inner % chunks * chunk_size, end = min(first + chunk_size, count);
-        if (OP != SUM) result = LOAD(DTYPE, x[origin + first * inner]);
+        if (OP != SUM) result = load_x(origin + first * inner);
 #pragma unroll 4
         for (uint i = first + member; i < end; i += team)
-            result = combine(result, LOAD(DTYPE, x[origin + i * inner]));
+            result = combine(result, load_x(origin + i * inner));
     }
 
     for (uint distance = team / 2; distance > 0; distance /= 2) {

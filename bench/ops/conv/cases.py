@@ -11,6 +11,7 @@ from vkiln.bench.ops.conv.specs import variant_case
 from vkiln.runtime.library import Library
 
 IMPLS = {"conv_glsl": "glsl", "conv_opencl": "opencl", "conv_matrix": "matrix", "conv_depthwise": "glsl"}
+IMPLS |= {"conv_glsl_words": "glsl", "conv_depthwise_words": "glsl"}
 STRIDES = {"1": [(1, 1)], "2": [(2, 2)], "any": [(1, 2), (2, 1), (3, 3), (3, 2), (1, 4)]}
 
 
@@ -27,7 +28,7 @@ def cases(library: Library) -> Iterator[Case]:
             integer = dtype in ("s8", "u8")
             out_dtype = rng.choice(["s8", "u8", "s32", "f32"] if integer else [dtype, dtype, "f32"])
             spec = Spec(
-                problem(rng, rng.choice(STRIDES[str(strides)]), depthwise=kernel == "conv_depthwise"),
+                problem(rng, rng.choice(STRIDES[str(strides)]), depthwise="depthwise" in kernel),
                 dtype=dtype,
                 out_dtype=out_dtype,
                 layout=str(variant["layout"]),

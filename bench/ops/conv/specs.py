@@ -16,12 +16,14 @@ import vkiln
 from vkiln.bench.core.case import Arrays, Case
 from vkiln.bench.core.data import Data
 from vkiln.bench.core.interval import ULP, Interval
+from vkiln.bench.ops.common.by_words import by_words
 from vkiln.bench.ops.common.chain_bounds import through_chain
 from vkiln.bench.ops.common.layouts import in_layout, in_nchw, shape_in
 from vkiln.bench.ops.conv.batch import Shape, Spec
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor
 from vkiln.bench.verify.bounds import is_whole, summed
 from vkiln.kernels.conv.reference import conv2d
+from vkiln.kernels.launch import BY_WORDS
 from vkiln.kernels.postops.reference import BINARY, parse
 from vkiln.runtime.dtypes import DTYPES
 from vkiln.runtime.errors import UnsupportedError
@@ -51,7 +53,8 @@ def spec_case(spec: Spec) -> Case:
 def variant_case(spec: Spec, kernel: str, variant: Mapping[str, object]) -> Case:
     """The case for a spec that was made to reach one built variant, and is named after it."""
     name = " ".join([kernel, *(f"{axis}={value}" for axis, value in variant.items())])
-    return replace(spec_case(spec), name=name, axes={"kernel": kernel, **variant})
+    case = replace(spec_case(spec), name=name, axes={"kernel": kernel, **variant})
+    return by_words(case) if kernel.endswith(BY_WORDS) else case
 
 
 class _Chain:

@@ -8,6 +8,7 @@ from typing import Any
 import vkiln
 from vkiln.bench.core.case import Case
 from vkiln.bench.core.interval import Interval
+from vkiln.bench.ops.common.by_words import with_twin
 from vkiln.bench.ops.common.layouts import shape_in
 from vkiln.kernels.convert.reference import convert
 from vkiln.runtime.dtypes import DTYPES
@@ -20,7 +21,7 @@ LAYOUTS = [("nchw", "nhwc"), ("nhwc", "nchw"), ("nchw", "nhwc"), ("nhwc", "nhwc"
 def cases(library: Library) -> Iterator[Case]:
     types = list(map(str, library.axes("convert")["dtype"])) if "convert" in library else []
     for (dtype, out_dtype), shape, layouts in zip(product(types, types), cycle(SHAPES), cycle(LAYOUTS)):
-        yield case(shape, dtype, out_dtype, *layouts)
+        yield from with_twin(case(shape, dtype, out_dtype, *layouts), library)
 
 
 def case(shape: tuple[int, ...], dtype: str, out_dtype: str, layout: str, out_layout: str) -> Case:

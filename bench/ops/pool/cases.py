@@ -10,6 +10,7 @@ import numpy as np
 import vkiln
 from vkiln.bench.core.case import Case
 from vkiln.bench.core.interval import LARGEST, Interval
+from vkiln.bench.ops.common.by_words import with_twin
 from vkiln.bench.ops.common.layouts import in_layout, in_nchw, shape_in
 from vkiln.bench.verify.bounds import DIVISION, summed
 from vkiln.kernels.pool.reference import pool2d
@@ -32,7 +33,7 @@ TENSORS = [((2, 32, 12, 9), "nhwc"), ((2, 5, 10, 13), "nhwc"), ((3, 4, 10, 9), "
 def cases(library: Library) -> Iterator[Case]:
     variants = library.variants("pool") if "pool" in library else []
     for (variant, (shape, layout)), window in zip(product(variants, TENSORS), cycle(WINDOWS)):
-        yield case(str(variant["op"]), str(variant["dtype"]), shape, layout, window)
+        yield from with_twin(case(str(variant["op"]), str(variant["dtype"]), shape, layout, window), library)
 
 
 def case(op: str, dtype: str, shape: tuple[int, ...], layout: str, window: Window) -> Case:

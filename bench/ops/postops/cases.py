@@ -8,17 +8,17 @@ from vkiln.bench.core.case import Case
 from vkiln.bench.ops.common.chains import INVERTIBLE_STAGES, LOSSY_STAGES, Chains
 from vkiln.bench.ops.conv.batch import Spec
 from vkiln.bench.ops.conv.specs import spec_case, variant_case
+from vkiln.kernels.launch import BY_WORDS
 from vkiln.runtime.library import Library
 
+IMPLS = {"postops_glsl": "glsl", "postops_opencl": "opencl", "postops_glsl_words": "glsl"}
 SHAPES = [(2, 5, 7, 9), (3, 8, 5, 12), (2, 12, 9, 7), (3, 7, 6, 8), (2, 33, 11, 13)]
 
 
 def cases(library: Library) -> Iterator[Case]:
     chains = Chains()
-    for impl in ("glsl", "opencl"):
-        if (kernel := f"postops_{impl}") not in library:
-            continue
-        variants = library.variants(kernel)
+    for kernel in filter(library.__contains__, IMPLS):
+        impl, variants = IMPLS[kernel], library.variants(kernel)
         for variant in variants:
             rng, dtype = Random(f"{kernel} {variant}"), str(variant["dtype"])
             out_dtype = rng.choice([dtype, dtype, "f32", "f16"])
@@ -28,6 +28,8 @@ def cases(library: Library) -> Iterator[Case]:
             )
             spec = Spec(rng.choice(SHAPES), dtype, out_dtype, layout, chain, impl=impl)
             yield variant_case(spec, kernel, variant)
+        if kernel.endswith(BY_WORDS):
+            continue
         # A stage's error bound is tightest when it runs alone in f32. These cases cover no new pair of axis
         # values, so only --all runs them.
         for stage in dict.fromkeys(LOSSY_STAGES + INVERTIBLE_STAGES):

@@ -8,7 +8,7 @@ import numpy as np
 
 from vkiln.bench.core.case import Case
 from vkiln.bench.core.interval import ULP, Interval
-from vkiln.kernels.launch import open_library
+from vkiln.kernels.launch import open_library, workgroup_size
 from vkiln.kernels.probes.reference import xorshift
 from vkiln.runtime.dtypes import DTYPES
 from vkiln.runtime.errors import UnsupportedError
@@ -37,24 +37,28 @@ def cases(library: Library) -> Iterator[Case]:
         "copy",
         lambda data: {"source": data.array(8192, np.uint32)},
         {"target": (8192, np.uint32)},
-        _binder("probe_copy", groups=2),
+        _binder("probe_copy", sized=True, groups=2),
         lambda source: source,
     )
     yield Case(
         "fma",
         lambda data: {"start": data.array((16, 256), finite=True)},
         {"totals": (256, np.float32)},
-        _binder("probe_fma", scale=0.875, turns=1, groups=1),
+        _binder("probe_fma", sized=True, scale=0.875, turns=1, grid=256),
         _fma,
     )
     yield _matrix("f16", "f32")
     yield _matrix("s8", "s32")
 
 
-def _binder(kernel: str, **scalars: float) -> Any:
-    return lambda dev, library, **arrays: dev.kernel(open_library(library).get(kernel)).bind(
-        arrays, **scalars
-    )
+def _binder(kernel: str, sized: bool = False, **scalars: float) -> Any:
+    """`sized` says that the kernel's constant 0 is its workgroup's size."""
+
+    def bind(dev: Any, library: Library | None, **arrays: Any) -> Any:
+        constants = {0: workgroup_size(dev)} if sized else {}
+        return dev.kernel(open_library(library).get(kernel), constants=constants).bind(arrays, **scalars)
+
+    return bind
 
 
 def _fma(start: Any) -> Interval:

@@ -11,6 +11,7 @@ import vkiln
 from vkiln.bench.core.case import Arrays, Case
 from vkiln.bench.core.data import Data
 from vkiln.bench.core.interval import Interval
+from vkiln.bench.ops.common.by_words import with_twin
 from vkiln.bench.verify.bounds import is_whole, summed
 from vkiln.kernels.reduce.reference import reduce
 from vkiln.runtime.dtypes import DTYPES
@@ -25,7 +26,7 @@ def cases(library: Library) -> Iterator[Case]:
     for variant, (shape, axes) in product(
         library.variants("reduce") if "reduce" in library else [], PROBLEMS
     ):
-        yield case(str(variant["op"]), str(variant["dtype"]), shape, axes)
+        yield from with_twin(case(str(variant["op"]), str(variant["dtype"]), shape, axes), library)
 
 
 def case(op: str, dtype: str, shape: Shape, axes: Shape) -> Case:

@@ -1,5 +1,6 @@
 // Scalar functions for both languages. They keep their relative accuracy near zero, and follow IEEE 754 for
-// zeros, infinities and NaN. Vulkan promises neither for its own tanh, log, sqrt and pow.
+// zeros, infinities and NaN. Vulkan promises neither for its own exp, tanh, log, sqrt and pow, even
+// under SignedZeroInfNanPreserve, so only finite arguments are left to those.
 #ifndef VKILN_FUNCTIONS_H
 #define VKILN_FUNCTIONS_H
 
@@ -11,7 +12,19 @@ float clip(float x, float low, float high) {
     return x > high ? high : x;
 }
 
-float square_root(float x) { return x < 0.0f ? NOT_A_NUMBER : NATIVE(sqrt)(x); }
+float square_root(float x) {
+    if (x < 0.0f) return NOT_A_NUMBER;
+    return x < POSITIVE_INFINITY ? NATIVE(sqrt)(x) : x;
+}
+
+// From 2^23 up, every float is whole.
+float nearest_whole(float x) { return magnitude(x) < 8388608.0f ? round_even(x) : x; }
+
+// e^x for x up to 88. It is 0 below -110. The caller must propagate NaN.
+float bounded_exponential(float x) { return NATIVE(exp)(x > -110.0f ? x : -110.0f); }
+
+// The bound is the logarithm of the largest float.
+float exponential(float x) { return x < 88.72284f ? bounded_exponential(x) : x * POSITIVE_INFINITY; }
 
 float logarithm(float x) {
     if (x == 0.0f) return -POSITIVE_INFINITY;
@@ -23,17 +36,17 @@ float logarithm(float x) {
 float exp_minus_one(float x) {
     float series = 1.0f;
     EACH (i, 8) series = fma(series, x * (1.0f / CAST(float, 9u - i)), 1.0f);
-    return magnitude(x) < 0.5f ? x * series : NATIVE(exp)(x) - 1.0f;
+    return magnitude(x) < 0.5f ? x * series : exponential(x) - 1.0f;
 }
 
 // ln(1 + e^x). With t = e^-|x|, ln(1 + t) is 2 atanh(t / (2 + t)), whose series is short.
 float softplus(float x) {
-    float t = NATIVE(exp)(-magnitude(x)), s = t / (2.0f + t), series = 0.0f;
+    float t = bounded_exponential(-magnitude(x)), s = t / (2.0f + t), series = 0.0f;
     EACH (i, 7) series = fma(series, s * s, 2.0f / CAST(float, 13u - 2u * i));
     return greatest(x, 0.0f) + s * series;
 }
 
-float logistic(float x) { return 1.0f / (1.0f + NATIVE(exp)(-x)); }
+float logistic(float x) { return 1.0f / (1.0f + exponential(-x)); }
 
 float hyperbolic_tangent(float x) {
     float t = exp_minus_one(-2.0f * magnitude(x));
@@ -46,7 +59,7 @@ float normal_cdf(float x) {
     float fit = 0.420089185f + t * (-0.120725803f + t * 0.0120418137f);
     fit = -0.0881714001f + t * (0.405213386f + t * (-0.654405296f + t * fit));
     fit = 0.282070637f + t * (0.28273955f + t * (0.239571467f + t * (0.221576408f + t * fit)));
-    float tail = 0.5f * t * fit * NATIVE(exp)(-0.5f * x * x);
+    float tail = 0.5f * t * fit * bounded_exponential(-0.5f * x * x);
     return x < 0.0f ? tail : 1.0f - tail;
 }
 
@@ -60,7 +73,7 @@ float power_of_magnitude(float x, float y) {
     }
     if (base == 0.0f || base == POSITIVE_INFINITY)
         return (base == 0.0f) == (y > 0.0f) ? 0.0f : POSITIVE_INFINITY;
-    return NATIVE(exp2)(y * NATIVE(log2)(base));
+    return is_nan(x) ? x : NATIVE(exp2)(y * NATIVE(log2)(base));
 }
 
 // As C's powf, for a finite y.

@@ -1,5 +1,5 @@
 // A chain of up to STAGES post-ops for any GLSL kernel: call post_ops on each result before storing it.
-// The chain takes two bindings of descriptor set POST_OPS_SET, and constant ids 1000 to 1031.
+// The chain takes two bindings of descriptor set POST_OPS_SET, and constant ids 1000 to 1032.
 // `vkiln.Chain` supplies both. See docs/post-ops.md.
 #ifndef VKILN_POSTOPS_GLSL
 #define VKILN_POSTOPS_GLSL
@@ -20,13 +20,18 @@ vec4 post_ops(vec4 v, uvec4 at) { return v; }
 #define DECLARE_CODE(name, i) layout(constant_id = 1000 + i) const uint name = 0;
 EACH_STAGE(DECLARE_CODE, STAGE_CODE_)
 
+// One for each stage that has an operand, and at least one, as no array is empty.
+layout(constant_id = 1032) const uint OPERAND_BINDINGS = 1;
+
 layout(set = POST_OPS_SET, binding = 0) uniform StageParameters {
     uvec4 stage_parameters[STAGE_ENTRIES * STAGES];
 };
 
-layout(set = POST_OPS_SET, binding = 1) readonly buffer Operand { uint at[]; } operands[STAGES];
-layout(set = POST_OPS_SET, binding = 1) readonly buffer Operand2 { uvec2 at[]; } operand_pairs[STAGES];
-layout(set = POST_OPS_SET, binding = 1) readonly buffer Operand4 { uvec4 at[]; } operand_quads[STAGES];
+layout(set = POST_OPS_SET, binding = 1) readonly buffer Operand { uint at[]; } operands[OPERAND_BINDINGS];
+layout(set = POST_OPS_SET, binding = 1)
+    readonly buffer Operand2 { uvec2 at[]; } operand_pairs[OPERAND_BINDINGS];
+layout(set = POST_OPS_SET, binding = 1)
+    readonly buffer Operand4 { uvec4 at[]; } operand_quads[OPERAND_BINDINGS];
 
 // Maps a flat index in the output to one in the stage's broadcast operand. stages.h describes the runs.
 uint operand_index(uint stage, uint runs, uint at) {
@@ -40,24 +45,25 @@ uint operand_index(uint stage, uint runs, uint at) {
     return index;
 }
 
-uint operand_bits(uint stage, uint index, uint size) {
+uint operand_bits(uint binding, uint index, uint size) {
     uint per_word = 4 / size;
-    return operands[stage].at[index / per_word] >> (index % per_word * size * 8);
+    return operands[binding].at[index / per_word] >> (index % per_word * size * 8);
 }
 
-uvec4 wide_operand_bits(uint stage, uint index, uint size) {
-    if (size == 4) return operand_quads[stage].at[index / 4];
-    if (size == 2) return operand_pairs[stage].at[index / 4].xxyy >> uvec4(0, 16, 0, 16);
-    return uvec4(operands[stage].at[index / 4]) >> uvec4(0, 8, 16, 24);
+uvec4 wide_operand_bits(uint binding, uint index, uint size) {
+    if (size == 4) return operand_quads[binding].at[index / 4];
+    if (size == 2) return operand_pairs[binding].at[index / 4].xxyy >> uvec4(0, 16, 0, 16);
+    return uvec4(operands[binding].at[index / 4]) >> uvec4(0, 8, 16, 24);
 }
 
 uvec4 load_operand(uint stage, uint code, uvec4 at) {
     uint size = size_of(OPERAND_TYPE(code)), first = operand_index(stage, RUNS(code), at.x);
+    uint binding = OPERAND_BINDING(code);
     if (ACCESS(code) == ACCESS_NONE) return uvec4(0);
-    if (ACCESS(code) == ACCESS_WIDE) return wide_operand_bits(stage, first, size);
-    if (ACCESS(code) == ACCESS_SAME) return uvec4(operand_bits(stage, first, size));
+    if (ACCESS(code) == ACCESS_WIDE) return wide_operand_bits(binding, first, size);
+    if (ACCESS(code) == ACCESS_SAME) return uvec4(operand_bits(binding, first, size));
     uvec4 bits;
-    EACH (i, 4) bits[i] = operand_bits(stage, operand_index(stage, RUNS(code), at[i]), size);
+    EACH (i, 4) bits[i] = operand_bits(binding, operand_index(stage, RUNS(code), at[i]), size);
     return bits;
 }
 

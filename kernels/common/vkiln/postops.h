@@ -7,10 +7,14 @@
 #include <vkiln/prelude.h>
 #include <vkiln/stages.h>
 
+// STAGES is also the number of operands, each of which takes a binding. From 4 up, a variant runs longer
+// chains too, if their operands fit. That serves devices with few bindings.
+#define LONGEST_CHAIN (STAGES < 4 ? STAGES : 32)
+
 #define DECLARE_OPERAND(name, i) , global const uint *name
 #define PASS_OPERAND(name, i) , name
-#define POST_OPS_PARAMETERS global const uint4 *stage_parameters EACH_STAGE(DECLARE_OPERAND, operand_)
-#define POST_OPS_ARGUMENTS stage_parameters EACH_STAGE(PASS_OPERAND, operand_)
+#define POST_OPS_PARAMETERS global const uint4 *stage_parameters EACH_STAGE(DECLARE_OPERAND, operands_)
+#define POST_OPS_ARGUMENTS stage_parameters EACH_STAGE(PASS_OPERAND, operands_)
 
 // Maps a flat index in the output to one in the broadcast operand. stages.h describes the runs.
 uint operand_index(global const uint4 *run, uint runs, uint at) {
@@ -39,8 +43,9 @@ uint4 load_operand(uint stage, uint code, uint4 at, POST_OPS_PARAMETERS) {
     uint size = size_of(OPERAND_TYPE(code));
     uint4 byte = operand_indices(stage_parameters + STAGE_ENTRIES * stage + 1, code, at) * size, words = 0;
     uint wide = ACCESS(code) == ACCESS_WIDE ? size : 0;
-#define LOAD_IF_CURRENT(name, i) if (i < STAGES && stage == i) words = load_words(name, byte / 4, wide);
-    EACH_STAGE(LOAD_IF_CURRENT, operand_)
+#define LOAD_IF_CURRENT(name, i) \
+    if (i < STAGES && (STAGES == 1 || OPERAND_BINDING(code) == i)) words = load_words(name, byte / 4, wide);
+    EACH_STAGE(LOAD_IF_CURRENT, operands_)
     return words >> (byte % 4 * 8);
 }
 
@@ -67,7 +72,7 @@ float4 apply_to_quad(uint operation, float4 v, float4 operand, float a, float b)
 
 __attribute__((overloadable)) float4 apply_chain(float4 v, uint4 at, POST_OPS_PARAMETERS) {
 #pragma nounroll
-    for (uint stage = 0; stage < STAGES; stage++) {
+    for (uint stage = 0; stage < LONGEST_CHAIN; stage++) {
         uint4 entry = stage_parameters[STAGE_ENTRIES * stage];
         uint code = entry.w;
         float4 p = as_float4(entry), operand = 0;

@@ -42,10 +42,14 @@
 #define OP_ROUND 35
 
 // A stage's code packs four bytes, lowest first: the operation, the operand's type id, the ACCESS_ mode for a
-// quad of the operand, and the number of runs (see below). The top bit is set if the scale is not 1.
-#define OPERATION(code) ((code) & 0xFFu)
-#define OPERAND_TYPE(code) ((code) >> 8 & 0xFFu)
-#define ACCESS(code) ((code) >> 16 & 0xFFu)
+// quad of the operand, and the number of runs (see below). The top bit is set if the scale is not 1. The
+// third byte's upper six bits say which of the chain's bindings holds the operand.
+// Bit 30 is always clear. Two masks include it so that clspv cannot narrow the switches on those fields to
+// 8 bits, which would need shaderInt8.
+#define OPERATION(code) ((code) & 0x400000FFu)
+#define OPERAND_TYPE(code) (((code) & 0x4000FF00u) >> 8)
+#define ACCESS(code) ((code) >> 16 & 0x3u)
+#define OPERAND_BINDING(code) ((code) >> 18 & 0x3Fu)
 #define RUNS(code) ((code) >> 24 & 0x7Fu)
 #define SCALED(code) ((code) >> 31 != 0u)
 
@@ -111,13 +115,13 @@ float apply_operation(uint operation, float v, float operand, float a, float b) 
     case OP_HARDSIGMOID: return clip(a * v + b, 0.0f, 1.0f);
     case OP_HARDSWISH: return v * clip(a * v + b, 0.0f, 1.0f);
     case OP_ABS: return magnitude(v);
-    case OP_EXP: return NATIVE(exp)(v);
+    case OP_EXP: return exponential(v);
     case OP_LOG: return logarithm(v);
     case OP_SQRT: return square_root(v);
     case OP_SQUARE: return v * v;
     case OP_TANH: return hyperbolic_tangent(v);
     case OP_LOGISTIC: return logistic(v);
-    case OP_ROUND: return round_even(v);
+    case OP_ROUND: return nearest_whole(v);
     }
     return v;
 }

@@ -75,16 +75,38 @@
 // Tests the bits, because a compiler that assumes finite arithmetic folds `v != v` to false.
 bool is_nan(float v) { return (bits_of(v) & 0x7FFFFFFFu) > 0x7F800000u; }
 
-// Rounds to the nearest f16 value, ties to even. Vulkan lets a device's own conversion truncate, so values
-// are rounded here first, which makes that conversion exact.
-float round_to_f16(float v) {
+// From here up, a value rounds to infinity in f16.
+#define F16_OVERFLOW 65520.0f
+
+// Rounds a value in f16's range to the nearest f16, ties to even. Vulkan lets a device's own conversion
+// truncate, so values are rounded here first, which makes that conversion exact.
+float round_finite_to_f16(float v) {
 #ifdef ENABLE_F16_ROUNDING
     return v;
 #else
     uint exponent = clamp(bits_of(v) & 0x7F800000u, (127u - 14u) << 23, (127u + 15u) << 23);
     float spacing = float_of(exponent - (10u << 23)), per_spacing = float_of((264u << 23) - exponent);
-    float rounded = round_even(v * per_spacing) * spacing;
-    return magnitude(rounded) > highest_f16 ? rounded * POSITIVE_INFINITY : rounded;
+    return round_even(v * per_spacing) * spacing;
+#endif
+}
+
+// The same for any value.
+float round_to_f16(float v) {
+#ifdef ENABLE_F16_ROUNDING
+    return v;
+#else
+    return magnitude(v) < F16_OVERFLOW ? round_finite_to_f16(v) : v * POSITIVE_INFINITY;
+#endif
+}
+
+// `packed_bits`, which the device made of v, or the right f16 bits if v is NaN or too large. Vulkan does not say
+// what packing does with those, and SwiftShader turns infinity into NaN.
+uint with_f16_specials(uint packed_bits, float v) {
+#ifdef ENABLE_F16_ROUNDING
+    return packed_bits;
+#else
+    uint special = is_nan(v) ? 0x7FFFu : (bits_of(v) >> 16 & 0x8000u) | 0x7C00u;
+    return magnitude(v) < F16_OVERFLOW ? packed_bits : special;
 #endif
 }
 
@@ -117,7 +139,7 @@ float decode(uint bits, uint type_id) {
 // As STORE, into the low bits of a word whose higher ones are zero.
 uint encode(float v, uint type_id) {
     switch (type_id) {
-    case id_f16: return f16_bits(round_to_f16(v));
+    case id_f16: return with_f16_specials(f16_bits(round_finite_to_f16(v)), v);
     case id_bf16: return bf16_bits(v);
     case id_s8: return CAST(uint, saturate_to(v, lowest_s8, highest_s8)) & 0xFFu;
     case id_u8: return CAST(uint, saturate_to(v, lowest_u8, highest_u8));

@@ -1,6 +1,3 @@
-from dataclasses import replace
-from types import SimpleNamespace
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -133,17 +130,6 @@ def test_in_place_on_more_groups_than_one_axis_holds(dev, impl, monkeypatch):
     monkeypatch.setattr("vkiln.kernels.launch.GROUPS_PER_AXIS", 1000)
     x = dev.zeros((1, 1, 1, 4_194_241), np.float32)
     assert (np.asarray(vkiln.PostOps(dev, "linear:1:1", impl=impl)(x, out=x)) == 1).all()
-
-
-def test_a_chain_with_more_bindings_than_the_device_is_refused(dev, impl, library):
-    chain, out = vkiln.Chain("+".join(["relu"] * 17)), dev.zeros((1, 1, 1, 4), np.float32)
-    limits = SimpleNamespace(max_per_stage_descriptor_storage_buffers=31)
-    with (
-        pytest.MonkeyPatch.context() as patch,
-        pytest.raises(vkiln.Error, match="maxPerStageDescriptorStorageBuffers is 31"),
-    ):
-        patch.setattr(dev, "info", replace(dev.info, limits=limits))
-        chain.fuse(chain.variant(library, f"postops_{impl}"), out)
 
 
 def test_wrong_operands_are_named(dev, impl):
