@@ -30,6 +30,7 @@ class Call(Work):
     """
 
     commands: tuple[Dispatch]
+    _addresses: Addresses | None
 
     def __init__(
         self,
@@ -56,10 +57,9 @@ class Call(Work):
             launch = {"groups": groups, "local_size": local_size, "global_size": size}
             for field in kernel.entry.launch_fields:
                 pack_field(blocks[0], field, launch.get(field.name, (0, 0, 0)), field.name)
-        addresses = Addresses(self.device) if kernel.uses_addresses else None
-        self._pack(blocks, scalars, addresses)
         self._on_done = kernel.log.schedule_report if kernel.log else None
-        self._update(blocks, self._bind(blocks[1:]), addresses)
+        self._blocks: list[bytearray] = []
+        self._update(blocks, scalars, Addresses(self.device) if kernel.uses_addresses else None)
 
     def __repr__(self) -> str:
         return f"<Call of {self.kernel.label} on {self.groups or 'indirect'} groups>"
@@ -67,9 +67,7 @@ class Call(Work):
     def set(self, scalars: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
         """Change scalars by name, and return this call. Queued work and graphs keep the old values."""
         blocks, addresses = list(map(bytearray, self._blocks)), self._addresses and self._addresses.copy()
-        self._pack(blocks, {**scalars, **more} if scalars else more, addresses)
-        bindings = self.commands[0].bindings if blocks[1:] == self._blocks[1:] else self._bind(blocks[1:])
-        self._update(blocks, bindings, addresses)
+        self._update(blocks, {**scalars, **more} if scalars else more, addresses)
         return self
 
     def keep(self, *arrays: Array) -> Self:
@@ -78,19 +76,15 @@ class Call(Work):
             raise ArgumentError(f"{self.kernel.label} uses no addresses, so it has nothing to keep.")
         addresses = self._addresses.copy()
         for array in arrays:
-            region = own_array(self.device, array, "What a call keeps").region
+            region = own_array(self.kernel.device, array, "What a call keeps").region
             addresses.reached[str(region.span)] = region
-        self._update(self._blocks, self.commands[0].bindings, addresses)
+        self._update(self._blocks, {}, addresses)
         return self
 
-    def _update(self, blocks: list[bytearray], bindings: Bindings, addresses: Addresses | None) -> None:
-        self._blocks, self._addresses = blocks, addresses
-        push, reached = bytes(blocks[0]), None if addresses is None else [*addresses.reached.values()]
-        self.commands = (
-            Dispatch(self._pipeline, bindings, push, self.groups, self._on_done, self._indirect, reached),
-        )
-
-    def _pack(self, blocks: list[bytearray], scalars: Mapping[str, Any], addresses: Addresses | None) -> None:
+    def _update(
+        self, blocks: list[bytearray], scalars: Mapping[str, Any], addresses: Addresses | None
+    ) -> None:
+        """Pack scalars into `blocks`, and make the dispatch. If this raises, the call is unchanged."""
         kernel, places = self.kernel, self._signature.scalars
         for name, value in scalars.items():
             if name not in places:
@@ -100,6 +94,13 @@ class Call(Work):
                 raise ArgumentError(f"{kernel.label} has no scalar {name!r}.{hint}")
             block, field = places[name]
             pack_field(blocks[block], field, value, f"{kernel.label}: {name}", addresses)
+        is_bound = self._blocks and blocks[1:] == self._blocks[1:]
+        bindings = self.commands[0].bindings if is_bound else self._bind(blocks[1:])
+        push, reached = bytes(blocks[0]), None if addresses is None else [*addresses.reached.values()]
+        dispatch = Dispatch(
+            self._pipeline, bindings, push, self.groups, self._on_done, self._indirect, reached
+        )
+        self.commands, self._blocks, self._addresses = (dispatch,), blocks, addresses
 
     def _bind(self, implicit_buffers: list[bytearray]) -> Bindings:
         """Write descriptor sets for the caller's arrays, and for new buffers that hold these contents."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vkiln.runtime import subgroups
+from vkiln.runtime import opencl_images, subgroups
 from vkiln.runtime.arguments import Signature, indirect_groups, regions_of
 from vkiln.runtime.array import Array
 from vkiln.runtime.call import Call
@@ -74,6 +74,7 @@ class Kernel:
         self.subgroup_size = wanted or device.info.subgroup_size
         # Such a kernel compiles, so that a library can be warmed with its default constants, but cannot run.
         self._splits_a_subgroup = has_matrices(module_of(shader)) and self.local_size[0] % self.subgroup_size
+        self._has_opencl_images = module_of(shader).language == "opencl" and bool(self.entry.images)
         self.uses_addresses = ADDRESSES in module_of(shader).capabilities
         self._unsized = [bound.names[0] for bound in self.entry.bindings if bound.count == 0]
         self.signature = Signature(shader, self.entry, self._local_arguments)
@@ -115,6 +116,10 @@ class Kernel:
                 f"{self.subgroup_size} along x, but its workgroup size is {self.local_size}."
             )
         values = self.signature.match(self._merged(arguments, more))
+        launch_constants: dict[int | str | None, Any] = {}
+        if self._has_opencl_images:
+            values, facts = opencl_images.prepare(self.entry, values)
+            launch_constants.update(facts.items())
         if self.log:
             values[LOG_NAME] = self.log.array(self.device)
         if (grid is None) == (groups is None):
@@ -137,9 +142,7 @@ class Kernel:
             if buffer.names
         }
         images = bind_images(self.device, self.label, self.entry.images, values) if self.entry.images else []
-        launch_constants: dict[int | str | None, Any] = {
-            name: self._length(name, values) for name in self._local_arguments
-        }
+        launch_constants |= {name: self._length(name, values) for name in self._local_arguments}
         if size != self.local_size:
             launch_constants |= {
                 i: n for i, n in zip(self.entry.local_size_ids, size, strict=True) if i is not None

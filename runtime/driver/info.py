@@ -165,6 +165,10 @@ class PhysicalDevice:
         offers = query_offers(self.instance.handle, self.handle, names, largest)
         if values["driverName"] == "llvmpipe" and values["subgroupSize"] > 8:
             offers = []  # lavapipe lists cooperative matrices with wider subgroups too, and then crashes
+        if values["driverName"] == "llvmpipe" and values["subgroupSize"] > 16:
+            # It reports the wider size, but fills only 16 lanes of each subgroup. So it can promise no size.
+            names -= {"subgroupSizeControl", "computeFullSubgroups"}
+            values["minSubgroupSize"] = 16
         plain = [o for o in offers if o == MatrixOffer(*o[:4]) and {"f8", "other"}.isdisjoint(o.types)]
         info = DeviceInfo(
             index=self.index,
