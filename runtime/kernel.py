@@ -74,7 +74,9 @@ class Kernel:
         self.subgroup_size = wanted or device.info.subgroup_size
         # Such a kernel compiles, so that a library can be warmed with its default constants, but cannot run.
         self._splits_a_subgroup = has_matrices(module_of(shader)) and self.local_size[0] % self.subgroup_size
-        self._has_opencl_images = module_of(shader).language == "opencl" and bool(self.entry.images)
+        self._asks_about_images = module_of(shader).language == "opencl" and any(
+            "." in constant.name for constant in self.entry.constants
+        )
         self.uses_addresses = ADDRESSES in module_of(shader).capabilities
         self._unsized = [bound.names[0] for bound in self.entry.bindings if bound.count == 0]
         self.signature = Signature(shader, self.entry, self._local_arguments)
@@ -117,7 +119,7 @@ class Kernel:
             )
         values = self.signature.match(self._merged(arguments, more))
         launch_constants: dict[int | str | None, Any] = {}
-        if self._has_opencl_images:
+        if self._asks_about_images:
             values, facts = opencl_images.prepare(self.entry, values)
             launch_constants.update(facts.items())
         if self.log:

@@ -40,13 +40,13 @@ def test_groups_are_three_words(dev, own_dev, compiled, u32):
             dev.kernel(compiled(COUNT)).bind(y=u32(0), groups=groups)
 
 
-def test_a_launch_in_push_constants_cannot_be_indirect(dev, shaders, u32):
-    kernel = dev.kernel(shaders.get("opencl_offset"), entry="measure")
-    fields = (replace(kernel.entry.launch_fields[0], name="groups"),)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(kernel, "entry", replace(kernel.entry, launch_fields=fields))
-        with pytest.raises(UnsupportedError, match="groups cannot be an array"):
-            kernel.bind(out=u32(0, 0, 0, 0), groups=u32(1, 1, 1))
+def test_a_launch_in_push_constants_cannot_be_indirect(dev, compiled, u32):
+    source = "kernel void size(global uint *y) { y[0] = get_global_size(0); }"
+    dev.run(dev.kernel(compiled(source)).bind(y=(y := u32(0)), groups=u32(3, 1, 1), local_size=2))
+    assert np.asarray(y) == 6
+    pushed = dev.kernel(compiled(source, flags=("-cl-arm-non-uniform-work-group-size",)))
+    with pytest.raises(UnsupportedError, match="groups cannot be an array"):
+        pushed.bind(y=y, groups=u32(1, 1, 1))
 
 
 def test_every_subgroup_size_that_the_device_offers(dev, compiled):
