@@ -52,12 +52,15 @@ class Signature:
         slots = untouched_bindings(self._shader.spirv, self._entry.name)
         return {b.names[0] for b in self.buffers if b.names and (b.set, b.binding) in slots}
 
-    def filling(self, values: Mapping[str, Any]) -> "Signature":
+    def filling(self, values: Mapping[str, Any], limits: Any) -> "Signature":
         """Return the signature in which each uniform block that is given by its values is a struct."""
-        names = tuple(
-            b.names[0] for b in self.uniforms if b.layouts and isinstance(values[b.names[0]], Mapping | tuple)
-        )
-        if names and names not in self._filling:
+        filled = {b.names[0]: b for b in self.uniforms if isinstance(values[b.names[0]], Mapping | tuple)}
+        if (names := tuple(filled)) and names not in self._filling:
+            for name, buffer in filled.items():
+                if len(buffer.layouts) != 1:
+                    raise ArgumentError(f"{self._label}: {name} has no single layout. Give it an array.")
+                most = limits.max_uniform_buffer_range
+                require(f"{self._label}: {name}", "bytes", buffer.min_size, "maxUniformBufferRange", most)
             buffers = tuple(
                 replace(b, names=(), fields=(as_field(b.names[0], b.layouts[0]),))
                 if b.names and b.names[0] in names

@@ -137,7 +137,9 @@ class Kernel:
             if grid is not None:
                 counts = tuple(-(-n // step) for n, step in zip(counts, size, strict=True))
             check_groups(self.label, counts, size, self.device.info.limits)
-        signature = self.signature.filling(values) if self.signature.uniforms else self.signature
+        signature = self.signature
+        if signature.uniforms:
+            signature = signature.filling(values, self.device.info.limits)
         regions = {
             buffer.names[0]: regions_of(self.device, self.label, buffer, values[buffer.names[0]])
             for buffer in signature.buffers

@@ -44,7 +44,15 @@ def test_a_launch_in_push_constants_cannot_be_indirect(dev, compiled, u32):
     source = "kernel void size(global uint *y) { y[0] = get_global_size(0); }"
     dev.run(dev.kernel(compiled(source)).bind(y=(y := u32(0)), groups=u32(3, 1, 1), local_size=2))
     assert np.asarray(y) == 6
-    pushed = dev.kernel(compiled(source, flags=("-cl-arm-non-uniform-work-group-size",)))
+    pushed = dev.kernel(
+        compiled(
+            source,
+            flags=(
+                "-uniform-workgroup-size=0",
+                "-cl-arm-non-uniform-work-group-size",
+            ),
+        )
+    )
     with pytest.raises(UnsupportedError, match="groups cannot be an array"):
         pushed.bind(y=y, groups=u32(1, 1, 1))
 
@@ -112,6 +120,14 @@ def test_a_uniform_block_from_a_dictionary(dev, compiled):
         kernel.bind(u=VALUES | {"scales": 1}, y=y, groups=1)
     with pytest.raises(ArgumentError, match="u is missing shift, taps, turn"):
         call.set(u={"scale": 1})
+
+
+def test_a_dictionary_needs_one_layout_that_fits(own_dev, compiled):
+    own_dev.info.limits.max_uniform_buffer_range = 64
+    aliased = "layout(binding = 1) uniform V { int bits; } v;"
+    for source, message in [(UNIFORM, "maxUniformBufferRange"), (aliased + UNIFORM, "no single layout")]:
+        with pytest.raises((ArgumentError, UnsupportedError), match=message):
+            own_dev.kernel(compiled(source)).bind(u=VALUES, y=own_dev.zeros(4), groups=1)
 
 
 def test_only_an_untouched_binding_may_be_left_out(dev, compiled, u32):
