@@ -1,6 +1,6 @@
 """What arrays and images share: moving their contents to and from the host."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -14,7 +14,9 @@ from vkiln.runtime.dtypes import convert
 from vkiln.runtime.errors import ArgumentError
 
 if TYPE_CHECKING:
+    from vkiln.runtime.array import Array
     from vkiln.runtime.device import Device
+    from vkiln.runtime.image import Image
 
 _CHUNKS_IN_FLIGHT = 4
 
@@ -66,7 +68,7 @@ class DeviceData:
 
     def fill(self, value: ArrayLike) -> None:
         """Set every item to `value`, after all work queued so far, and wait."""
-        self.device.run(self.device.bind_fill(self, value))  # type: ignore[arg-type]
+        self.device.run(self.device.bind_fill(cast("Array | Image", self), value))
 
     def upload_source(self, data: ArrayLike) -> NDArray[Any]:
         """Return `data` contiguous and in this type, after checking its shape."""

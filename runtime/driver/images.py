@@ -61,7 +61,7 @@ class DeviceImage:
         self.range = vk.VkImageSubresourceRange(COLOUR, 0, 1, 0, self.layers)
         self.handle = context.create("Image", info := self._create_info(context))
         made = [("Image", self.handle)]
-        context.on_release(self, lambda: [context.destroy(*each) for each in reversed(made)])
+        context.on_release(self, partial(_destroy_all, context, made))
         self.memory = memory = allocate(vk.vkGetImageMemoryRequirements(context.handle, self.handle))
         bind = context.functions.vkBindImageMemory
         context.check(
@@ -111,6 +111,11 @@ class DeviceImage:
             )
         require(label, "bytes", self.size, f"maxResourceSize for {format.name}", most.maxResourceSize)
         return info
+
+
+def _destroy_all(context: Context, made: list[tuple[str, Handle]]) -> None:
+    for kind, handle in reversed(made):
+        context.destroy(kind, handle)
 
 
 class ImageResource(NamedTuple):

@@ -45,10 +45,10 @@ def read(queue: Queue, source: Region, out: NDArray[np.uint8]) -> bool:
 
 
 def write(queue: Queue, target: Region, data: NDArray[np.uint8]) -> bool:
-    """Wait for the work that uses `target`, and copy `data` to it."""
+    """Wait for queued work, and copy `data` to `target`. Host memory waits only for work that uses it."""
     if target.block.host is None:
         return False
-    queue.wait(queue.latest_conflict(Footprint(writes=[target.span])))
+    queue.wait(queue.latest_conflict(Footprint(writes=[target.span])) if target.on_host else queue.latest())
     return write_if_idle(queue, target, data)
 
 

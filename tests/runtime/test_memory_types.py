@@ -25,6 +25,8 @@ SHARED = [(LOCAL, 1), (LOCAL | COHERENT | CACHED, 1)]
 def pretend(own_dev, monkeypatch):
     """pretend(kind, types, heaps in MiB) is a device with that memory. `chosen` lists the types it took."""
     context, allocate = own_dev.engine.context, own_dev.engine.context.functions.vkAllocateMemory
+    if not memory_types.is_unified(context):
+        pytest.skip("needs one real type of memory that can stand for all others, as unified memory has")
     real = context.physical.memory
     flags = [kind.propertyFlags for kind in real.memoryTypes[0 : real.memoryTypeCount]]
     backing = rank_memory_types(flags, -1, on_host=True, unified=False, spill=False)[0]
@@ -132,6 +134,19 @@ def test_reads_and_writes_of_unified_memory_wait_for_queued_work(pretend, add):
         stream.run([add(x)] * 20)
         x.write(np.full(x.shape, 7))
     assert (np.asarray(x) == 7).all() and not dev.engine.pools["staging"].reserved
+
+
+def test_a_read_of_unified_memory_is_staged_if_other_work_gets_in_first(pretend, monkeypatch):
+    dev = pretend("integrated", SHARED)
+    x, queue, wait = dev.array([1], "u32"), dev.engine.queue, dev.engine.queue.wait
+
+    def wait_then_act_as_another_thread(*arguments):
+        wait(*arguments)
+        monkeypatch.setattr(queue, "wait", wait)
+        dev.stream().run(dev.bind_fill(x, 2))
+
+    monkeypatch.setattr(queue, "wait", wait_then_act_as_another_thread)
+    assert np.asarray(x) == 2 and dev.engine.pools["staging"].reserved
 
 
 def test_a_device_with_no_heaps_can_be_listed(dev):
