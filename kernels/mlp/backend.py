@@ -8,6 +8,9 @@ from vkiln.kernels.mlp.network import KernelFinder, Matrices, Network
 from vkiln.kernels.tensors import check_size
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
+from vkiln.runtime.errors import UnsupportedError
+from vkiln.runtime.library import Shader
+from vkiln.runtime.specialisation import module_of
 from vkiln.runtime.work import Work
 
 
@@ -55,3 +58,15 @@ class Backend(ABC):
         if array is None or array.size < prod(shape):
             array = self._scratch[purpose] = self.device.empty(prod(shape))
         return array[: prod(shape)].reshape(shape)
+
+
+def require_constant(shader: Shader, name: str, dev: Device) -> None:
+    """Refuse a user's kernel that was built before the constant existed which this device depends on."""
+    if not has_constant(shader, name):
+        raise UnsupportedError(
+            f"{shader.label} is from an earlier vkiln, and cannot run on {dev.info.name}. Build it again."
+        )
+
+
+def has_constant(shader: Shader, name: str) -> bool:
+    return any(constant.name == name for constant in module_of(shader).entry(None).constants)

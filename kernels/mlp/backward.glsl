@@ -16,7 +16,7 @@ layout(binding = 7) writeonly buffer Losses { float losses[]; };
 shared Softmax softmaxes[LEARN && LOSS == CROSS_ENTROPY ? TILE_SAMPLES : 1];
 shared float subgroup_maxima[SUBGROUPS];
 
-Accumulator deltas[ROWS][ACROSS];
+Accumulator deltas[ROWS][OUTPUT_FRAGMENTS];
 float own_loss = 0; // this invocation's part of the loss
 
 float target_at(uint row, uint column) {
@@ -58,14 +58,14 @@ void apply_loss(uint kind) {
     own_loss += total;
     subgroupBarrier();
     EACH (i, ROWS) EACH_OUTPUT (j, LAST_ACROSS)
-        coopMatLoad(deltas[i][j], staged, own_row(i * SIDE) + j * SIDE_QUADS, PITCH, ROW_MAJOR);
+        coopMatLoad(deltas[i][j], staged, own_row(i * MAT_M) + j * N_QUADS, PITCH, ROW_MAJOR);
 }
 
 // Loss scaling, for each layer and workgroup. Deltas are divided by this power of two before they become f16.
 // It brings the largest to [2^14, 2^15), so none overflows, and they do not underflow when all are small.
 float choose_delta_scale(uint layer) {
     float largest = 0;
-    EACH (i, ROWS) EACH_OUTPUT (j, fragments_out(layer)) EACH_ELEMENT (e, deltas[i][j])
+    EACH (i, ROWS) EACH_OUTPUT (j, blocks_out(layer)) EACH_ELEMENT (e, deltas[i][j])
         largest = max(largest, abs(deltas[i][j][e]));
     largest = subgroupMax(largest);
     if (subgroupElect()) subgroup_maxima[gl_SubgroupID] = largest;
@@ -77,38 +77,44 @@ float choose_delta_scale(uint layer) {
 // Writes the layer's inputs and its scaled deltas to shared memory, in f16.
 void stage_for_gradient(uint layer, float scale) {
     float inverse_scale = float_of((254 << 23) - bits_of(scale));
-    EACH (i, ROWS) EACH_OUTPUT (j, fragments_out(layer))
+    EACH (i, ROWS) EACH_OUTPUT (j, blocks_out(layer))
         coopMatStore(HalfAccumulator(deltas[i][j] * inverse_scale), staged,
-                     own_row(i * SIDE) + ROW_PIECES + j * SIDE_PIECES, PITCH, ROW_MAJOR);
+                     own_row(i * MAT_M) + ROW_PIECES + j * N_PIECES, PITCH, ROW_MAJOR);
     if (layer == 0) stage_inputs();
-    else EACH (i, ROWS) EACH_OUTPUT (k, fragments_in(layer)) {
-        HalfAccumulator inputs = saved[layer - 1][i][k];
+    else EACH (i, ROWS) EACH_OUTPUT (k, blocks_in(layer)) {
+        HalfAccumulator inputs = saved_fragment(layer - 1, i, k);
         if (!saves_output(layer - 1)) inputs = activated(activation_of(layer - 1), Accumulator(inputs));
-        coopMatStore(inputs, staged, own_row(i * SIDE) + k * SIDE_PIECES, PITCH, ROW_MAJOR);
+        coopMatStore(inputs, staged, own_row(i * MAT_M) + k * N_PIECES, PITCH, ROW_MAJOR);
     }
     barrier();
+}
+
+// Where a fragment of this workgroup's partial gradient starts. `from` and `to` count fragments.
+uint gradient_at(uint layer, uint from, uint to) {
+    uint block = workgroup_index() * block_at(LAYERS, 0, 0);
+    block += block_at(layer, from / M_PER_SIDE, to / N_PER_SIDE);
+    return block * BLOCK_QUADS + from % M_PER_SIDE * MAT_M * SIDE_QUADS + to % N_PER_SIDE * N_QUADS;
 }
 
 // Adds transpose(inputs) * deltas to SPAN fragments of the gradient, starting at `from` in column `to`. The
 // span that starts at 0 also computes the bias gradient, in entry SPAN, as the product with a matrix of ones.
 void add_gradient(uint layer, uint from, uint to, float scale, bool first) {
     Accumulator totals[SPAN + 1], sums[SPAN + 1];
-    uint offsets[SPAN + 1];
+    uint offsets[SPAN + 1], rows = blocks_in(layer) * M_PER_SIDE;
     bool exists[SPAN + 1];
     EACH (k, SPAN + 1) {
-        exists[k] = k == SPAN ? from == 0 : fragments_in(layer) % SPAN == 0 || from + k < fragments_in(layer);
-        uint fragment = fragment_at(layer, k == SPAN ? BIASES : from + k, to);
-        offsets[k] = (workgroup_index() * fragment_at(LAYERS, 0, 0) + fragment) * FRAGMENT_QUADS;
+        exists[k] = k == SPAN ? from == 0 : rows % SPAN == 0 || from + k < rows;
+        offsets[k] = gradient_at(layer, k == SPAN ? BIASES * M_PER_SIDE : from + k, to);
         totals[k] = sums[k] = Accumulator(0);
         if (exists[k] && !first) coopMatLoad(totals[k], gradients, offsets[k], SIDE_QUADS, ROW_MAJOR);
     }
-    LOOP (i, SUBGROUPS * ROWS, UNROLL) {
+    LOOP (i, TILE_SAMPLES / SIDE, UNROLL) {
         MatrixB right;
-        coopMatLoad(right, staged, i * SIDE * PITCH + ROW_PIECES + to * SIDE_PIECES, PITCH, ROW_MAJOR);
+        coopMatLoad(right, staged, i * SIDE * PITCH + ROW_PIECES + to * N_PIECES, PITCH, ROW_MAJOR);
         EACH (k, SPAN + 1) if (k == SPAN || exists[k]) {
             MatrixA inputs = MatrixA(1);
             if (k < SPAN)
-                coopMatLoad(inputs, staged, i * SIDE * PITCH + (from + k) * SIDE_PIECES, PITCH, COLUMN_MAJOR);
+                coopMatLoad(inputs, staged, i * SIDE * PITCH + (from + k) * M_PIECES, PITCH, COLUMN_MAJOR);
             sums[k] = coopMatMulAdd(inputs, right, sums[k]);
         }
     }
@@ -118,16 +124,16 @@ void add_gradient(uint layer, uint from, uint to, float scale, bool first) {
 
 // Replaces this layer's deltas with the previous layer's.
 void propagate_deltas(uint layer, float scale) {
-    load_operands(fragments_out(layer), ROW_PIECES);
-    EACH_OUTPUT (k, fragments_in(layer)) {
+    load_operands(blocks_out(layer), ROW_PIECES);
+    EACH_OUTPUT (k, blocks_in(layer)) {
         Accumulator sums[ROWS];
         EACH (i, ROWS) sums[i] = Accumulator(0);
-        EACH_INPUT (j, fragments_out(layer)) {
-            MatrixB right = weights_at(fragment_at(layer, k, j), true);
+        EACH_INPUT (j, blocks_out(layer)) {
+            MatrixB right = weights_at(layer, j, k, true);
             EACH (i, ROWS) sums[i] = coopMatMulAdd(operands[i][j], right, sums[i]);
         }
         EACH (i, ROWS) {
-            Accumulator z = Accumulator(saved[layer - 1][i][k]);
+            Accumulator z = Accumulator(saved_fragment(layer - 1, i, k));
             EACH_ELEMENT (e, z) sums[i][e] *= scale * derivative_of(activation_of(layer - 1), z[e]);
             deltas[i][k] = sums[i];
         }
@@ -138,8 +144,8 @@ void propagate_deltas(uint layer, float scale) {
 void backward(bool first) {
     apply_loss(activation_of(LAYERS - 1));
     EACH_LAYER (back) {
-        uint layer = LAYERS - 1 - back, columns = fragments_out(layer);
-        uint spans = (fragments_in(layer) + SPAN - 1) / SPAN;
+        uint layer = LAYERS - 1 - back, columns = blocks_out(layer) * N_PER_SIDE;
+        uint spans = (blocks_in(layer) * M_PER_SIDE + SPAN - 1) / SPAN;
         float scale = choose_delta_scale(layer);
         stage_for_gradient(layer, scale);
         [[dont_unroll]] for (uint job = gl_SubgroupID; job < spans * columns; job += SUBGROUPS)

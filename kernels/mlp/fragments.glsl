@@ -1,6 +1,6 @@
-// How the fused kernels store a network. Every layer is padded to WIDTH x WIDTH, and cut into fragments:
-// cooperative matrices of SIDE x SIDE.
-#extension GL_KHR_cooperative_matrix : require
+// How the fused kernels store a network. Every layer is padded to WIDTH x WIDTH, and cut into blocks of
+// SIDE x SIDE. The device multiplies fragments, MAT_M x SIDE by SIDE x MAT_N, where both sizes divide SIDE.
+// With square matrices, a block is one fragment.
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_arithmetic : require
 #define ENABLE_F16_ROUNDING
@@ -14,30 +14,32 @@ layout(constant_id = 3) const uint WIDTH = 16;
 // Whether the f16 weights are stored in the order in which a subgroup's invocations hold them. Each
 // invocation then reads its part of a fragment with one 16-byte load.
 layout(constant_id = 4) const bool BY_LANE = false;
-const uint ACROSS = WIDTH / SIDE; // fragments along one side of a layer
+layout(constant_id = 5) const uint M_PER_SIDE = 1;
+layout(constant_id = 6) const uint N_PER_SIDE = 1;
+#if NV // turning an accumulator into an operand needs one shape for both
+#define MAT_M SIDE
+#define MAT_N SIDE
+#else
+const uint MAT_M = SIDE / M_PER_SIDE, MAT_N = SIDE / N_PER_SIDE;
+#endif
+const uint ACROSS = WIDTH / SIDE; // blocks along one side of a layer
 const uint SIDE_PIECES = SIDE / 8, SIDE_QUADS = SIDE / 4; // 16 bytes are a piece of f16, or a quad of f32
-const uint FRAGMENT_PIECES = SIDE * SIDE_PIECES, FRAGMENT_QUADS = SIDE * SIDE_QUADS;
+const uint M_PIECES = MAT_M / 8, N_PIECES = MAT_N / 8, N_QUADS = MAT_N / 4;
+const uint BLOCK_PIECES = SIDE * SIDE_PIECES, BLOCK_QUADS = SIDE * SIDE_QUADS;
 
 struct Layer {
     uint activation, inputs, outputs, earlier_outputs; // the last is the sum of the earlier layers' widths
 };
 layout(binding = 0) readonly buffer Layers { Layer layers[]; };
 
-#define MatrixA coopmat<float16_t, gl_ScopeSubgroup, SIDE, SIDE, gl_MatrixUseA>
-#define MatrixB coopmat<float16_t, gl_ScopeSubgroup, SIDE, SIDE, gl_MatrixUseB>
-#define Accumulator coopmat<float, gl_ScopeSubgroup, SIDE, SIDE, gl_MatrixUseAccumulator>
-#define HalfAccumulator coopmat<float16_t, gl_ScopeSubgroup, SIDE, SIDE, gl_MatrixUseAccumulator>
-#define ROW_MAJOR gl_CooperativeMatrixLayoutRowMajor
-#define COLUMN_MAJOR gl_CooperativeMatrixLayoutColumnMajor
+#include "matrices.glsl"
 
-// A fragment has a row for each input and a column for each output. `from` and `to` count fragments along
-// those axes. One more row of fragments, at from == BIASES, repeats the biases in every row. Parameters and
+// A block has a row for each input and a column for each output. `from` and `to` count blocks along
+// those axes. One more row of blocks, at from == BIASES, repeats the biases in every row. Parameters and
 // gradients both have this layout.
 const uint BIASES = ACROSS;
-uint fragment_at(uint layer, uint from, uint to) { return (layer * (ACROSS + 1) + from) * ACROSS + to; }
+uint block_at(uint layer, uint from, uint to) { return (layer * (ACROSS + 1) + from) * ACROSS + to; }
 
-// The kernels multiply by an f16 copy of the f32 master weights. It holds each fragment twice: as it is, and
-// transposed for the backward pass. A fragment of biases stays f32, and so fills both places.
-uint f16_copy_at(uint fragment, bool transposed) {
-    return (2 * fragment + uint(transposed)) * FRAGMENT_PIECES;
-}
+// The kernels multiply by an f16 copy of the f32 master weights. It holds each block twice: as it is, and
+// transposed for the backward pass. A block of biases stays f32, and so fills both places.
+uint f16_copy_at(uint block, bool transposed) { return (2 * block + uint(transposed)) * BLOCK_PIECES; }

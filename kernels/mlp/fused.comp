@@ -20,9 +20,13 @@ layout(constant_id = 19) const uint X_TYPE = id_f16;
 layout(constant_id = 20) const bool KEEP = false;     // store every layer's output
 layout(constant_id = 21) const bool LEARN = false;    // run the loss and the backward pass too
 layout(constant_id = 22) const bool PREFETCH = false; // load the next tile's inputs during this one
-const uint SUBGROUPS = THREADS / LANES, OWN_SAMPLES = ROWS * SIDE, TILE_SAMPLES = SUBGROUPS * OWN_SAMPLES;
+// Loop over the layers, but index no array of matrices at run time: AMD's compiler would spill them.
+layout(constant_id = 23) const bool LEAN = false;
+const bool UNROLL_OUTPUTS = LEAN ? UNROLL : STRAIGHT;
+const uint SUBGROUPS = THREADS / LANES, OWN_SAMPLES = ROWS * MAT_M, TILE_SAMPLES = SUBGROUPS * OWN_SAMPLES;
 const bool IN_REGISTERS = NV == 1 && STRAIGHT; // else activations pass through shared memory
 const uint FIRST_ACROSS = (INPUTS + SIDE - 1) / SIDE, LAST_ACROSS = (OUTPUTS + SIDE - 1) / SIDE;
+const uint OUTPUT_FRAGMENTS = ACROSS * N_PER_SIDE;
 
 layout(binding = 2) readonly buffer Weights { uvec4 weights[]; };
 layout(push_constant) uniform Sizes { uint batch, kept_rows; };
@@ -42,31 +46,33 @@ layout(push_constant) uniform Sizes { uint batch, kept_rows; };
     EACH (i##_from, unrolled ? 1 : count * OPAQUE_ONE)                                                       \
         [[unroll]] for (uint i##_step = 0, i = i##_from; i##_step < (unrolled ? count : 1); i##_step++, i++)
 #define EACH_LAYER(i) LOOP(i, LAYERS, STRAIGHT)
-// Loops over the first `count` fragments of a product's output, and of its summed axis.
-#define EACH_OUTPUT(i, count) LOOP(i, ACROSS, STRAIGHT) if (i < (count))
+// Loops over the fragments in the first `count` blocks of a product's output, and of its summed axis.
+#define EACH_OUTPUT(i, count) LOOP(i, OUTPUT_FRAGMENTS, UNROLL_OUTPUTS) if (i < (count) * N_PER_SIDE)
 #define EACH_INPUT(i, count) LOOP(i, ACROSS, UNROLL) if (i < (count))
 #define EACH_ELEMENT(i, matrix) [[unroll]] for (int i = 0; i < matrix.length(); i++)
 
 #define KINDS KINDS_USED
 #include "mlp_activations.h"
 #include "samples.glsl"
+#include "saved.glsl"
 
 MatrixA operands[ROWS][ACROSS];
-// What each layer saves for the backward pass: its pre-activations, or its outputs if `saves_output`.
-HalfAccumulator saved[LEARN ? LAYERS : 1][ROWS][ACROSS];
 
 uint activation_of(uint layer) { return STRAIGHT ? CODES >> 4 * layer & 15 : layers[layer].activation; }
 // The derivatives of identity and ReLU can be read from their outputs.
 bool saves_output(uint layer) { return activation_of(layer) <= RELU; }
-uint fragments_in(uint layer) { return layer == 0 ? FIRST_ACROSS : (HIDDEN + SIDE - 1) / SIDE; }
-uint fragments_out(uint layer) { return layer == LAYERS - 1 ? LAST_ACROSS : (HIDDEN + SIDE - 1) / SIDE; }
+uint blocks_in(uint layer) { return layer == 0 ? FIRST_ACROSS : (HIDDEN + SIDE - 1) / SIDE; }
+uint blocks_out(uint layer) { return layer == LAYERS - 1 ? LAST_ACROSS : (HIDDEN + SIDE - 1) / SIDE; }
 
-MatrixB weights_at(uint fragment, bool transposed) {
+// The weights from block `k` of a product's summed axis to fragment `j` of its output.
+MatrixB weights_at(uint layer, uint k, uint j, bool transposed) {
+    uint block = transposed ? block_at(layer, j / N_PER_SIDE, k) : block_at(layer, k, j / N_PER_SIDE);
+    uint at = f16_copy_at(block, transposed) + j % N_PER_SIDE * MAT_N * SIDE_PIECES;
     MatrixB right;
     if (BY_LANE) {
-        uvec4 piece = weights[f16_copy_at(fragment, transposed) + gl_SubgroupInvocationID];
+        uvec4 piece = weights[at + gl_SubgroupInvocationID];
         EACH (e, 8) right[e] = unpackFloat2x16(piece[e / 2])[e % 2];
-    } else coopMatLoad(right, weights, f16_copy_at(fragment, transposed), SIDE_PIECES, COLUMN_MAJOR);
+    } else coopMatLoad(right, weights, at, SIDE_PIECES, COLUMN_MAJOR);
     return right;
 }
 
@@ -77,40 +83,41 @@ HalfAccumulator activated(uint kind, Accumulator z) {
 
 void load_operands(uint count, uint start) {
     EACH (i, ROWS) EACH_INPUT (k, count)
-        coopMatLoad(operands[i][k], staged, own_row(i * SIDE) + start + k * SIDE_PIECES, PITCH, ROW_MAJOR);
+        coopMatLoad(operands[i][k], staged, own_row(i * MAT_M) + start + k * SIDE_PIECES, PITCH, ROW_MAJOR);
 }
 
 // Runs one layer, and leaves its outputs in `operands` for the next. The last layer leaves them in `staged`
 // instead: in training, as f32 pre-activations.
 void forward(uint layer) {
     bool last = layer == LAYERS - 1, through_shared = !IN_REGISTERS || KEEP || last;
-    HalfAccumulator outputs[ROWS][ACROSS];
+    HalfAccumulator outputs[ROWS][OUTPUT_FRAGMENTS];
     if (through_shared) subgroupBarrier();
-    EACH_OUTPUT (j, fragments_out(layer)) {
+    EACH_OUTPUT (j, blocks_out(layer)) {
         Accumulator z[ROWS];
-        coopMatLoad(z[0], weights, f16_copy_at(fragment_at(layer, BIASES, j), false), 0, ROW_MAJOR);
+        uint biases = f16_copy_at(block_at(layer, BIASES, j / N_PER_SIDE), false) + j % N_PER_SIDE * N_QUADS;
+        coopMatLoad(z[0], weights, biases, 0, ROW_MAJOR);
         EACH (i, ROWS) z[i] = z[0];
-        EACH_INPUT (k, fragments_in(layer)) {
-            MatrixB right = weights_at(fragment_at(layer, k, j), false);
+        EACH_INPUT (k, blocks_in(layer)) {
+            MatrixB right = weights_at(layer, k, j, false);
             EACH (i, ROWS) z[i] = coopMatMulAdd(operands[i][k], right, z[i]);
         }
         EACH (i, ROWS) if (LEARN && last) {
-            coopMatStore(z[i], staged, own_row(i * SIDE) + j * SIDE_QUADS, PITCH, ROW_MAJOR);
+            coopMatStore(z[i], staged, own_row(i * MAT_M) + j * N_QUADS, PITCH, ROW_MAJOR);
         } else {
             HalfAccumulator result = activated(activation_of(layer), z[i]);
             if (IN_REGISTERS) outputs[i][j] = result;
-            if (LEARN) saved[layer][i][j] = saves_output(layer) ? result : HalfAccumulator(z[i]);
+            if (LEARN) save_fragment(layer, i, j, saves_output(layer) ? result : HalfAccumulator(z[i]));
             if (through_shared)
-                coopMatStore(result, staged, own_row(i * SIDE) + j * SIDE_PIECES, PITCH, ROW_MAJOR);
+                coopMatStore(result, staged, own_row(i * MAT_M) + j * N_PIECES, PITCH, ROW_MAJOR);
         }
     }
     if (through_shared) subgroupBarrier();
     if (last) return;
 #if NV
     if (IN_REGISTERS)
-        EACH (i, ROWS) EACH_OUTPUT (j, fragments_out(layer)) operands[i][j] = MatrixA(outputs[i][j]);
+        EACH (i, ROWS) EACH_OUTPUT (j, blocks_out(layer)) operands[i][j] = MatrixA(outputs[i][j]);
 #endif
-    if (!IN_REGISTERS) load_operands(fragments_out(layer), 0);
+    if (!IN_REGISTERS) load_operands(blocks_out(layer), 0);
 }
 
 #include "backward.glsl"

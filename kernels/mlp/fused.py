@@ -1,18 +1,20 @@
 """The host side of fused.comp and fused_update.comp."""
 
 from itertools import accumulate
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from vkiln.kernels.headers import type_id
-from vkiln.kernels.launch import ceil_div, spread
-from vkiln.kernels.mlp.backend import Backend, TrainingStep
+from vkiln.kernels.launch import ceil_div, max_invocations, spread
+from vkiln.kernels.mlp.backend import Backend, TrainingStep, has_constant, require_constant
 from vkiln.kernels.mlp.network import KernelFinder, Matrices, Network
 from vkiln.kernels.tensors import check_size
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
 from vkiln.runtime.errors import UnsupportedError
+from vkiln.runtime.launch import require
 from vkiln.runtime.work import Steps, Work
 
 MAX_WIDTH = 128
@@ -28,10 +30,11 @@ class Fused(Backend):
             raise UnsupportedError(
                 f"matrix takes widths up to {MAX_WIDTH}, not {max(network.sizes)}. Use glsl or opencl."
             )
-        self.side, self.lanes = _fragment_side(dev), dev.info.subgroup_size
+        (self.m, n, self.side), self.lanes = _matrix_shape(dev), dev.info.subgroup_size
+        square = self.m == n == self.side
         self.across = ceil_div(max(network.sizes), self.side)
         self.width, self.layers = self.across * self.side, len(network.shapes)
-        self.fragments = self.layers * (self.across + 1) * self.across
+        self.blocks = self.layers * (self.across + 1) * self.across
 
         # Fully unrolled code spills registers past this size, and a software device takes minutes to compile
         # it.
@@ -41,19 +44,30 @@ class Fused(Backend):
 
         own = {"activation": network.custom_activation, "loss": network.custom_loss}
         built_for_nv = 1 in kernels.axes("mlp_matrix").get("NV", [])
-        on_nv = built_for_nv and not khr_only and "cooperativeMatrixConversions" in dev.info.features
+        converts = square and "cooperativeMatrixConversions" in dev.info.features
+        on_nv = built_for_nv and converts and not khr_only
         # At the largest unrolled width, too few subgroups fit a compute unit to hide the inputs' latency.
         self.prefetches = on_nv and self.unrolled and self.across == max_across
-        self._fused = kernels.get("mlp_matrix", NV=1 if on_nv else None, **own)
-        if lacking := dev.missing(self._fused):
-            raise UnsupportedError(f"matrix needs {', '.join(lacking)}, which {dev.info.name} lacks.")
+        self._fused = kernels.runnable(dev, "mlp_matrix", NV=1 if on_nv else None, **own)
+        # NVIDIA's compiler keeps arrays of matrices in cached private memory by itself.
+        self.lean = (
+            not self.unrolled
+            and not dev.info.driver.startswith("NVIDIA")
+            and has_constant(self._fused, "LEAN")
+        )
         self._layout = {
             "LANES": self.lanes,
             "SIDE": self.side,
             "WIDTH": self.width,
             "BY_LANE": on_nv and self.side**2 == 8 * self.lanes,
         }
-        threads = min(dev.info.limits.max_compute_work_group_size[0], 4 * self.side**2)
+        if not square:
+            require_constant(self._fused, "M_PER_SIDE", dev)
+            self._layout |= {"M_PER_SIDE": self.side // self.m, "N_PER_SIDE": self.side // n}
+        self._training_subgroups = self._subgroups(1, 2 * self.width, most=8, least=self.side // self.m)
+        # The update has up to 16 invocations for each quad of a block, and a vec4 of shared memory for each.
+        room = (dev.info.limits.max_compute_shared_memory_size - 2 * self.side**2) // 16
+        threads = _power_of_two_below(min(max_invocations(dev), room, 4 * self.side**2))
         self._update = dev.kernel(
             kernels.get("mlp_matrix_update"), self._layout | {"THREADS": threads}, robust=False
         )
@@ -97,8 +111,8 @@ class Fused(Backend):
         return self._predict(x, kept, rows), outputs
 
     def train(self, x: Array, target: Array, step: TrainingStep, loss: Array) -> Work:
-        subgroups = self._subgroups(1, 2 * self.width, most=8)
-        tiles = ceil_div(len(x), subgroups * self.side)
+        subgroups = self._training_subgroups
+        tiles = ceil_div(len(x), subgroups * self.m)
         groups = max(1, min(tiles, self.resident_groups, _MAX_GRADIENT_BYTES // self._parameters.nbytes))
         gradients = self.scratch("gradients", groups, self._parameters.size)
         losses = self.scratch("losses", groups * subgroups)
@@ -109,25 +123,35 @@ class Fused(Backend):
             "SPAN": 4 if self.across >= 4 else 1,
         }
         arrays = {"target": target.words(), "gradients": gradients, "losses": losses}
+        if self.lean:
+            arrays["saved_pieces"] = self.scratch(
+                "saved", groups, self.layers, subgroups * self.m, self.width // 2
+            ).words()
         forward_and_backward = self._bind(x, 1, subgroups, (groups, 1), constants, arrays, step.loss_code)
         return Steps([forward_and_backward, self._bind_update(gradients, losses, loss, groups, step)])
 
     def _predict(self, x: Array, y: Array, kept_rows: int) -> Work:
-        rows = 1 if self.device.info.is_software else 2
+        rows = 1 if self.device.info.is_software or self.lean else 2
         subgroups = self._subgroups(rows, self.width, most=4)
-        tiles = ceil_div(len(x), subgroups * rows * self.side)
+        tiles = ceil_div(len(x), subgroups * rows * self.m)
         constants = {"KEEP": kept_rows > 0, "PREFETCH": self.prefetches and not kept_rows}
         groups = spread(min(tiles, self.resident_groups) if constants["PREFETCH"] else tiles)
         return self._bind(x, rows, subgroups, groups, constants, {"y": y, "kept_rows": kept_rows})
 
-    def _subgroups(self, rows: int, halves: int, most: int) -> int:
-        """Subgroups per workgroup: the largest power of two, up to `most`, that fits in shared memory.
+    def _subgroups(self, rows: int, halves: int, most: int, least: int = 1) -> int:
+        """Subgroups per workgroup: the largest power of two, up to `most`, that fits the device.
 
         Each subgroup has `rows` fragments of samples, and each sample takes `halves` f16 values.
         """
-        each = rows * self.side * (2 * halves + 32) + 4
-        fitting = min(most, self.device.info.limits.max_compute_shared_memory_size // each)
-        return 1 << max(fitting, 1).bit_length() - 1
+        each = rows * self.m * (2 * halves + 32) + 4
+        label, shared = (
+            f"matrix at width {self.width}",
+            self.device.info.limits.max_compute_shared_memory_size,
+        )
+        invocations = max_invocations(self.device)
+        require(label, "bytes of shared memory", least * each, "maxComputeSharedMemorySize", shared)
+        require(label, "invocations", least * self.lanes, "maxComputeWorkGroupInvocations", invocations)
+        return _power_of_two_below(min(most, shared // each, invocations // self.lanes))
 
     def _bind(
         self,
@@ -152,6 +176,7 @@ class Fused(Backend):
             "STRAIGHT": self.unrolled,
             "UNROLL": self.unrolled or not self.device.info.is_software,
             "X_TYPE": type_id(x),
+            **({"LEAN": True} if self.lean else {}),
         }
         kernel = self.device.kernel(self._fused, self._layout | shape | constants, robust=False)
         placeholder = self.scratch("placeholder", 4)
@@ -161,6 +186,7 @@ class Fused(Backend):
             "gradients": placeholder,
             "losses": placeholder,
             "kept_rows": 0,
+            **({"saved_pieces": placeholder.words()} if "saved_pieces" in kernel.arguments else {}),
         }
         return kernel.bind(
             unused | arguments,
@@ -181,13 +207,13 @@ class Fused(Backend):
             gradients=gradients,
             losses=losses,
             loss=loss,
-            fragments=self.fragments,
+            blocks=self.blocks,
             parts=parts,
             loss_parts=losses.size,
             lr=step.lr,
             lr_bias=step.lr_bias,
             share=step.mean_factor,
-            groups=spread(self.fragments + 1),
+            groups=spread(self.blocks + 1),
         )
 
     def _table(self, codes: list[int]) -> Array:
@@ -199,8 +225,18 @@ class Fused(Backend):
         return self._tables[key]
 
 
-def _fragment_side(dev: Device) -> int:
-    sides = [m for m, n, k in dev.info.matrix_shapes_for("f16", "f32") if m == n == k in (8, 16)]
-    if not sides:
-        raise UnsupportedError(f"{dev.info.name} has no square cooperative matrices of f16 with f32 sums.")
-    return max(sides)
+def _matrix_shape(dev: Device) -> tuple[int, int, int]:
+    """The largest (m, n, k) on offer in which k is 8 or 16, and m and n are 8 or k."""
+    offered = dev.info.matrix_shapes_for("f16", "f32")
+    shapes = [(m, n, k) for m, n, k in offered if k in (8, 16) and {m, n} <= {8, k}]
+    if not shapes:
+        raise UnsupportedError(
+            f"matrix needs cooperative matrices of f16 with f32 sums, 8×8×8 or from 8×8×16 to 16×16×16, "
+            f"which {dev.info.name} lacks. Use glsl or opencl."
+        )
+    return max(shapes, key=prod)
+
+
+def _power_of_two_below(n: int) -> int:
+    """The largest power of two that is not above `n`."""
+    return 1 << n.bit_length() - 1

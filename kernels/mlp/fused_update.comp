@@ -1,5 +1,5 @@
 #version 460
-// The optimiser step that follows fused.comp. A workgroup owns one fragment of parameters. It sums the
+// The optimiser step that follows fused.comp. A workgroup owns one block of parameters. It sums the
 // partial gradients in a fixed order, updates the f32 master copy, and rewrites the f16 copy. One further
 // workgroup sums the loss.
 #include "fragments.glsl"
@@ -10,13 +10,13 @@ layout(binding = 3) readonly buffer Gradients { vec4 gradients[]; };
 layout(binding = 4) readonly buffer Losses { float losses[]; };
 layout(binding = 5) writeonly buffer Loss { float loss; };
 layout(push_constant) uniform Step {
-    uint fragments, parts, loss_parts; // how many fragments, partial gradients and partial losses
+    uint blocks, parts, loss_parts; // how many blocks, partial gradients and partial losses
     float lr, lr_bias, share;          // `share` turns a sum over the batch into a mean
 };
 
-const uint SLICES = THREADS / FRAGMENT_QUADS;
+const uint SLICES = THREADS / BLOCK_QUADS;
 shared vec4 totals[THREADS];
-shared uvec2 halves[FRAGMENT_QUADS];
+shared uvec2 halves[BLOCK_QUADS];
 
 void add_up_loss() {
     float total = 0;
@@ -33,13 +33,13 @@ void add_up_loss() {
 // returns the full sum.
 vec4 gradient_at(uint at) {
     vec4 total = vec4(0);
-    for (uint part = gl_LocalInvocationIndex / FRAGMENT_QUADS; part < parts; part += 4 * SLICES)
+    for (uint part = gl_LocalInvocationIndex / BLOCK_QUADS; part < parts; part += 4 * SLICES)
         EACH (i, 4) if (part + i * SLICES < parts)
-            total += gradients[(part + i * SLICES) * fragments * FRAGMENT_QUADS + at];
+            total += gradients[(part + i * SLICES) * blocks * BLOCK_QUADS + at];
     totals[gl_LocalInvocationIndex] = total;
     barrier();
-    if (gl_LocalInvocationIndex < FRAGMENT_QUADS)
-        EACH (slice, SLICES - 1) total += totals[(slice + 1) * FRAGMENT_QUADS + gl_LocalInvocationIndex];
+    if (gl_LocalInvocationIndex < BLOCK_QUADS)
+        EACH (slice, SLICES - 1) total += totals[(slice + 1) * BLOCK_QUADS + gl_LocalInvocationIndex];
     return total;
 }
 
@@ -52,17 +52,19 @@ void store_copy(MatrixB right, uint at) {
 }
 
 void main() {
-    uint fragment = workgroup_index();
-    if (fragment == fragments) add_up_loss();
-    if (fragment >= fragments) return;
-    Layer layer = layers[fragment / fragment_at(1, 0, 0)];
-    uint from = fragment / ACROSS % (ACROSS + 1), to = fragment % ACROSS;
-    uint quad = gl_LocalInvocationIndex % FRAGMENT_QUADS, at = fragment * FRAGMENT_QUADS + quad;
+    uint block = workgroup_index();
+    if (block == blocks) add_up_loss();
+    if (block >= blocks) return;
+    Layer layer = layers[block / block_at(1, 0, 0)];
+    uint from = block / ACROSS % (ACROSS + 1), to = block % ACROSS;
+    uint quad = gl_LocalInvocationIndex % BLOCK_QUADS, at = block * BLOCK_QUADS + quad;
 
     // Weights from padding units are never updated. They must stay 0, or padding would reach the next layer.
     bool in_layer = to * SIDE < layer.outputs && (from == BIASES || from * SIDE < layer.inputs);
-    vec4 value = parameters[at], gradient = in_layer ? gradient_at(at) * share : vec4(0);
-    if (gl_LocalInvocationIndex < FRAGMENT_QUADS) {
+    // Only the first MAT_M rows of a block of biases get a gradient, and those are all alike.
+    uint source = from == BIASES ? block * BLOCK_QUADS + quad % (MAT_M * SIDE_QUADS) : at;
+    vec4 value = parameters[at], gradient = in_layer ? gradient_at(source) * share : vec4(0);
+    if (gl_LocalInvocationIndex < BLOCK_QUADS) {
         if (from == BIASES) value -= lr_bias * gradient;
         else if (from * SIDE + quad / SIDE_QUADS < layer.inputs) value -= lr * gradient;
         parameters[at] = value;
@@ -71,9 +73,11 @@ void main() {
     }
     barrier();
     if (gl_SubgroupID > 0 || from == BIASES) return;
-    MatrixB right;
-    coopMatLoad(right, halves, 0, SIDE_QUADS, ROW_MAJOR);
-    store_copy(right, f16_copy_at(fragment, false));
-    coopMatLoad(right, halves, 0, SIDE_QUADS, COLUMN_MAJOR);
-    store_copy(right, f16_copy_at(fragment, true));
+    EACH (j, N_PER_SIDE) {
+        MatrixB right;
+        coopMatLoad(right, halves, j * N_QUADS, SIDE_QUADS, ROW_MAJOR);
+        store_copy(right, f16_copy_at(block, false) + j * MAT_N * SIDE_PIECES);
+        coopMatLoad(right, halves, j * MAT_N * SIDE_QUADS, SIDE_QUADS, COLUMN_MAJOR);
+        store_copy(right, f16_copy_at(block, true) + j * MAT_N * SIDE_PIECES);
+    }
 }

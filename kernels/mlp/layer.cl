@@ -4,6 +4,8 @@
 typedef struct Tile Tile;
 typedef struct Element Element;
 
+#define THREADS ((uint)get_local_size(0)) // a constant when the driver compiles
+
 #include "mlp_activations.h"
 #include "tiles.h"
 
@@ -11,7 +13,6 @@ void stage(local float *tile, global const float *matrix, Element element) {
     tile[element.k * 4 * PITCH + element.across] = element.inside ? matrix[element.index] : 0.0f;
 }
 
-__attribute__((reqd_work_group_size(THREADS, 1, 1)))
 kernel void layer(global const float *a, global const float *b, global float *result, global float *slopes,
                   uint rows, uint columns, uint depth, uint slice_depth, uint product, uint kind) {
     local float a_tile[STEP * 4 * PITCH], b_tile[STEP * 4 * PITCH];
@@ -21,7 +22,7 @@ kernel void layer(global const float *a, global const float *b, global float *re
 
     float sums[4][4] = {{0.0f}}, row_sums[4] = {0.0f};
     for (uint from = tile.from; from < tile.end; from += STEP) {
-        EACH (n, TILE * STEP / THREADS) {
+        EACH_STAGED (n) {
             uint item = n * THREADS + get_local_id(0);
             stage(a_tile, a, element_of(item, product != GRADIENT, tile.row, rows, from, tile.end, depth));
             stage(b_tile, b,

@@ -3,10 +3,13 @@
 // tiles.h). A workgroup owns TILE x TILE elements of the result, and an invocation 4 x 4 of those. A layer's
 // parameters are one array: the weights, (outputs, inputs), then the biases.
 #include <vkiln/prelude.glsl>
+
+layout(local_size_x_id = 0) in;
+layout(constant_id = 0) const uint THREADS = 256;
+
 #include "mlp_activations.h"
 #include "tiles.h"
 
-layout(local_size_x = THREADS) in;
 layout(binding = 0) readonly buffer A { float a[]; };
 layout(binding = 1) readonly buffer B { float b[]; };
 layout(binding = 2) buffer Result { float result[]; };
@@ -17,7 +20,7 @@ shared vec4 a_tile[STEP][PITCH], b_tile[STEP][PITCH];
 
 // Copies STEP elements of the summed axis of both operands to shared memory.
 void stage(Tile tile, uint from) {
-    EACH (n, TILE * STEP / THREADS) {
+    EACH_STAGED (n) {
         uint item = n * THREADS + gl_LocalInvocationIndex;
         Element p = element_of(item, product != GRADIENT, tile.row, rows, from, tile.end, depth);
         a_tile[p.k][p.across / 4][p.across % 4] = p.inside ? a[p.index] : 0;

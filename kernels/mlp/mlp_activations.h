@@ -26,30 +26,34 @@ float activation_derivative(float z) { return 1.0f; }
 #endif
 #define IS(name) ((KINDS >> name & 1u) != 0u && kind == name)
 
+// This and derivative_of have one exit. With a return for each kind,
+// SwiftShader never finishes compiling layer.comp.
 float activate(uint kind, float z) {
-    if (IS(RELU)) return z < 0.0f ? 0.0f : z;
-    if (IS(LEAKY_RELU)) return z < 0.0f ? LEAKY_RELU_SLOPE * z : z;
-    if (IS(SIGMOID)) return logistic(z);
-    if (IS(TANH)) return hyperbolic_tangent(z);
-    if (IS(GELU)) return z * normal_cdf(z);
-    if (IS(SWISH)) return z * logistic(z);
-    if (IS(OWN_ACTIVATION)) return activation(z);
-    return z;
+    float y = z;
+    if (IS(RELU)) y = z < 0.0f ? 0.0f : z;
+    else if (IS(LEAKY_RELU)) y = z < 0.0f ? LEAKY_RELU_SLOPE * z : z;
+    else if (IS(SIGMOID)) y = logistic(z);
+    else if (IS(TANH)) y = hyperbolic_tangent(z);
+    else if (IS(GELU)) y = z * normal_cdf(z);
+    else if (IS(SWISH)) y = z * logistic(z);
+    else if (IS(OWN_ACTIVATION)) y = activation(z);
+    return y;
 }
 
 // Not s * (1 - s), which loses all its digits where the sigmoid s is close to 1.
 float logistic_derivative(float z) {
-    float t = NATIVE(exp)(-magnitude(z));
+    float t = exponential(-magnitude(z));
     return t / ((1.0f + t) * (1.0f + t));
 }
 
 float derivative_of(uint kind, float z) {
-    if (IS(RELU)) return z > 0.0f ? 1.0f : 0.0f;
-    if (IS(LEAKY_RELU)) return z > 0.0f ? 1.0f : LEAKY_RELU_SLOPE;
-    if (IS(SIGMOID)) return logistic_derivative(z);
-    if (IS(TANH)) return 4.0f * logistic_derivative(2.0f * z);
-    if (IS(GELU)) return normal_cdf(z) + z * 0.39894228f * NATIVE(exp)(-0.5f * z * z);
-    if (IS(SWISH)) return logistic(z) + z * logistic_derivative(z);
-    if (IS(OWN_ACTIVATION)) return activation_derivative(z);
-    return 1.0f;
+    float slope = 1.0f;
+    if (IS(RELU)) slope = z > 0.0f ? 1.0f : 0.0f;
+    else if (IS(LEAKY_RELU)) slope = z > 0.0f ? 1.0f : LEAKY_RELU_SLOPE;
+    else if (IS(SIGMOID)) slope = logistic_derivative(z);
+    else if (IS(TANH)) slope = 4.0f * logistic_derivative(2.0f * z);
+    else if (IS(GELU)) slope = normal_cdf(z) + z * 0.39894228f * bounded_exponential(-0.5f * z * z);
+    else if (IS(SWISH)) slope = logistic(z) + z * logistic_derivative(z);
+    else if (IS(OWN_ACTIVATION)) slope = activation_derivative(z);
+    return slope;
 }

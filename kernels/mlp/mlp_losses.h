@@ -39,7 +39,7 @@ Softmax empty_softmax() {
 
 Softmax softmax_add(Softmax row, float y, float target) {
     float largest = greatest(row.x, y);
-    row.y = row.y * NATIVE(exp)(row.x - largest) + NATIVE(exp)(y - largest);
+    row.y = row.y * exponential(row.x - largest) + exponential(y - largest);
     row.x = largest;
     row.z += target;
     return row;
@@ -48,13 +48,14 @@ Softmax softmax_add(Softmax row, float y, float target) {
 float loss_term(uint kind, float y, float target, Softmax row) {
     if (kind == MSE) return (y - target) * (y - target);
     if (kind == BCE) return target * softplus(-y) + (1.0f - target) * softplus(y);
-    if (kind == CROSS_ENTROPY) return target * (row.x - y + NATIVE(log)(row.y));
+    // A class that is ruled out by a logit of minus infinity adds 0, not 0 times infinity.
+    if (kind == CROSS_ENTROPY) return target == 0.0f ? 0.0f : target * (row.x - y + logarithm(row.y));
     return kind == OWN_LOSS ? loss(y, target) : 0.0f;
 }
 
 float loss_gradient(uint kind, float y, float target, Softmax row) {
     if (kind == MSE) return 2.0f * (y - target);
     if (kind == BCE) return (1.0f - target) * logistic(y) - target * logistic(-y);
-    if (kind == CROSS_ENTROPY) return row.z * NATIVE(exp)(y - row.x) / row.y - target;
+    if (kind == CROSS_ENTROPY) return row.z * exponential(y - row.x) / row.y - target;
     return kind == OWN_LOSS ? loss_derivative(y, target) : target;
 }

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from vkiln.kernels.launch import LibrarySource, open_library
 from vkiln.kernels.tensors import check_size
+from vkiln.runtime.device import Device
 from vkiln.runtime.errors import ArgumentError, UnsupportedError, suggest
 from vkiln.runtime.library import Library, Shader
 
@@ -52,6 +53,13 @@ class KernelFinder:
 
     def axes(self, name: str) -> dict[str, Any]:
         return self.library_with(name).axes(name)
+
+    def runnable(self, dev: Device, name: str, **axes: object) -> Shader:
+        """One variant of a kernel, or UnsupportedError if the device lacks a feature that it needs."""
+        shader = self.get(name, **axes)
+        if lacking := dev.missing(shader):
+            raise UnsupportedError(f"{shader.label} needs {', '.join(lacking)}, which {dev.info.name} lacks.")
+        return shader
 
     def get(self, name: str, **axes: object) -> Shader:
         """One variant of a kernel. An axis given as None is left at its default, and need not exist."""

@@ -16,10 +16,13 @@ uint first_sample;
 // Where the subgroup's `row`th sample starts in `staged`.
 uint own_row(uint row) { return (gl_SubgroupID * OWN_SAMPLES + row) * PITCH; }
 
+// With KEEP, AMD's compiler would hold each unrolled item's address in a register through all the layers.
+const bool UNROLL_ITEMS = LEAN && KEEP ? false : UNROLL;
+
 // Shares `count` items among the subgroup's invocations. In the body, `i` is the invocation's `n`th item. The
 // innermost loop runs once, and only serves to declare `i`.
 #define EACH_ITEM(i, count)                                                                                  \
-    LOOP(n, (count + LANES - 1) / LANES, UNROLL)                                                             \
+    LOOP(n, (count + LANES - 1) / LANES, UNROLL_ITEMS)                                                       \
         [[unroll]] for (uint once = 0, i = n * LANES + gl_SubgroupInvocationID; once < 1; once++)            \
             if (count % LANES == 0 || i < count)
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from vkiln.kernels.convert.host import Convert
 from vkiln.kernels.headers import type_id
-from vkiln.kernels.launch import ceil_div, spread
-from vkiln.kernels.mlp.backend import Backend, TrainingStep
+from vkiln.kernels.launch import ceil_div, max_invocations, spread
+from vkiln.kernels.mlp.backend import Backend, TrainingStep, require_constant
 from vkiln.kernels.mlp.network import KernelFinder, Matrices, Network
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
 from vkiln.runtime.work import Steps, Work
 
 # These mirror the shaders.
-_TILE, _LOSS_THREADS, _TOTAL_THREADS = 64, 128, 64
+_LOSS_THREADS, _TOTAL_THREADS = 128, 64
 _MAX_PARTS = 256  # enough workgroups to fill a GPU, and few enough for one invocation to add up
 
 
@@ -36,9 +36,15 @@ class Tiled(Backend):
     ) -> None:
         super().__init__(dev, network, kernels)
         self.dtype = dtype
-        self._layer = kernels.get(f"mlp_layer_{language}", activation=network.custom_activation)
-        self._loss = kernels.get(f"mlp_loss_{language}", loss=network.custom_loss)
-        self._total = kernels.get(f"mlp_total_{language}")
+        layer = kernels.runnable(dev, f"mlp_layer_{language}", activation=network.custom_activation)
+        self._loss = kernels.runnable(dev, f"mlp_loss_{language}", loss=network.custom_loss)
+        self._total = kernels.runnable(dev, f"mlp_total_{language}")
+        self._tile = 64 if max_invocations(dev) >= 256 else 32
+        threads = (self._tile // 4) ** 2
+        constants = {"THREADS": threads} if language == "glsl" and threads < 256 else {}
+        if constants:
+            require_constant(layer, "THREADS", dev)
+        self._layer, self._local_size = dev.kernel(layer, constants, robust=False), threads
         self._parameters = [dev.empty(outputs * (inputs + 1)) for outputs, inputs in network.shapes]
 
     def read(self) -> tuple[Matrices, Matrices]:
@@ -123,8 +129,8 @@ class Tiled(Backend):
         The gradient has few tiles and sums over the whole batch, so the batch is split into slices (split-K).
         """
         sizes = outputs, inputs, batch = *self.network.shapes[layer], len(x)
-        most_slices = ceil_div(_MAX_PARTS, _tiles(outputs, inputs))
-        slice_depth = _TILE * ceil_div(batch, _TILE * most_slices)
+        most_slices = ceil_div(_MAX_PARTS, self._tiles(outputs, inputs))
+        slice_depth = self._tile * ceil_div(batch, self._tile * most_slices)
         parameters = self._parameters[layer]
         parts = self.scratch("gradients", ceil_div(batch, slice_depth), parameters.size)
         factors = {"factor": -step.lr * step.mean_factor, "bias_factor": -step.lr_bias * step.mean_factor}
@@ -152,7 +158,7 @@ class Tiled(Backend):
     ) -> Work:
         rows, columns, depth = sizes
         slice_depth = slice_depth or depth
-        return self.device.kernel(self._layer, robust=False).bind(
+        return self._layer.bind(
             {"rows": rows, "columns": columns, "depth": depth, "slice_depth": slice_depth},
             a=a,
             b=b,
@@ -160,9 +166,9 @@ class Tiled(Backend):
             slopes=result if slopes is None else slopes,
             product=int(product),
             kind=kind,
-            groups=spread(_tiles(rows, columns) * ceil_div(depth, slice_depth)),
+            groups=spread(self._tiles(rows, columns) * ceil_div(depth, slice_depth)),
+            local_size=self._local_size,
         )
 
-
-def _tiles(rows: int, columns: int) -> int:
-    return ceil_div(rows, _TILE) * ceil_div(columns, _TILE)
+    def _tiles(self, rows: int, columns: int) -> int:
+        return ceil_div(rows, self._tile) * ceil_div(columns, self._tile)

@@ -6,11 +6,14 @@
 #define BACKWARD 2 // result *= a * b, which turns a layer's derivatives into its deltas
 #define GRADIENT 3 // result = transpose(a) * b, then a's column sums; once for each slice of the batch
 
-#define TILE 64
+// THREADS is 256, or 64 on a device that cannot run so many. Each invocation owns 4 x 4 results.
+#define MAX_TILE 64
+#define TILE (THREADS == 256u ? 64u : 32u)
 #define STEP 16 // elements of the summed axis that are staged at once
 #define QUADS (TILE / 4)
-#define PITCH (QUADS + 1) // padded against bank conflicts
-#define THREADS 256
+#define PITCH (MAX_TILE / 4 + 1) // padded against bank conflicts
+// Loops over the elements of an operand's tile that an invocation stages.
+#define EACH_STAGED(n) EACH (n, 8) if (n < TILE * STEP / THREADS)
 
 // A workgroup's first row and column, and its slice [from, end) of the summed axis.
 struct Tile {
