@@ -1,13 +1,14 @@
 """Reads an OpenCL C kernel from the NonSemantic.ClspvReflection instructions that end clspv's modules."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 from vkiln.runtime.spirv.binary import Binary, Op, Storage, text, truncated
 from vkiln.runtime.spirv.datatypes import DataType, sequence
-from vkiln.runtime.spirv.interface import Buffer, EntryPoint, Field
+from vkiln.runtime.spirv.interface import Buffer, Constant, EntryPoint, Field, ImageBinding
 from vkiln.runtime.spirv.layout import as_field
 from vkiln.runtime.spirv.parameters import built_in_type, read_parameters
 from vkiln.runtime.spirv.printf import LOG_NAME
@@ -27,11 +28,13 @@ _LAUNCH_FIELDS = {
     19: "groups",
     20: "region_group_offset",
 }
-_UNSUPPORTED_ARGUMENTS = {8: "image", 9: "image", 10: "sampler", 34: "image", 35: "image"}
-_UNSUPPORTED_ARGUMENTS |= {26: "physical pointer", 27: "physical pointer"}
-_UNSUPPORTED = {23: "a literal sampler", 28: "program-scope variables", 40: "physical pointers"}
+_IMAGES, _LITERAL_SAMPLER = (8, 9, 10, 34, 35), 23  # samplers and texel buffers count as images
+_WRITE_ONLY = 0x11A1  # CL_KERNEL_ARG_ACCESS_WRITE_ONLY
+_UNSUPPORTED_ARGUMENTS = {26: "physical pointer", 27: "physical pointer"}
+_UNSUPPORTED = dict.fromkeys([30, 31, 32, 33, 41], "push constants about images, which `vkiln build` avoids")
+_UNSUPPORTED |= {28: "program-scope variables", 40: "physical pointers"}
 _UNSUPPORTED |= {36: "physical pointers", 37: "program-scope variables"}
-_ARGUMENTS = {*_BUFFERS, *_VALUES, _LOCAL, *_UNSUPPORTED_ARGUMENTS}
+_ARGUMENTS = {*_BUFFERS, *_VALUES, *_IMAGES, _LOCAL, *_UNSUPPORTED_ARGUMENTS}
 MISPLACED = "a uniform buffer in which clspv has misplaced"
 _UINT3 = sequence("vector", DataType("u32", 4), 3, 4)
 
@@ -42,6 +45,7 @@ class _Argument(NamedTuple):
     name: str
     type_name: str  # as the source spells it; only there with -cl-kernel-arg-info
     numbers: list[int]  # a set and binding, an offset and size, both, or a constant's id
+    is_write_only: bool
 
 
 def reflection_set(reader: Reader) -> int | None:
@@ -95,6 +99,7 @@ class KernelReader:
         ]
         unsupported += self._misplaced_values()
         buffers = () if unsupported else tuple(map(self.identify, entry.buffers))
+        images = tuple(map(self._identify_image, entry.images))
         pushed = [variable for variable in self._variables if variable.storage == Storage.PUSH_CONSTANT]
         fields = [self._field(argument, pushed) for argument in self.of_kind(_PUSHED_VALUE)]
         if pushed and not (fields or self._launch_fields() or unsupported):
@@ -107,7 +112,8 @@ class KernelReader:
         }
         required = [self._numbers(rest[1:]) for rest in self._all(_REQUIRED_SIZE) if rest[0] == self._kernel]
         live = {name for b in buffers for name in (*b.names, *(field.name for field in b.fields))}
-        in_buffers = self.of_kind(*_BUFFERS, *_BUFFERED_VALUES)
+        live |= {name for image in images for name in image.names}
+        in_buffers = self.of_kind(*_BUFFERS, *_BUFFERED_VALUES, *_IMAGES)
         # The number of parameters in the source. Early revisions of the instruction set leave it out.
         declared = self._numbers(self._records[self._kernel][1][2:3])
         return replace(
@@ -115,7 +121,9 @@ class KernelReader:
             local_size=(required[0][0], required[0][1], required[0][2]) if required else entry.local_size,
             buffers=buffers,
             push_constants=tuple(fields),
-            constants=tuple(replace(c, name=renamed.get(c.id, c.name)) for c in entry.constants),
+            images=images,
+            constants=tuple(self._own(replace(c, name=renamed.get(c.id, c.name)) for c in entry.constants)),
+            subgroup_size=self._required_subgroup_size(),
             unsupported=tuple(unsupported) or entry.unsupported,
             free_local_size=not required and None not in entry.local_size_ids,
             local_arguments=tuple(local_arguments.values()),
@@ -140,9 +148,34 @@ class KernelReader:
             if kind in _ARGUMENTS and rest[0] == self._kernel:
                 _, info = self._records[rest[-1]]
                 name, type_name, *_ = *map(self._reader.binary.string, info[:2]), ""
-                yield _Argument(
-                    kind, self._reader.constants[rest[1]], name, type_name, self._numbers(rest[2:-1])
-                )
+                ordinal, *numbers = self._numbers(rest[1:-1])
+                is_write_only = self._numbers(info[3:4]) == [_WRITE_ONLY]
+                yield _Argument(kind, ordinal, name, type_name, numbers, is_write_only)
+
+    def _own(self, constants: Iterable[Constant]) -> Iterator[Constant]:
+        """A fact about an image is named "kernel.ordinal.fact". Keep this kernel's, as "parameter.fact"."""
+        names = {str(argument.ordinal): argument.name for argument in self._arguments}
+        for constant in constants:
+            if not (fact := re.fullmatch(r"(.+)\.(\d+)\.(\w+)", constant.name)):
+                yield constant
+            elif fact[1] == self._name:
+                yield replace(constant, name=f"{names[fact[2]]}.{fact[3]}")
+
+    def _required_subgroup_size(self) -> int | None:
+        attributes = "".join(map(self._reader.binary.string, self._records[self._kernel][1][4:5]))
+        required = re.search(r"\bintel_reqd_sub_group_size\((\d+)\)", attributes)
+        return int(required[1]) if required else None
+
+    def _identify_image(self, image: ImageBinding) -> ImageBinding:
+        """Identify a binding as an image or sampler argument, or as a sampler that the source declares."""
+        slot = [image.set, image.binding]
+        for argument in self.of_kind(*_IMAGES):
+            if argument.numbers == slot:
+                return replace(image, names=(argument.name,), read=image.read and not argument.is_write_only)
+        for *place, bits in map(self._numbers, self._all(_LITERAL_SAMPLER)):
+            if place == slot:
+                return replace(image, names=(), literal=bits)
+        raise truncated()
 
     def _launch_fields(self) -> tuple[Field, ...]:
         return tuple(

@@ -12,6 +12,7 @@ DEFAULTS = (
     "-use-native-builtins=fma,fabs",  # or else fma is emulated and fabs(double) is miscompiled
     "-cl-kernel-arg-info",  # the types of arguments, for the runtime to check
 )
+IMAGE_FEATURES = "-enable-feature-macros=__opencl_c_read_write_images,__opencl_c_3d_image_writes"
 BYPASSES_CHECKS = "it would keep vkiln from checking the code"
 REFUSED_WHEN_OFF = {
     "int8": "clspv then gives wrong results for `char`",
@@ -36,6 +37,8 @@ def of(recipe: Recipe) -> list[str]:
         check(flag)
     defaults = [*DEFAULTS, f"-spv-version={SPIRV_OF_TARGET[recipe.target]}"]
     defaults += ["-enable-printf"] if recipe.debug else []
+    if all(flag == "-cl-std=CL3.0" for flag in recipe.flags if _option(flag) == "cl-std"):
+        defaults.append(IMAGE_FEATURES)  # no other version has optional features
     replaced = set(map(_option, recipe.flags))
     return [
         *(flag for flag in defaults if _option(flag) not in replaced),

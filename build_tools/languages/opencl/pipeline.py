@@ -7,11 +7,12 @@ package `ir` does their work between the second run and the third.
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from vkiln.build_tools.errors import CompileError
-from vkiln.build_tools.languages.opencl import builtins, clang_log, clspv, flags, ir, parameters
+from vkiln.build_tools.languages.opencl import builtins, clang_log, clspv, facts, flags, ir, parameters
 from vkiln.build_tools.languages.opencl.clspv import ClspvError
 from vkiln.build_tools.languages.opencl.ir.syntax import UnsupportedError
 from vkiln.build_tools.recipe import Defines, Recipe
@@ -24,6 +25,7 @@ REPLACED_PASSES = (
     "three-element-vector-lowering", "normalize-global-variables", "replace-pointer-bitcast",
     "lower-private-pointer-phi", "hide-constant-loads", "unhide-constant-loads", "undo-instcombine",
     "undo-truncate-to-odd-integer", "structurize-gep", "destructurize-gep", "logical-pointer-to-int",
+    "set-image-metadata",
     "opencl-inliner",  # the addresses that it folds are then misread, once parameters join the push constants
 )  # fmt: skip
 EARLY_PASSES = (
@@ -38,7 +40,7 @@ LATE_PASSES = (
     "undo-gep-constantexpr", "splat-arg", "undo-translate-sampler-fold", "cluster-constants",
     "share-module-scope-vars", "specialize-image-types", "allocate-descriptors", "direct-resource-access",
     "remove-unused-arguments", "splat-selection-condition", "signed-compare-fixup", "scalarize",
-    "rewrite-inserts-pass", "ubo-type-transform", "set-image-metadata", "spirv-producer",
+    "rewrite-inserts-pass", "ubo-type-transform", "spirv-producer",
 )  # fmt: skip
 # Passes to leave out of the optimiser, tried in turn. Each attempt stays closer to the source than the last.
 ATTEMPTS: tuple[list[str], ...] = (
@@ -109,7 +111,8 @@ class Pipeline:
         refusals, faults, legal = [], [], ""
         for left_out in ATTEMPTS:
             try:
-                return self._back_end(legal := self._optimize(code, left_out))
+                legal, needed = self._optimize(code, left_out)
+                return self._back_end(legal, needed)
             except UnsupportedError as error:
                 refusals.append(error)
             except (ClspvError, CompileError) as error:
@@ -124,7 +127,7 @@ class Pipeline:
             return bool(self._back_end(code))
         return False
 
-    def _optimize(self, code: str, left_out: list[str]) -> str:
+    def _optimize(self, code: str, left_out: list[str]) -> tuple[str, list[str]]:
         disabled = ",".join([*REPLACED_PASSES, *LATE_PASSES, *left_out])
         arguments = ["-x=ir", *self._flags, *OPTIMIZER_FLAGS, *DUMP_FLAGS, f"-opt-disable={disabled}"]
         shutil.rmtree(self._folder / "dump", ignore_errors=True)
@@ -133,14 +136,14 @@ class Pipeline:
             raise CompileError("this clspv does not print its IR")
         return ir.legalize(os.fsdecode(dump.read_bytes()), flags.has(self._flags, "constant-args-ubo"))
 
-    def _back_end(self, code: str) -> bytes:
+    def _back_end(self, code: str, needed: Sequence[str] = ()) -> bytes:
         kept = [flag for flag in self._flags if not re.fullmatch(r"--?O=?\w", flag)]
         disabled = ",".join([*REPLACED_PASSES, *EARLY_PASSES])
         spirv, _ = clspv.run(
             self._folder, "legal.ll", code, ["-x=ir", *kept, "-O0", f"-opt-disable={disabled}"]
         )
         with suppress(InvalidShaderError):  # a malformed module is left for the validator to describe
-            spirv = builtins.repair(spirv)
+            spirv = facts.as_constants(builtins.repair(spirv), needed)
         spirv_tools.validate(spirv, self._recipe.target)
         return spirv
 

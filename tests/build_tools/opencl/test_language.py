@@ -255,12 +255,6 @@ REFUSED = {
         1,
         "f is recursive",
     ),
-    "subgroup size": (
-        "__attribute__((intel_reqd_sub_group_size(16)))",
-        "*y = 1;",
-        2,
-        "intel_reqd_sub_group_size",
-    ),
     "an address from nowhere": ("", "*(global int *)*y = 1;", 3, "cannot tell which array"),
     "printf": ("", 'printf("%d", *y);', 3, "debug build"),
 }
@@ -284,3 +278,26 @@ def test_a_flag_that_gives_wrong_code_is_refused(tmp_path, flag):
     assert done.returncode
     assert f"Leave out {flag}" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_required_subgroup_size_is_honoured_or_refused(dev, build):
+    text = """__attribute__((intel_reqd_sub_group_size(2 * HALF)))
+    kernel void k(global int *y) { y[0] = get_sub_group_size(); y[1] = get_max_sub_group_size(); }"""
+    size = dev.info.subgroup_size
+    assert run(dev, build(text, f"-DHALF={size // 2}"), np.zeros(2, np.int32), local_size=size) == [size] * 2
+    with pytest.raises(Error, match="256"):
+        dev.kernel(build(text, "-DHALF=128"))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "vstore4((vload4(0, x) & 63) % 7, 0, y);",
+        "float4 v = convert_float4(vload4(0, x)); vstore4(convert_int4(cbrt(v * v * v) + 0.5f) % 7, 0, y);",
+        "for (int i8 = 0; i8 < x[4]; i8++) { int i16 = x[i8] & 63; y[i8] = i16 % 7; }",
+    ],
+)
+def test_32_bit_code_needs_no_narrow_integers(dev, build, body):
+    spirv = build(f"kernel void k(global const int *x, global int *y) {{ {body} }}")
+    assert not re.search("Capability Int(8|16|64)", disassemble(spirv))
+    assert run(dev, spirv, np.zeros(4, np.int32), x=np.int32([9, 20, 33, 63, 4])) == [2, 6, 5, 0]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from vkiln.build_tools.languages.opencl.ir import (
     checks,
     control_flow,
+    images,
     integers,
     intrinsics,
     memory,
@@ -36,22 +37,27 @@ def prepare(text: str) -> str:
     return str(module)
 
 
-def legalize(text: str, constants_are_uniform: bool) -> str:
-    """Ready optimised code for the back end, or raise UnsupportedError. Steps leave work to later ones."""
+def legalize(text: str, constants_are_uniform: bool) -> tuple[str, list[str]]:
+    """Ready optimised code for the back end, or raise UnsupportedError. Steps leave work to later ones.
+
+    Return the code, and the facts about images and samplers that it needs from the host.
+    """
     module = Module(text)
+    facts: list[str] = []
     with module.locating_errors():
         variables.localize_pointer_tables(module)
         for function in module.functions:
             function.name_constant_expressions()
+            images.lower(function, facts)
             intrinsics.expand(function)
             split.split_aggregates(function)
         memory.retype(module, constants_are_uniform)
         for function in module.functions:
-            split.split_vectors(function)
+            split.split_vectors(function, integers.needless_widths(function))
             integers.widen(function)
             control_flow.normalize(function)
             checks.check_legal(function)
-    return str(module)
+    return str(module), facts
 
 
 def blame_call(text: str, compiles: Callable[[str], bool]) -> None:

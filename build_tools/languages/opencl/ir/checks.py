@@ -37,10 +37,6 @@ def check_source(module: Module) -> None:
         callee, caller = error.args[1][:2]
         reason = f"{source_name(callee)} is recursive, which OpenCL C does not allow"
         raise UnsupportedError(reason, calls[caller][callee]) from None
-    for kernel in kernels:
-        if "!intel_reqd_sub_group_size" in kernel.header:
-            reason = "a module for Vulkan cannot require intel_reqd_sub_group_size. Remove the attribute"
-            raise UnsupportedError(f"{reason}, and read the size with get_sub_group_size()", kernel.header)
 
 
 def check_legal(function: Function) -> None:

@@ -10,9 +10,8 @@ from vkiln.build_tools.languages.opencl.ir.module import Function
 from vkiln.build_tools.languages.opencl.ir.syntax import BINARY, Instruction, UnsupportedError
 from vkiln.build_tools.languages.opencl.ir.types import BOOL, I32, I64, VOID, Type, Value, constant
 
-KEEPS_WIDTH = re.compile(
-    r"\b(?:load|store|alloca|getelementptr|call|bitcast|atomicrmw|cmpxchg|extractvalue) |<\d"
-)
+NEEDS_WIDTH = re.compile(r"\b(?:load|store|alloca|getelementptr|call|atomicrmw|cmpxchg|extractvalue) ")
+KEEPS_WIDTH = re.compile(rf"{NEEDS_WIDTH.pattern}|\bbitcast |<\d")
 BOOLEAN_ARITHMETIC = re.compile(
     r"(?:= (?:icmp|add|sub|mul|shl|[la]shr|[su]div|[su]rem|[su]itofp)|^switch| to)"
     r"(?: [a-z]+)* (?:<\d x )?i1\b"
@@ -20,10 +19,15 @@ BOOLEAN_ARITHMETIC = re.compile(
 SIGNED = {"sdiv", "srem", "ashr", "sext", "sitofp", "slt", "sle", "sgt", "sge"}
 
 
+def needless_widths(function: Function, needs: re.Pattern[str] = NEEDS_WIDTH) -> list[int]:
+    """The optimiser narrows some arithmetic to 8 or 16 bits. That alone should not need a device feature."""
+    kept = "\n".join([function.header, *filter(needs.search, function.lines())])
+    return [width for width in (8, 16) if not re.search(rf"[ (]i{width}\b", kept)]
+
+
 def widen(function: Function) -> None:
-    # The optimiser narrows some arithmetic to 8 or 16 bits. That alone should not need a device feature.
-    kept = "\n".join([function.header, *filter(KEEPS_WIDTH.search, function.lines())])
-    widths = [width for width in (8, 16) if re.search(rf"\bi{width}\b", kept)] + [32, 64]
+    needless = needless_widths(function, KEEPS_WIDTH)
+    widths = [width for width in (8, 16, 32, 64) if width not in needless]
     odd_width = re.compile(rf" i(?!(?:1|{'|'.join(map(str, widths))})\b)\d+\b")
     widener = _Widener(function, widths)
     widener.rewrite(lambda line: odd_width.search(line) or BOOLEAN_ARITHMETIC.search(line), widener.replace)

@@ -25,9 +25,11 @@ def split_aggregates(function: Function) -> None:
     splitter.rewrite(MAY_HOLD_AGGREGATE.search, splitter.replace)
 
 
-def split_vectors(function: Function) -> None:
-    splitter = _Vectors(function)
-    splitter.rewrite(MAY_HOLD_LONG_VECTOR.search, splitter.replace)
+def split_vectors(function: Function, widths: Sequence[int]) -> None:
+    """Vectors of integers of these `widths` are split too, so that their lanes can be widened."""
+    splitter = _Vectors(function, widths)
+    wanted = "|".join([MAY_HOLD_LONG_VECTOR.pattern, *(f" x i{width}>" for width in widths)])
+    splitter.rewrite(re.compile(wanted).search, splitter.replace)
 
 
 @cache
@@ -124,15 +126,19 @@ class _Aggregates(_Splitter):
 
 
 class _Vectors(_Splitter):
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, widths: Sequence[int]) -> None:
         super().__init__(function)
+        self._narrow = [types.integer(width) for width in widths]
         self._whole = {value.text for value in function.parameters}
         self._pairs = {it.name for it in function.find(re.compile(r"= (?:tail )?call [^@]*[%{]").search)}
+
+    def _stays(self, type: Type) -> bool:
+        return type.is_native and not (type.kind == "vector" and type.scalar in self._narrow)
 
     def lane(self, vector: Value, index: int) -> Value:
         if vector.type.kind != "vector":
             return vector
-        if vector.type.is_native or vector.is_constant or vector.text in self._whole:
+        if self._stays(vector.type) or vector.is_constant or vector.text in self._whole:
             return super().lane(vector, index)
         return self.part(vector.text, index, vector.type.scalar)
 
@@ -143,11 +149,11 @@ class _Vectors(_Splitter):
 
     def replace(self, it: Instruction) -> None:
         involved = [it.type, *(operand.type for operand in it.operands)]
-        if it.op == "bitcast" and not can_bitcast(*involved):
+        if it.op == "bitcast" and not (can_bitcast(*involved) and all(map(self._stays, involved))):
             width, source = it.type.scalar.width, self.lanes(it.operands[0])
             parts = [(index * lane.type.width, lane) for index, lane in enumerate(source)]
             lanes = [self.regroup(parts, it.type.scalar, bit) for bit in range(0, it.type.bits, width)]
-        elif it.op == "getelementptr" or all(each.is_native for each in involved):
+        elif it.op == "getelementptr" or all(map(self._stays, involved)):
             return self.keep(it.line)
         elif it.op == "phi":
             return self.split_phi(it, [it.type.scalar] * it.type.count, self.lane)
@@ -158,7 +164,7 @@ class _Vectors(_Splitter):
             lanes = [Builder.lane(self, member, index) for index in range(it.type.count)]
         else:
             lanes = self._compute(it)
-        if it.type.kind == "vector" and it.type.is_native:
+        if it.type.kind == "vector" and self._stays(it.type):
             return self.define(it.name, self.gather(it.type, lanes))
         return self.define_parts(it.name, lanes) if it.type.count else self.define(it.name, lanes[0])
 
