@@ -14,9 +14,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from vkiln.bench.core.data import KINDS, Data
+from vkiln.bench.core.images import ImageKind, as_seen, as_stored
 from vkiln.bench.core.interval import Interval, format_number
 from vkiln.runtime.dtypes import as_dtype
 from vkiln.runtime.errors import Error, suggest
+from vkiln.runtime.formats import format_named
 from vkiln.runtime.library import Library
 from vkiln.runtime.work import Work, as_work
 
@@ -62,6 +64,8 @@ class Case:
         axes: Values that describe the case. The default sweep picks cases until it has run every pair of
             them. A case without axes always runs.
         arguments: The words that make `verify` run this case alone. The default is its file and its name.
+        images: The inputs and outputs that are images, by name. Each has its format, or a dictionary of the
+            keywords of `Device.image`. The reference reads and writes a normalised format as a shader does.
     """
 
     name: str
@@ -78,6 +82,7 @@ class Case:
     stateful: bool = False
     axes: Mapping[str, object] = field(default_factory=dict)
     arguments: Sequence[str] = ()
+    images: Mapping[str, str | Mapping[str, Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.outputs or not self.data:
@@ -85,6 +90,21 @@ class Case:
         for kind in self.data:
             if kind not in KINDS:
                 raise CaseError(f"Case {self.name!r} asks for unknown data {kind!r}.{suggest(kind, KINDS)}")
+
+    def image_kinds(self) -> dict[str, ImageKind]:
+        with locating_errors("Its images"):
+            return {
+                name: ImageKind(kind) if isinstance(kind, str) else ImageKind(**kind)
+                for name, kind in self.images.items()
+            }
+
+    def uploaded(self, dev: "Device", arrays: Arrays) -> dict[str, Any]:
+        """Each array on the device, as an Array or an Image."""
+        kinds = self.image_kinds()
+        return {
+            name: dev.image(array, **kinds[name]._asdict()) if name in kinds else dev.array(array)
+            for name, array in arrays.items()
+        }
 
     def work(self, dev: "Device", library: Library | None, arrays: Mapping[str, Any]) -> Work:
         if library is None and self.library is not None:
@@ -94,7 +114,21 @@ class Case:
 
     def contents(self, data: Data) -> dict[str, NDArray[Any]]:
         with locating_errors("Its inputs"):
-            return {name: np.asarray(array) for name, array in self.inputs(data).items()}
+            inputs = {name: np.asarray(array) for name, array in self.inputs(data).items()}
+        self._check_images({n: as_dtype(t) for n, (_, t) in self.outputs.items()})
+        self._check_images({name: array.dtype for name, array in inputs.items()})
+        if unknown := sorted(self.images.keys() - inputs.keys() - self.outputs.keys()):
+            hint = suggest(unknown[0], [*inputs, *self.outputs])
+            raise CaseError(f"The image {unknown[0]!r} of {self.name!r} is no input or output.{hint}")
+        return inputs
+
+    def _check_images(self, dtypes: Mapping[str, np.dtype[Any]]) -> None:
+        """An image is compared bit by bit with the array that it came from, so it must not convert it."""
+        for name, kind in self.image_kinds().items():
+            if kind.format and dtypes.get(name, stored := format_named(kind.format).dtype) != stored:
+                raise CaseError(
+                    f"{name} is an image of {kind.format}, which stores {stored}, not {dtypes[name]}."
+                )
 
     def poisoned(self, byte: int = 0xFF) -> dict[str, NDArray[Any]]:
         """The outputs, filled with a byte. 0xFF is NaN in every floating-point type."""
@@ -110,10 +144,11 @@ class Case:
         with np.errstate(all="ignore"), locating_errors("Its reference"):
             arrays = {name: array.copy() for name, array in inputs.items()}
             if callable(self.reference):
-                results = self.reference(**arrays)
+                seen = {name: as_seen(array) for name, array in arrays.items() if self._is_normalised(name)}
+                results = self.reference(**arrays | seen)
             else:
                 arrays = self.poisoned() | arrays
-                self.reference.run(lambda dev: self.work(dev, library, arrays))
+                self.reference.run(lambda dev: self.work(dev, library, arrays | self._images(dev, arrays)))
                 results = {name: arrays[name] for name in self.outputs}
             if not isinstance(results, Mapping):
                 results = {next(iter(self.outputs)): results}
@@ -121,14 +156,29 @@ class Case:
                 raise CaseError(f"The reference of {self.name!r} gives {[*results]}, not {[*self.outputs]}.")
             return {name: self._allowed(name, result, exact) for name, result in results.items()}
 
+    def _images(self, dev: Any, arrays: Arrays) -> dict[str, Any]:
+        """PoCL's images, which share the arrays' memory."""
+        return {name: dev.image_of(arrays[name], *kind) for name, kind in self.image_kinds().items()}
+
+    def _is_normalised(self, name: str) -> bool:
+        return name in self.images and self.image_kinds()[name].is_normalised
+
     def _allowed(self, name: str, result: Any, exact: bool) -> Interval:
         shape, dtype = self.outputs[name][0], as_dtype(self.outputs[name][1])
         found = np.shape(result.low if isinstance(result, Interval) else result)
         if found != np.broadcast_shapes(shape):
             raise CaseError(f"The reference of {self.name!r} gives {name} the shape {found}, not {shape}.")
+        is_normalised = self._is_normalised(name)
         if isinstance(result, Interval):
-            return result.stored(dtype)
+            return as_stored(result, dtype) if is_normalised else result.stored(dtype)
         value = np.asarray(result)
+        if is_normalised:
+            # Stored integers have been rounded once already, and perhaps the other way.
+            value, step = (as_seen(value), 0.5 / np.iinfo(dtype).max) if value.dtype == dtype else (value, 0)
+            tolerance = _default_tolerance(np.float32) if self.tolerance is None else self.tolerance
+            value = value.astype(np.float64)
+            error = step + tolerance * (np.abs(value) + _typical_size(value))
+            return as_stored(Interval.around(value, error), dtype)
         if value.dtype == dtype and value.dtype.kind in "iu" and not self.tolerance:
             return Interval(value, value, np.zeros(found, bool))  # f64 would round 64-bit integers.
         value = value.astype(np.float64)
@@ -151,7 +201,7 @@ class Checked:
 def check(case: Case, dev: "Device", library: Library | None = None) -> Checked:
     """Run `case` once on random data. Raises WrongResultError, or UnsupportedError if the device cannot."""
     inputs = case.contents(Data("random"))
-    arrays = {name: dev.array(array) for name, array in (case.poisoned() | inputs).items()}
+    arrays = case.uploaded(dev, case.poisoned() | inputs)
     work = case.work(dev, library, arrays)
     dev.run(work)
     expected = case.expected(inputs, library=library)

@@ -19,7 +19,7 @@ def case_trial(
     """Time a case on random data, by GPU timestamps. `judge(outputs)` replaces the reference check."""
     dev = session.dev
     inputs = case.contents(Data("random"))
-    arrays = {name: dev.array(array) for name, array in (case.poisoned() | inputs).items()}
+    arrays = case.uploaded(dev, case.poisoned() | inputs)
     work = case.work(dev, library, arrays)
 
     def by_reference(outputs: Arrays) -> None:

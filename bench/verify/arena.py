@@ -1,6 +1,6 @@
-"""All of a case's arrays in one buffer, with a guard band before and after each."""
+"""All of a case's arrays in one buffer, with a guard band before and after each. Its images lie beside it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from vkiln.bench.core.case import Arrays
 from vkiln.runtime.driver.commands import Command, Dispatch, flatten
 from vkiln.runtime.driver.descriptors import Bindings
+from vkiln.runtime.driver.memory import Region
+from vkiln.runtime.image import Image
 from vkiln.runtime.transfers import Transfer
 from vkiln.runtime.work import Work
 
@@ -20,8 +22,10 @@ ALIGNMENT = 256  # The most that Vulkan lets a device ask of a binding's offset.
 
 
 class Arena:
-    def __init__(self, dev: "Device", like: Arrays) -> None:
-        self._like = like
+    def __init__(self, dev: "Device", like: Arrays, images: Mapping[str, Image]) -> None:
+        self._like, self._images = like, images
+        self._texels: dict[str, NDArray[Any]] = {}  # what each image was last filled with
+        like = {name: array for name, array in like.items() if name not in images}
         self._spans: dict[str, slice] = {}
         start = GUARD
         for name, array in like.items():
@@ -29,10 +33,11 @@ class Arena:
             start += -(-(array.nbytes + GUARD) // ALIGNMENT) * ALIGNMENT
         self._buffer = dev.empty(start, np.uint8)
         self._written = np.empty(start, np.uint8)
-        self.arrays = {
+        self.arrays: dict[str, Any] = {
             name: self._buffer[self._spans[name]].view(array.dtype).reshape(array.shape)
             for name, array in like.items()
         }
+        self.arrays |= images
 
     def fill(self, inputs: Arrays, poison: int) -> None:
         """Write the inputs, and the byte `poison` in the outputs and around everything."""
@@ -43,9 +48,13 @@ class Arena:
             self._written[span.stop : span.stop + GUARD : min(2, self._like[name].itemsize)] -= (
                 1 + number % 64
             )
-        for name, array in inputs.items():
-            self._written[self._spans[name]] = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        for name in inputs.keys() & self._spans:
+            self._written[self._spans[name]] = np.ascontiguousarray(inputs[name]).reshape(-1).view(np.uint8)
         self._buffer.write(self._written)
+        for name, image in self._images.items():
+            poisoned = np.full(image.nbytes, poison, np.uint8).view(image.dtype).reshape(image.shape)
+            self._texels[name] = inputs.get(name, poisoned)
+            image.write(self._texels[name])
 
     def with_longer_bindings(self, work: Work) -> Work:
         """The same work, with bindings that reach into the guard bands.
@@ -62,25 +71,32 @@ class Arena:
         bindings = [each for each in pipeline.source.bindings if each.used for _ in range(each.length)]
         uses = []
         for region, each in zip(command.bindings.regions, bindings, strict=True):
-            is_guarded = each.kind == "storage" and region.overlaps(self._buffer.region)
-            if is_guarded and not pipeline.source.reads_length(each.set, each.binding):
+            if (
+                each.kind == "storage"
+                and isinstance(region, Region)
+                and region.overlaps(self._buffer.region)
+                and not pipeline.source.reads_length(each.set, each.binding)
+            ):
                 region = region.part(0, min(region.size + GUARD // 2, limits.max_storage_buffer_range))
-            uses.append((region, each.kind == "storage"))
-        return Dispatch(
-            pipeline, Bindings(pipeline.layout, uses), command.push, command.groups, command.on_done
-        )
+            uses.append((region, each.kind.startswith("storage")))
+        return command.with_bindings(Bindings(pipeline.layout, uses))
 
     def read(self, outputs: list[str]) -> tuple[dict[str, NDArray[Any]], list[str]]:
         """Return the outputs, and a sentence for each other place that changed."""
         memory = np.asarray(self._buffer)
         changed = memory != self._written
-        arrays = {}
-        for name in outputs:
+        arrays = {name: np.asarray(image) for name, image in self._images.items()}
+        faults = [
+            f"It changed its input {name}."
+            for name, texels in arrays.items()
+            if name not in outputs and texels.tobytes() != self._texels[name].tobytes()
+        ]
+        for name in self._spans.keys() & outputs:
             changed[self._spans[name]] = False
             arrays[name] = (
                 memory[self._spans[name]].view(self._like[name].dtype).reshape(self._like[name].shape)
             )
-        return arrays, list(self._stray_writes(changed))
+        return {name: arrays[name] for name in outputs}, [*faults, *self._stray_writes(changed)]
 
     def _stray_writes(self, changed: NDArray[np.bool_]) -> Iterator[str]:
         for name, span in self._spans.items():

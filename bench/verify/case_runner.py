@@ -76,7 +76,8 @@ def _verify_on(data: Data, case: Case, dev: "Device", library: Library | None, r
     The label of each shader that runs is added to `ran`.
     """
     inputs = case.contents(data)
-    arena = Arena(dev, case.poisoned() | inputs)
+    like = case.poisoned() | inputs
+    arena = Arena(dev, like, case.uploaded(dev, {name: like[name] for name in case.images}))
     arena.fill(inputs, 0xFF)
     work = case.work(dev, library, arena.arrays)
     expected = case.expected(inputs, exact=data.kind == "exact", library=library)

@@ -18,7 +18,8 @@ from vkiln.runtime.errors import Error
 
 DEVICE_TYPE_CPU, BUILD_LOG, KERNEL_NUM_ARGS, ARG_NAME = 2, 0x1183, 0x1191, 0x119A
 EXECUTION_STATUS = 0x11D3
-READ_WRITE_COPY = c_uint64(1 | 32)
+READ_WRITE, READ_WRITE_COPY = c_uint64(1), c_uint64(1 | 32)
+IMAGE1D_BUFFER = 0x10F6
 SETTINGS = {  # these turn off two optimisations that PoCL 7.1 gets wrong
     "POCL_FORCE_PARALLEL_OUTER_LOOP": "0",  # runs invocations through a loop in step, even if some leave it
     "POCL_PREGION_VALUE_REMAT": "0",  # repeats a load after a barrier, even if the memory has changed
@@ -39,13 +40,34 @@ class LocalMemory(NamedTuple):
     size: int
 
 
+class ImageArgument(NamedTuple):
+    """An image whose texels are in one of the buffers."""
+
+    buffer: int
+    type: int  # such as CL_MEM_OBJECT_IMAGE2D
+    order_and_data_type: tuple[int, ...]
+    sizes: tuple[int, ...]  # along x, y and z, with the layers after the image's own axes
+    layers: int
+    written: bool
+
+
+class SamplerArgument(NamedTuple):
+    normalized: bool
+    addressing: int
+    filter: int
+
+
+class _ImageDescription(ctypes.Structure):
+    _fields_ = (("type", c_uint32), ("sizes", c_size_t * 6), ("levels", c_uint32 * 2), ("buffer", c_void_p))
+
+
 @dataclass(frozen=True)
 class Launch:
-    """An argument is a scalar's bytes, the index of a buffer, or local memory. One left out is null."""
+    """Among the arguments, bytes are a scalar and an integer is a buffer's index. One left out is null."""
 
     program: Program
     entry: str
-    arguments: Mapping[str, bytes | int | LocalMemory]
+    arguments: Mapping[str, bytes | int | LocalMemory | ImageArgument | SamplerArgument]
     global_size: Sequence[int]
     local_size: Sequence[int]
 
@@ -94,8 +116,9 @@ class _Session:
             for launch in launches:
                 kernel = self._create("Kernel", *self._built(launch.program, launch.entry))
                 releasing.callback(self._call, "ReleaseKernel", kernel)
-                self._set_arguments(kernel, launch, buffers)
-                self._launch(kernel, launch)
+                with ExitStack() as after_launch:
+                    self._set_arguments(kernel, launch, buffers, after_launch)
+                    self._launch(kernel, launch)
             return [self._read(buffer, len(data)) for buffer, data in zip(buffers, contents, strict=True)]
 
     def _build(self, program: Program, entry: str) -> tuple[c_void_p, bytes]:
@@ -112,7 +135,9 @@ class _Session:
             raise PoCLError(f"PoCL cannot build the kernel:\n{log.strip()}")
         return built, name.encode()
 
-    def _set_arguments(self, kernel: c_void_p, launch: Launch, buffers: list[c_void_p]) -> None:
+    def _set_arguments(
+        self, kernel: c_void_p, launch: Launch, buffers: list[c_void_p], after: ExitStack
+    ) -> None:
         count = c_uint32()
         self._call("GetKernelInfo", kernel, KERNEL_NUM_ARGS, c_size_t(4), byref(count), None)
         for index in range(count.value):
@@ -122,10 +147,35 @@ class _Session:
                 size, value = value.size, None
             elif isinstance(value, bytes):
                 size = len(value)
+            elif isinstance(value, ImageArgument):
+                image = after.enter_context(self._image(value, buffers[value.buffer]))
+                size, value = ctypes.sizeof(image), byref(image)
+            elif isinstance(value, SamplerArgument):
+                sampler = self._create("Sampler", self._context, *value)
+                after.callback(self._call, "ReleaseSampler", sampler)
+                size, value = ctypes.sizeof(sampler), byref(sampler)
             else:
                 size, value = ctypes.sizeof(c_void_p), None if value is None else byref(buffers[value])
             if status := self._library.clSetKernelArg(kernel, index, c_size_t(size), value):
                 raise PoCLError(f"PoCL refuses the argument {name} of {launch.entry}: OpenCL error {status}.")
+
+    @contextmanager
+    def _image(self, argument: ImageArgument, buffer: c_void_p) -> Iterator[c_void_p]:
+        """An image with the buffer's contents. What a kernel writes to it goes back into the buffer."""
+        is_view = argument.type == IMAGE1D_BUFFER
+        sizes = (c_size_t * 6)(*argument.sizes, argument.layers)
+        description = _ImageDescription(argument.type, sizes, buffer=buffer if is_view else None)
+        format = (c_uint32 * 2)(*argument.order_and_data_type)
+        image = self._create("Image", self._context, READ_WRITE, format, byref(description), None)
+        whole, start, events = ((c_size_t * 3)(), sizes), c_size_t(0), (0, None, None)
+        try:
+            if not is_view:
+                self._call("EnqueueCopyBufferToImage", self._queue, buffer, image, start, *whole, *events)
+            yield image
+            if argument.written and not is_view:
+                self._call("EnqueueCopyImageToBuffer", self._queue, image, buffer, *whole, start, *events)
+        finally:
+            self._call("ReleaseMemObject", image)
 
     def _launch(self, kernel: c_void_p, launch: Launch) -> None:
         axes, event, status = len(launch.global_size), c_void_p(), c_int32()

@@ -12,17 +12,19 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from vkiln.bench.core.pocl import opencl
+from vkiln.bench.core.pocl import images, opencl
 from vkiln.bench.core.pocl.opencl import Launch, LocalMemory, PoCLError, Program
 from vkiln.build_tools.manifest.kernel import Kernel
 from vkiln.build_tools.manifest.reader import load_kernels
 from vkiln.build_tools.sources import Sources
 from vkiln.build_tools.template import Templates
 from vkiln.runtime.dtypes import as_dtype
+from vkiln.runtime.formats import format_named
 from vkiln.runtime.launch import Extent, as_extent, dividing_local_size
 from vkiln.runtime.library import Shader
 from vkiln.runtime.library_format import find_value
 from vkiln.runtime.reflection import EntryPoint, Field, reflect
+from vkiln.runtime.sampler import Sampler
 from vkiln.runtime.scalars import pack_field
 from vkiln.runtime.work import Steps, Work
 from vkiln.runtime.workers import Pool, WorkerLostError
@@ -89,7 +91,9 @@ class _Device:
     def __init__(self, reference: PoCL) -> None:
         self._reference = reference
 
-    def kernel(self, shader: object, constants: object = None, entry: str | None = None) -> "_Kernel":
+    def kernel(
+        self, shader: object, constants: object = None, entry: str | None = None, **for_vulkan: object
+    ) -> "_Kernel":
         if not isinstance(shader, Shader) or constants or shader.constants:
             raise PoCLError(
                 "With PoCL as the reference, dev.kernel takes a library's shader and no constants."
@@ -105,16 +109,26 @@ class _Device:
     def array(self, data: ArrayLike, dtype: DTypeLike | None = None, *, memory: str = "") -> NDArray[Any]:
         return np.array(data, None if dtype is None else as_dtype(dtype), order="C")
 
+    image_of = staticmethod(images.image_of)
+
+    def image(self, data: ArrayLike, format: str | None = None, **kind: Any) -> images.HostImage:
+        return images.image_of(
+            format_named(format).stored(data).copy() if format else np.array(data), format, **kind
+        )
+
+    def empty_image(self, shape: Any, format: str = "rgba32f", **kind: Any) -> images.HostImage:
+        return images.image_of(np.zeros(shape, format_named(format).dtype), format, **kind)
+
     def bind_copy(self, source: NDArray[Any], target: NDArray[Any]) -> "_Step":
         return _Step(lambda: np.copyto(_bytes(target), _bytes(source)))
 
     def bind_fill(self, array: NDArray[Any], value: ArrayLike) -> "_Step":
-        return _Step(lambda: array.fill(value))
+        return _Step(lambda: np.copyto(np.asarray(array), value, "unsafe"))
 
     def __getattr__(self, name: str) -> NoReturn:
         raise PoCLError(
             f"With PoCL as the reference, bind cannot use dev.{name}. "
-            "It has kernel, empty, zeros, array, bind_copy and bind_fill."
+            "It has kernel, empty, zeros, array, image, empty_image, bind_copy and bind_fill."
         )
 
 
@@ -136,11 +150,15 @@ class _Kernel:
         /,
         *,
         grid: Extent | None = None,
-        groups: Extent | None = None,
+        groups: Extent | NDArray[Any] | None = None,
         local_size: Extent | None = None,
         **more: Any,
     ) -> "_Step":
         given = {**(arguments or {}), **more}
+        if isinstance(counted := groups, np.ndarray):  # an earlier step may write it
+            return _Step(
+                lambda: self.bind(given, groups=counted.flat[:3].tolist(), local_size=local_size).run()
+            )
         launch: Any = groups if grid is None else grid
         extent, size = as_extent(launch, "grid"), self.local_size
         if local_size is not None:
@@ -154,10 +172,20 @@ class _Kernel:
         fields = [*self.entry.push_constants, *(f for buffer in self.entry.buffers for f in buffer.fields)]
         values: dict[str, Any] = {field.name: _packed(field, given[field.name]) for field in fields}
         values |= {name: self._local_memory(name, given[name]) for name in self.entry.local_arguments}
-        arrays = {n: a for n, a in given.items() if n not in values and isinstance(a, np.ndarray)}
+        values |= {n: images.sampler_argument(s) for n, s in given.items() if isinstance(s, Sampler)}
+        arrays = {
+            n: np.asarray(a)
+            for n, a in given.items()
+            if n not in values and isinstance(a, np.ndarray | images.HostImage)
+        }
         # An array that is passed twice is one buffer.
         buffers = {_place(array): array for array in arrays.values()}
         values |= {name: list(buffers).index(_place(array)) for name, array in arrays.items()}
+        bindings = {name: image for image in self.entry.images for name in image.names}
+        for name in arrays:
+            if name in bindings or isinstance(given[name], images.HostImage):
+                written = name in bindings and bindings[name].written
+                values[name] = images.image_argument(given[name], values[name], written)
         request = Launch(self.program, self.entry.name, values, invocations[:axes], size[:axes])
         return _Step(lambda: _launch(self.shader.label, request, list(buffers.values())))
 
@@ -208,7 +236,7 @@ def _run(work: Work) -> None:
 
 
 def _bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
-    return array.reshape(-1).view(np.uint8)
+    return np.asarray(array).reshape(-1).view(np.uint8)
 
 
 def _place(array: NDArray[Any]) -> tuple[int, int]:
