@@ -23,11 +23,11 @@ def open_library(library: LibrarySource) -> Library:
 def kernel_for(dev: Device, library: Library, kernel: str, dtype: str, *needs: str) -> str:
     """`kernel`, or its twin that goes by 32-bit words if the device cannot load a `dtype` on its own.
 
-    `needs` are further features that `kernel` takes for a narrow type, and the twin does not.
+    `needs` are further features without which the twin is to be used.
     """
     bits, twin = 8 * DTYPES[dtype].itemsize, kernel + BY_WORDS
-    is_native = bits >= 32 or dev.info.features >= {f"storageBuffer{bits}BitAccess", *needs}
-    return kernel if is_native or twin not in library else twin
+    storage = [f"storageBuffer{bits}BitAccess"] if bits < 32 else []
+    return kernel if dev.info.features >= {*storage, *needs} or twin not in library else twin
 
 
 def as_bound(shader: Shader, array: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from vkiln.bench.verify.case_runner import Outcome
 from vkiln.bench.verify.sweep import DESCRIPTORS, FAMILIES, Entry
-from vkiln.kernels.launch import LibrarySource, open_library, storage_bindings
+from vkiln.kernels.launch import BY_WORDS, LibrarySource, open_library, storage_bindings
 from vkiln.runtime.library import Library, Shader
 
 if TYPE_CHECKING:
@@ -42,12 +42,19 @@ def unreached(built: Sequence[Shader], done: Done, dev: "Device") -> Iterator[tu
     """
     ran = labels_run(done)
     explained = [entry.case.axes.items() for entry, outcome in done if outcome.status != "passed"]
+    by_words = [
+        entry.case.axes.items()
+        for entry, outcome in done
+        if any(label.startswith(f"{entry.case.axes.get('kernel')}{BY_WORDS} ") for label in outcome.shaders)
+    ]
     for shader in built:
         meant = {"kernel": shader.name, **shader.variant}.items()
         if shader.label in ran or any(meant <= axes for axes in explained):
             continue
         if missing := dev.missing(shader):
             yield shader, Outcome("skipped", f"The device lacks {', '.join(missing)}.")
+        elif any(meant <= axes for axes in by_words):
+            yield shader, Outcome("skipped", f"The device runs {shader.name}{BY_WORDS} in its place.")
         elif storage_bindings(shader) > dev.info.limits.max_per_stage_descriptor_storage_buffers:
             yield shader, Outcome("skipped", "It exceeds the device's maxPerStageDescriptorStorageBuffers.")
         else:

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 from vkiln.bench.verify.case_runner import Outcome
 
 _HEADINGS = {"passed": "ok", "failed": "FAILED", "error": "ERROR", "skipped": "skipped"}
+_VARIANT = re.compile(r"^(\S+)(?: \S+=\S+)+ needs")  # variants of one kernel share their reason
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
@@ -34,7 +35,8 @@ def summary(results: Sequence[CaseResult]) -> Iterator[str]:
     groups = defaultdict(list)
     for result in results:
         if result.outcome.message and not result.bad:
-            groups[result.outcome.status, result.outcome.message].append(result.name)
+            reason = _VARIANT.sub(r"\1 needs", result.outcome.message)
+            groups[result.outcome.status, reason].append(result.name)
     for (status, reason), names in groups.items():
         yield f"{len(names)} {'skipped' if status == 'skipped' else 'passed, but proved little'}: {reason}"
         yield from (f"  {name}" for name in names[:3])

@@ -10,6 +10,7 @@ layout(binding = 0) readonly buffer X { uint x[]; };
 
 VALUE(DTYPE) load_x(uint at) {
     const uint PER_WORD = 4 / SIZE_OF(DTYPE);
+    if (TYPE_ID(DTYPE) == id_s32) return VALUE(DTYPE)(int(x[at]));
     return VALUE(DTYPE)(decode(x[at / PER_WORD] >> at % PER_WORD * 8 * SIZE_OF(DTYPE), TYPE_ID(DTYPE)));
 }
 

@@ -24,15 +24,13 @@ uvec4 quad_indices(uint first, uint stride, uint count) {
 
 uvec4 encode_results(vec4 v, uvec4 at) {
     v = post_ops(v, at);
+#ifdef ENABLE_F16_ROUNDING
+    // Converted in pairs, which store_quad packs into the same words again. packHalf2x16 cannot do that: on
+    // SwiftShader, a value out of range spoils its neighbour.
+    if (OUT_TYPE == id_f16)
+        return uvec2(f16_pair(v.xy), f16_pair(v.zw)).xxyy >> uvec4(0, 16, 0, 16) & 0xFFFFu;
+#endif
     uvec4 bits;
-    if (OUT_TYPE == id_f16) {
-        // Converted in pairs, which store_quad packs into the same words again.
-        vec4 rounded;
-        EACH (i, 4) rounded[i] = round_finite_to_f16(v[i]);
-        bits = uvec2(f16_pair(rounded.xy), f16_pair(rounded.zw)).xxyy >> uvec4(0, 16, 0, 16) & 0xFFFFu;
-        EACH (i, 4) bits[i] = with_f16_specials(bits[i], v[i]);
-        return bits;
-    }
     EACH (i, 4) bits[i] = encode(v[i], OUT_TYPE);
     return bits;
 }

@@ -19,6 +19,8 @@ from vkiln.runtime.library import Shader, VariantError
 from vkiln.runtime.specialisation import module_of
 from vkiln.runtime.work import Work
 
+_LONGEST_SHORT_CHAIN = 4
+
 
 class FusedOperation(BaseOperation):
     """Maps a tensor to a tensor, and applies a chain of post-ops before it stores each result."""
@@ -76,7 +78,9 @@ class FusedOperation(BaseOperation):
         The answer is kept, because the search makes failed lookups, which the library does not cache.
         """
         if (key := (kernel, *axes.values())) not in self._variants:
-            name = kernel_for(self.device, self.library, kernel, axes["dtype"])
+            # The `_words` kernels loop over their stages, which a simple driver compiles far sooner.
+            needs = ["storageBuffer16BitAccess"] if len(self.chain) > _LONGEST_SHORT_CHAIN else []
+            name = kernel_for(self.device, self.library, kernel, axes["dtype"], *needs)
             try:
                 self._variants[key] = self.chain.variant_for(self.device, self.library, name, **axes)
             except VariantError:

@@ -81,7 +81,7 @@ class Reduce(Operation):
 
     def _call(self, x: Array, y: Array, sizes: dict[str, int]) -> Work:
         dtype, threads = element_type(x.dtype, "x", (*_RESULT_TYPES,)), workgroup_size(self.device)
-        name = kernel_for(self.device, self.library, "reduce", dtype, "shaderInt16")
+        name = kernel_for(self.device, self.library, "reduce", dtype, *["shaderInt16"] * (dtype == "bf16"))
         shader = self.library.get(name, op=self.op, dtype=dtype)
         kernel = self.device.kernel(shader, constants=opencl_local_size(threads), robust=False)
         groups = spread(ceil_div(sizes["outputs"] * sizes["team"], threads))

@@ -59,7 +59,7 @@ class Chains:
         """A chain for which the host picks `variant`: the longest such chain, or sometimes the shortest."""
         longest = int(variant["STAGES"])
         lengths = [int(other["STAGES"]) for other in built if {**other, "STAGES": longest} == variant]
-        shortest = max((length + 1 for length in lengths if length < longest), default=0)
+        shortest = max((length + 1 for length in lengths if length < longest), default=longest)
         length = rng.choice([longest, longest, shortest])
         lossy = {0: (), 1: (0,), 2: (0,), 3: (1,)}.get(length, (0, length // 2))
         stages = [

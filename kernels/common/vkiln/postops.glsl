@@ -45,6 +45,22 @@ uint operand_index(uint stage, uint runs, uint at) {
     return index;
 }
 
+#ifdef ROLLED_STAGES
+// Each binding is indexed by a constant, because SwiftShader takes an index from a lane that may be inactive.
+uvec4 load_operand(uint stage, uint code, uvec4 at) {
+    if (ACCESS(code) == ACCESS_NONE) return uvec4(0);
+    uint per_word = 4 / size_of(OPERAND_TYPE(code));
+    uvec4 bits;
+    [[dont_unroll]] for (uint lane = 0; lane < 4; lane++) {
+        uint index = operand_index(stage, RUNS(code), at[lane]), word = 0;
+#define LOAD_IF_CURRENT(name, i) \
+    if (OPERAND_BINDING(code) == i) word = operands[min(i, OPERAND_BINDINGS - 1)].at[index / per_word];
+        EACH_STAGE(LOAD_IF_CURRENT, unused)
+        bits[lane] = word >> index % per_word * (32 / per_word);
+    }
+    return bits;
+}
+#else
 uint operand_bits(uint binding, uint index, uint size) {
     uint per_word = 4 / size;
     return operands[binding].at[index / per_word] >> (index % per_word * size * 8);
@@ -66,6 +82,7 @@ uvec4 load_operand(uint stage, uint code, uvec4 at) {
     EACH (i, 4) bits[i] = operand_bits(binding, operand_index(stage, RUNS(code), at[i]), size);
     return bits;
 }
+#endif
 
 vec4 apply_stage(uint stage, uint code, vec4 v, uvec4 at) {
     vec3 p = float_of(stage_parameters[STAGE_ENTRIES * stage].xyz);
@@ -75,11 +92,20 @@ vec4 apply_stage(uint stage, uint code, vec4 v, uvec4 at) {
 }
 
 // Applies the chain to four results. `at` holds their flat indices in the output, which must all be in range.
-// Workaround for NVIDIA 580: the stages are expanded by a macro, not a loop. The driver decides whether to
-// unroll before it folds the stages' codes, finds the loop too large, and leaves the codes to run time.
 vec4 post_ops(vec4 v, uvec4 at) {
+#ifdef ROLLED_STAGES
+    // For drivers that do not fold constants. SwiftShader takes minutes over 32 copies of every operation.
+    [[dont_unroll]] for (uint stage = 0; stage < STAGES; stage++) {
+        uint code = stage_parameters[STAGE_ENTRIES * stage].w;
+        if (code == 0) break;
+        v = apply_stage(stage, code, v, at);
+    }
+#else
+    // Workaround for NVIDIA 580: the stages are expanded by a macro, not a loop. The driver decides whether
+    // to unroll before it folds the stages' codes, finds the loop too large, and leaves them to run time.
 #define APPLY_STAGE(code, i) if (code != 0) v = apply_stage(min(i, STAGES - 1), code, v, at);
     EACH_STAGE(APPLY_STAGE, STAGE_CODE_)
+#endif
     return v;
 }
 #endif
