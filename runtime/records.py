@@ -21,6 +21,7 @@ COMPATIBLE_TYPES = {
     "i16": ("s16", "u16", "f16", "bf16"),
     "i32": ("s32", "u32"),
     "i64": ("s64", "u64"),
+    "pointer": ("u64", "s64"),
 }
 TYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()} | {np.dtype(np.bool_): "u8"}
 _COMPARED_BYTES = 1 << 16  # of one record, scalar by scalar
@@ -123,7 +124,7 @@ def _is_readable(wanted: _Scalar, found: _Scalar) -> bool:
     if found.kind == "raw":
         return True
     if found.size == wanted.size:
-        kind = {"bool8": "i8", "pointer": "i64"}.get(wanted.kind, wanted.kind)
+        kind = "i8" if wanted.kind == "bool8" else wanted.kind
         return found.offset == wanted.offset and found.kind in (kind, *COMPATIBLE_TYPES.get(kind, ()))
     # Shaders pack narrow values into unsigned words, and split wide integers into them.
     return wanted.kind[0] in "ui" and (

@@ -87,6 +87,16 @@ def test_addresses_stored_in_arrays(dev, compiled):
     assert np.asarray(first)[1] == 11
 
 
+def test_a_table_of_addresses_in_a_bound_buffer(dev, compiled, u32):
+    source = f"""{WORDS} layout(binding = 0) readonly buffer T {{ Words table[]; }};
+    void main() {{ table[gl_WorkGroupID.x].at[0] += 1; }}"""
+    x, y = u32(1), u32(5, memory="host")
+    table = dev.array([x.address, y.address], np.uint64)
+    with dev.stream() as stream:
+        stream.run(dev.kernel(compiled(source, *EXTENSIONS)).bind(table=table, groups=2))
+        assert (np.asarray(y), np.asarray(x)) == (6, 2)
+
+
 def test_mistakes_are_named_and_change_nothing(dev, own_dev, increment, add, u32):
     call = increment().bind(source=u32(1), target=(y := u32(0)), groups=1)
     for value, message in [
