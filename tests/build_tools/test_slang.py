@@ -14,8 +14,10 @@ from vkiln.build_tools.errors import CompileError, ManifestError, ToolchainError
 from vkiln.build_tools.languages.slang import library, messages
 from vkiln.build_tools.recipe import Recipe
 from vkiln.build_tools.sources import Sources
+from vkiln.build_tools.toolchain.spirv_tools import disassemble
 from vkiln.runtime.errors import ArgumentError
 from vkiln.runtime.reflection import reflect
+from vkiln.runtime.sampler import Sampler
 
 STORE = """RWStructuredBuffer<uint> data;
 {head}
@@ -324,3 +326,16 @@ compiler.compile_glsl(sys.argv[1])
 assert not {"slangpy", "vulkan"} & set(sys.modules)"""
     source = project.write("k.hlsl", STORE.format(head="", value=1))
     subprocess.run([sys.executable, "-c", program, source], check=True)
+
+
+@pytest.mark.parametrize("reads", [False, True])
+def test_textures_need_reads_without_a_format_only_if_they_read(dev, translate, reads):
+    spirv = translate(f"""
+        Texture2D x : register(t0); SamplerState s : register(s0); RWTexture2D<float4> y : register(u0);
+        [numthreads(1, 1, 1)] void main(uint2 i : SV_DispatchThreadID) {{
+            y[i] = x.SampleLevel(s, float2(1.25, 0.5), 0){" + y[i]" * reads};
+        }}""").spirv
+    assert ("StorageImageReadWithoutFormat" in disassemble(spirv)) == reads
+    x, y = dev.image(np.float32([[3, 4]])), dev.image(np.float32([[10]]))
+    dev.run(dev.kernel(spirv).bind(x=x, s=Sampler(address="repeat"), y=y, grid=1))
+    assert np.asarray(y).item() == 3 + 10 * reads

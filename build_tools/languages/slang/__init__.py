@@ -10,6 +10,9 @@ from vkiln.build_tools.recipe import SPIRV_OF_TARGET, Defines, Recipe
 from vkiln.build_tools.sources import Sources
 from vkiln.runtime.spirv.binary import HEADER_WORDS, SOURCE_LANGUAGES, Binary, Op
 
+READ_WITHOUT_FORMAT = 55  # a capability
+IMAGE_READS = (98, 320)  # OpImageRead and OpImageSparseRead
+
 
 class Slang(Language):
     name, title = "slang", "Slang"
@@ -53,11 +56,17 @@ LANGUAGE = Slang()
 
 
 def _corrected(spirv: bytes, language: str) -> bytes:
-    """Slang calls every source Slang, and gives a workgroup size to helpers that have [numthreads] too."""
+    """Slang calls every source Slang, and gives a workgroup size to helpers that have [numthreads] too.
+
+    It also asks for reads of images without a format where it only writes them. Many devices lack those.
+    """
     binary = Binary(spirv)
+    reads_images = any(opcode in IMAGE_READS for opcode, _ in binary.code())
     entries = {operands[1] for operands in binary.declarations(Op.ENTRY_POINT)}
     kept = binary.words[:HEADER_WORDS]
     for opcode, operands in binary.code(HEADER_WORDS):
+        if opcode == Op.CAPABILITY and operands[0] == READ_WITHOUT_FORMAT and not reads_images:
+            continue
         if opcode == Op.SOURCE:
             operands = [SOURCE_LANGUAGES[language], *operands[1:]]
         if opcode not in (Op.EXECUTION_MODE, Op.EXECUTION_MODE_ID) or operands[0] in entries:
