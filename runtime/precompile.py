@@ -68,9 +68,9 @@ def typical_launch(shader: Shader) -> dict[int | str, int]:
 
 def require_sized_arrays(shader: Shader) -> None:
     """Refuse a shader that has no pipeline until `bind` says how many descriptors an array holds."""
-    for buffer in module_of(shader).entry(shader.entry).buffers:
-        if buffer.count == 0:
-            raise UnsupportedError(f"Its pipeline depends on the length of {buffer.names[0]}, given at bind.")
+    for bound in module_of(shader).entry(shader.entry).bindings:
+        if bound.count == 0:
+            raise UnsupportedError(f"Its pipeline depends on the length of {bound.names[0]}, given at bind.")
 
 
 def warm(

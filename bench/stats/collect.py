@@ -94,9 +94,10 @@ def _binding_cases(selection: Selection, robust: bool) -> Iterator[Callable[[int
     def compile_now(index: int) -> Subject:
         case = entries[index].case
         set_up.clear()
-        # Host memory needs no upload, so a `bind` that reads its inputs finds their real values.
         contents = case.poisoned() | case.contents(Data("random"))
-        arrays = {name: dev.array(array, memory="host") for name, array in contents.items()}
+        arrays = case.uploaded(dev, {name: contents.pop(name) for name in case.images})
+        # Host memory needs no upload, so a `bind` that reads its inputs finds their real values.
+        arrays |= {name: dev.array(array, memory="host") for name, array in contents.items()}
         work = case.work(dev, library, arrays)
         commands = flatten([*set_up, *work.commands])
         if not (pipelines := [each.pipeline for each in commands if isinstance(each, Dispatch)]):

@@ -20,6 +20,8 @@ FILES = {
         [too_wide]
         source = "sums.comp"
         constants = { 1 = 4096 }
+        [invert]
+        source = "invert.comp"
         [reverse]
         source = "reverse.cl"
     """,
@@ -35,6 +37,10 @@ FILES = {
                 [[unroll]] for (int i = 0; i < LIVE; i++) sums[i] = sums[i] * x[at] + i;
             [[unroll]] for (int i = 0; i < LIVE; i++) x[gl_GlobalInvocationID.x * LIVE + i] = sums[i];
         }
+    """,
+    "invert.comp": """#version 460
+        layout(binding = 0, r32f) uniform image2D x;
+        void main() { imageStore(x, ivec2(0), 1 - imageLoad(x, ivec2(0))); }
     """,
     "reverse.cl": """
         kernel void reverse(global float *x, local float4 *tile) {
@@ -57,6 +63,9 @@ def sums(dev, library, x):
 binds = {"crash": lambda *_, x: os.abort(), "hang": lambda *_, x: time.sleep(600), "sums": sums}
 inputs = lambda data: {"x": np.full(64, 7, np.float32)}
 cases = [vkiln.Case(name, inputs, {"x": (64, np.float32)}, bind, None) for name, bind in binds.items()]
+invert = lambda dev, library, x: dev.kernel(library.get("invert")).bind(x=x, grid=1)
+outputs = {"x": ((8, 8), np.float32)}
+cases.append(vkiln.Case("image", lambda data: {}, outputs, invert, None, images={"x": "r32f"}))
 """,
 }
 
@@ -79,7 +88,7 @@ def on_amd(*words, status):
 
 
 def test_an_edit_that_spills_fails(project):
-    assert "2 compiled, 1 skipped, 0 failed" in on_amd("-o", "old.json", status=0)
+    assert "3 compiled, 1 skipped, 0 failed" in on_amd("-o", "old.json", status=0)
     old = results.read(Path("old.json"))
     assert "maxComputeWorkGroup" in old.subjects["too_wide"].reason
     assert old.pipelines()["reverse"].figures["shared_memory"] == 64 * 16
@@ -98,6 +107,7 @@ def test_cases_give_what_they_bind_past_a_crash_and_a_hang(project):
     subjects = results.read(Path("stats.json")).subjects
     assert "crashed" in subjects["cases/crash"].reason
     assert "--timeout" in subjects["cases/hang"].reason
+    assert list(subjects["cases/image"].pipelines) == ["invert"]
     constants = {label: each.constants for label, each in subjects["cases/sums"].pipelines.items()}
     assert constants == {"sums": "0=2", "sums #2": "0=8"}
 
