@@ -94,6 +94,8 @@ def test_a_tag_gives_the_operand_its_own_layout(dev, impl):
 
 
 def test_32_stages_with_an_operand_each(dev, impl):
+    if (limit := dev.info.limits.max_per_stage_descriptor_storage_buffers) < 37:
+        pytest.skip(f"{dev.info.name} has only {limit} storage buffers")
     operands = [np.full(8, i, np.float32) for i in range(32)]
     chain = "+".join(["add", "max", "sub", "add"] * 8)
     x = np.arange(8, dtype=np.float32)
