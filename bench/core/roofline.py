@@ -80,7 +80,7 @@ def implementation(result: Result) -> str:
     """The `impl` axis, or for "auto" what ran: a built-in kernel's name ends in its implementation."""
     asked = str(result.axes.get("impl", ""))
     if asked == "auto" and result.suite != "user" and result.shaders:
-        return next(iter(result.shaders)).partition(" ")[0].rpartition("_")[2]
+        return next(iter(result.shaders)).partition(" ")[0].removesuffix("_words").rpartition("_")[2]
     return asked
 
 
