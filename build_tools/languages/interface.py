@@ -9,7 +9,7 @@ from vkiln.build_tools.sources import Inputs, Sources
 from vkiln.build_tools.toolchain import installed, spirv_tools
 
 # Raise this when vkiln makes different bytes from the same inputs: it retires every cache entry.
-REVISION = 2
+REVISION = 3
 
 
 class Compiled(NamedTuple):
