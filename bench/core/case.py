@@ -6,7 +6,9 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice, product
+from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +29,9 @@ if TYPE_CHECKING:
     from vkiln.runtime.device import Device
 
 Arrays = Mapping[str, NDArray[Any]]
+Config = Mapping[str, Any]  # a value for each parameter of a space
+
+MAX_TRIES_FOR_DEFAULT = 100_000
 
 
 class CaseError(Error):
@@ -48,7 +53,7 @@ class Case:
         inputs: `inputs(data)` returns the input arrays by name. `data.array(shape, dtype)` makes one.
         outputs: Each output's shape and type, by name. One that is also an input is updated in place.
         bind: `bind(dev, library, **arrays)` gets a device array for each input and output, and returns the
-            work to run.
+            work to run. With a `space` it is `bind(dev, library, config, **arrays)`.
         reference: `reference(**inputs)` returns the right answer, as an array or an Interval. For several
             outputs, it returns a dictionary of them. For OpenCL C kernels it may be a `PoCL` instead.
         tolerance: The error allowed where the reference returns a plain array, as a share of |value| plus
@@ -66,6 +71,10 @@ class Case:
         arguments: The words that make `verify` run this case alone. The default is its file and its name.
         images: The inputs and outputs that are images, by name. Each has its format, or a dictionary of the
             keywords of `Device.image`. The reference reads and writes a normalised format as a shader does.
+        space: The values that `vkiln tune` may give each parameter: numbers, strings, booleans or None.
+        allowed: `allowed(config)` says whether a combination of those values is worth trying.
+        default: The configuration that is verified and timed outside `vkiln tune`, or `default(dev, library)`
+            that returns it. Parameters that it leaves out get their first values that are allowed.
     """
 
     name: str
@@ -83,6 +92,9 @@ class Case:
     axes: Mapping[str, object] = field(default_factory=dict)
     arguments: Sequence[str] = ()
     images: Mapping[str, str | Mapping[str, Any]] = field(default_factory=dict)
+    space: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    allowed: Callable[[Config], object] | None = None
+    default: Config | Callable[..., Config] | None = None
 
     def __post_init__(self) -> None:
         if not self.outputs or not self.data:
@@ -90,6 +102,39 @@ class Case:
         for kind in self.data:
             if kind not in KINDS:
                 raise CaseError(f"Case {self.name!r} asks for unknown data {kind!r}.{suggest(kind, KINDS)}")
+        if not self.space and (self.allowed or self.default):
+            raise CaseError(f"Case {self.name!r} has `allowed` or `default`, but no `space`.")
+        object.__setattr__(self, "space", _checked_space(self.name, self.space))
+
+    def allows(self, config: Config) -> bool:
+        with locating_errors("Its `allowed`"):
+            return self.allowed is None or bool(self.allowed(dict(config)))
+
+    def default_config(self, dev: "Device", library: Library | None = None) -> Config:
+        """The first allowed point of the space that agrees with `default`."""
+        with locating_errors("Its default"):
+            default = self.default
+            given = dict(default(dev, self.opened(library)) if callable(default) else default or {})
+        for name, value in given.items():
+            if name not in self.space or value not in self.space[name]:
+                raise CaseError(f"The default of {self.name!r} has {name}={value!r}, which its space lacks.")
+        choices = [[given[name]] if name in given else values for name, values in self.space.items()]
+        for point in islice(product(*choices), MAX_TRIES_FOR_DEFAULT):
+            if self.allows(config := dict(zip(self.space, point, strict=True))):
+                return config
+        raise CaseError(f"Found no default for {self.name!r} that `allowed` accepts. Give one as `default`.")
+
+    def configured(self, config: Config) -> "Case":
+        """The case of one point of the space. It has no space itself."""
+
+        def bind(dev: "Device", library: Library | None, /, **arrays: Any) -> Any:
+            return self.bind(dev, library, dict(config), **arrays)
+
+        return replace(self, bind=bind, space={}, allowed=None, default=None)
+
+    def opened(self, library: Library | None) -> Library | None:
+        """The caller's library, or else the case's own."""
+        return Library(self.library) if library is None and self.library is not None else library
 
     def image_kinds(self) -> dict[str, ImageKind]:
         with locating_errors("Its images"):
@@ -107,8 +152,9 @@ class Case:
         }
 
     def work(self, dev: "Device", library: Library | None, arrays: Mapping[str, Any]) -> Work:
-        if library is None and self.library is not None:
-            library = Library(self.library)
+        library = self.opened(library)
+        if self.space:
+            return self.configured(self.default_config(dev, library)).work(dev, library, arrays)
         with locating_errors("Its bind"):
             return as_work(self.bind(dev, library, **arrays))
 
@@ -230,12 +276,46 @@ def load_cases(path: Path, library: Library | None = None) -> list[Case]:
         raise CaseError(f"There is no case file {path}.")
     with locating_errors(str(path)), _importing_from(path.resolve().parent):
         found = runpy.run_path(str(path.resolve())).get("cases", [])
-        cases = list(found(library) if callable(found) else found)
+        cases = _called(found, library, path) if callable(found) else list(found)
     if not all(isinstance(case, Case) for case in cases):
         raise CaseError(f"`cases` in {path} holds something that is not a Case.")
     if twice := [name for name, count in Counter(case.name for case in cases).items() if count > 1]:
         raise CaseError(f"{path} has more than one case named {twice[0]!r}.")
     return cases
+
+
+def _called(cases: Callable[..., Any], library: Library | None, path: Path) -> list[Any]:
+    try:
+        return list(cases(library))
+    except (AttributeError, TypeError) as error:
+        if library is None and "NoneType" in str(error):
+            raise CaseError(
+                f"`cases(library)` in {path} was given None, as no library is named. Give --library DIR, or "
+                f"open one in the file with vkiln.Library(DIR). ({error})"
+            ) from error
+        raise
+
+
+def _checked_space(case: str, space: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
+    """`space` with plain values, which JSON gives back unchanged. A range stays one, as it may be long."""
+    if not isinstance(space, Mapping) or not all(isinstance(name, str) for name in space):
+        raise CaseError(f"The space of {case!r} must be a dictionary of lists, by the parameters' names.")
+    checked: dict[str, Sequence[Any]] = {}
+    for name, values in space.items():
+        if isinstance(values, str) or not isinstance(values, Sequence | np.ndarray) or not len(values):
+            raise CaseError(f"In the space of {case!r}, {name} needs a list of values, not {values!r}.")
+        if isinstance(values, range):
+            checked[name] = values
+            continue
+        plain = [value.item() if isinstance(value, np.generic) else value for value in values]
+        for value in plain:
+            if not (isfinite(value) if isinstance(value, float) else isinstance(value, int | str | None)):
+                raise CaseError(
+                    f"In the space of {case!r}, {name} has the value {value!r}. Values are stored as JSON: "
+                    "use finite numbers, strings, booleans or None."
+                )
+        checked[name] = list(dict.fromkeys(plain))
+    return checked
 
 
 @contextmanager

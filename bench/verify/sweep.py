@@ -43,6 +43,7 @@ class Selection:
     words: tuple[str, ...] = ()
     library: Path | None = None
     case: str | None = None
+    tuning: bool = False  # whether a notation's problems become cases with a space
 
     def opened(self) -> Library | None:
         return Library(self.library) if self.library else None
@@ -63,7 +64,8 @@ class Selection:
             ):
                 raise CaseError(f"There is no family of cases {word!r}.{suggest(word, FAMILIES)}")
         for notation in discovery.notations_for(problems):
-            found += [Entry(DESCRIPTORS, case) for case in notation.cases(problems, library)]
+            make = getattr(notation, "tuning_cases", notation.cases) if self.tuning else notation.cases
+            found += [Entry(DESCRIPTORS, case) for case in make(problems, library)]
         if self.case is not None:
             found = [entry for entry in found if entry.case.name == self.case]
         if not found:
