@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from platformdirs import user_cache_path
+from platformdirs import user_cache_path, user_data_path
 
 KERNEL_SOURCES = Path(__file__).resolve().parent.parent / "kernels"
 
@@ -26,6 +26,11 @@ def pocl() -> Path:
 def compile_cache() -> Path:
     """Where builds cache compiled variants."""
     return Path(os.environ.get("VKILN_CACHE") or user_cache() / "compiled")
+
+
+def tuning() -> Path:
+    """The user's own winners. They took time to measure, so they are not kept in the cache."""
+    return Path(os.environ.get("VKILN_TUNING") or user_data_path("vkiln", appauthor=False) / "tuning.json")
 
 
 def builtin_output() -> Path:

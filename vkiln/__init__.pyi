@@ -41,6 +41,11 @@ from vkiln.runtime.reflection import InvalidShaderError as InvalidShaderError
 from vkiln.runtime.sampler import Sampler as Sampler
 from vkiln.runtime.stream import Pending as Pending
 from vkiln.runtime.stream import Stream as Stream
+from vkiln.runtime.tuning import Config as Config
+from vkiln.runtime.tuning import Tuning as Tuning
+from vkiln.runtime.tuning import TuningWarning as TuningWarning
+from vkiln.runtime.tuning_format import TuningError as TuningError
+from vkiln.runtime.tuning_format import Winner as Winner
 from vkiln.runtime.work import Steps as Steps
 from vkiln.runtime.work import Work as Work
 

@@ -84,6 +84,9 @@ class DeviceInfo:
         extensions: The enabled extensions.
         matrix_shapes: The cooperative matrix products that it offers.
         other_matrix_offers: Its remaining products: saturating, of flexible size or for a whole workgroup.
+        vendor_id: Vulkan's vendorID.
+        device_id: Vulkan's deviceID.
+        driver_version: Vulkan's driverVersion, which each vendor packs in its own way.
     """
 
     index: int
@@ -99,6 +102,9 @@ class DeviceInfo:
     extensions: frozenset[str] = field(repr=False)
     matrix_shapes: tuple[MatrixShape, ...] = field(repr=False)
     other_matrix_offers: tuple[MatrixOffer, ...] = field(default=(), repr=False)
+    vendor_id: int = field(default=0, repr=False)
+    device_id: int = field(default=0, repr=False)
+    driver_version: int = field(default=0, repr=False)
 
     @property
     def is_software(self) -> bool:
@@ -184,6 +190,9 @@ class PhysicalDevice:
             extensions=frozenset(features.extensions),
             matrix_shapes=tuple(MatrixShape(o.m, o.n, o.k, *o.types) for o in plain),
             other_matrix_offers=tuple(offer for offer in offers if offer not in plain),
+            vendor_id=self.properties.vendorID,
+            device_id=self.properties.deviceID,
+            driver_version=self.properties.driverVersion,
         )
         return info, features
 
