@@ -42,10 +42,10 @@ def _blocks(report: Report) -> Iterator[str]:
     yield _table(report.faults_table())
     if report.comparison:
         yield from _change(report.comparison, report.changes())
-    yield _titled(report.bad_table())
+    yield titled(report.bad_table())
     yield _folded(report.skips_table())
     yield report.warning and f"> {report.warning}"
-    yield from map(_titled, report.slowest_tables())
+    yield from map(titled, report.slowest_tables())
     if lines := [f"- **{each.value} {each.unit}**: {text(each.meaning)}" for each in report.highlights()]:
         yield from ("### Highlights", "\n".join(lines))
     tables = [
@@ -76,7 +76,7 @@ def _changes_table(title: str, changes: Sequence[Change]) -> Table:
     return Table(title, [{**wording.change_row(each), "ran": ran(each)} for each in changes])
 
 
-def _titled(table: Table) -> str:
+def titled(table: Table) -> str:
     return f"### {table.title}\n\n{_table(table)}" if table.rows else ""
 
 

@@ -17,14 +17,14 @@ class ReportError(Error):
 def write(files: Mapping[Path, bytes]) -> None:
     try:
         for path in files:
-            _require_replaceable(path)
+            require_replaceable(path)
         for path, data in files.items():
             write_atomically(path.resolve(), data)
     except OSError as error:
         raise ReportError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def _require_replaceable(path: Path) -> None:
+def require_replaceable(path: Path) -> None:
     if not path.exists():  # asked first and once, as another job may write its report at any moment
         return
     if path.is_file():

@@ -86,6 +86,11 @@ class Space:
             )
 
 
+def is_ordinal(values: Iterable[Any]) -> bool:
+    """Numbers have an order. Any other values are categories."""
+    return all(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
+
+
 def _distinct(name: str, values: Iterable[Any]) -> tuple[Any, ...]:
     if not isinstance(name, str):
         raise CaseError(f"A parameter's name must be a string, not {name!r}.")
