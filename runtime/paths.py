@@ -30,7 +30,8 @@ def compile_cache() -> Path:
 
 def tuning() -> Path:
     """The user's own winners. They took time to measure, so they are not kept in the cache."""
-    return Path(os.environ.get("VKILN_TUNING") or user_data_path("vkiln", appauthor=False) / "tuning.json")
+    named = os.environ.get("VKILN_TUNING", "")  # "off" only tells the built-in operators not to look
+    return user_data_path("vkiln", appauthor=False) / "tuning.json" if named in ("", "off") else Path(named)
 
 
 def builtin_output() -> Path:

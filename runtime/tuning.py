@@ -13,7 +13,7 @@ from vkiln.runtime import paths
 from vkiln.runtime.errors import suggest
 from vkiln.runtime.files import write_if_changed
 from vkiln.runtime.library import Library, VariantError
-from vkiln.runtime.library_format import LibraryError
+from vkiln.runtime.library_format import INDEX_NAME, LibraryError
 from vkiln.runtime.parsing import one_of
 from vkiln.runtime.tuning_format import MAX_BYTES, TunedDevice, TuningError, Winner, decode, encode
 
@@ -45,9 +45,8 @@ class Config(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         if self.winner or self:
             raise KeyError(f"The config has no {name!r}.{suggest(str(name), self)}")
-        raise KeyError(
-            " ".join([f"No winner gives {name!r}. Tune, or pass default= to best().", *self.skipped])
-        )
+        advice = f"No winner gives {name!r}. Tune, or pass default= to best()."
+        raise KeyError(" ".join([advice, *self.skipped]))
 
 
 class Tuning:
@@ -84,7 +83,7 @@ class Tuning:
         library: Library | FilePath | None = None,
         *,
         default: Mapping[str, Any] | None = None,
-        at_least: str = "same_vendor",
+        at_least: str = "other_vendor",
     ) -> Config:
         """Return the config of the closest winner that is up to date and that the device can run.
 
@@ -99,9 +98,11 @@ class Tuning:
 
         least, here = MATCHES.index(one_of(at_least, MATCHES, "match")), identity(dev)
         found = [w for w in self.winners if w.problem == problem and _closeness(w.device, here) >= least]
+        found.sort(key=lambda w: (_closeness(w.device, here), w.date), reverse=True)
+        shaders = self._library_of(found) if library is None else _opened(library)
         config, skipped = Config(default or {}), []
-        for winner in sorted(found, key=lambda w: (_closeness(w.device, here), w.date), reverse=True):
-            match, shaders = MATCHES[_closeness(winner.device, here)], self._library_of(winner, library)
+        for winner in found:
+            match = MATCHES[_closeness(winner.device, here)]
             if shaders is None:
                 reason = f"{winner.label} cannot be checked against its shaders. Pass library= to best()."
                 warnings.warn(f"{self.path}: {reason}", TuningWarning, stacklevel=2)
@@ -124,17 +125,22 @@ class Tuning:
     def record(self, winner: Winner, library: Library | FilePath | None = None) -> None:
         """Store a winner in place of the one for its problem, device and driver.
 
-        `library` is what it was tuned with. If that lies under the file's folder, `best` will find it there.
+        `library` is what it was tuned with. The file notes where that is, so that `best` can find it.
         """
         if library is not None:
-            folder = Path(library.path if isinstance(library, Library) else library).resolve()
-            with suppress(ValueError):
-                winner = replace(winner, library=folder.relative_to(self.path.resolve().parent).as_posix())
+            winner = self._with_library(winner, library.path if isinstance(library, Library) else library)
         self._rewrite(lambda winners: [*(each for each in winners if each.key != winner.key), winner])
 
     def merge(self, *others: FilePath) -> None:
         """Add the winners of other files. Of two for one problem, device and driver, the newer stays."""
-        added = [winner for other in others for winner in existing(other).winners]
+        added = []
+        for other in map(existing, others):
+            for winner in other.winners:
+                # A file that was copied from another machine has left its library behind.
+                is_there = winner.library and (other._folder / winner.library / INDEX_NAME).exists()
+                added.append(
+                    self._with_library(winner, other._folder / winner.library) if is_there else winner
+                )
         self._rewrite(lambda winners: [*winners, *added])
 
     def prune(self, library: Library) -> None:
@@ -143,11 +149,22 @@ class Tuning:
             lambda winners: [w for w in winners if not (uses(w, library) and out_of_date(w, library))]
         )
 
-    def _library_of(self, winner: Winner, given: Library | FilePath | None) -> Library | None:
-        if given is not None:
-            return given if isinstance(given, Library) else Library(given)
-        with suppress(LibraryError):
-            return Library(self.path.resolve().parent / winner.library) if winner.library else None
+    @property
+    def _folder(self) -> Path:
+        return self.path.resolve().parent
+
+    def _with_library(self, winner: Winner, folder: FilePath) -> Winner:
+        try:
+            path = Path(os.path.relpath(Path(folder).resolve(), self._folder))
+        except ValueError:  # it is on another drive
+            path = Path(folder).resolve()
+        return replace(winner, library=path.as_posix())
+
+    def _library_of(self, winners: Iterable[Winner]) -> Library | None:
+        """Open the first of their libraries that is on this machine."""
+        for folder in dict.fromkeys(winner.library for winner in winners if winner.library):
+            with suppress(LibraryError):
+                return Library(self._folder / folder)
         return None
 
     def _rewrite(self, change: Callable[[tuple[Winner, ...]], Iterable[Winner]]) -> None:
@@ -182,11 +199,17 @@ def out_of_date(winner: Winner, library: Library) -> str | None:
             shader = library.get(each.kernel, **each.variant)
         except VariantError:
             return f"{each.label} is not in the library"
+        if shader.label != each.label:
+            return f"{each.kernel} has other axes now"
         if shader.sha256 != each.sha256 or shader.entry not in (None, each.entry):
             return f"{each.label} has changed"
         if {str(key): value for key, value in shader.constants.items()} != each.manifest_constants:
             return f"the manifest's constants for {each.label} have changed"
     return None
+
+
+def _opened(library: Library | FilePath) -> Library:
+    return library if isinstance(library, Library) else Library(library)
 
 
 def _closeness(tuned: TunedDevice, here: TunedDevice) -> int:

@@ -1,16 +1,16 @@
 """The part of tuning files that needs a device: describing a winner, and asking whether one can run."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 from vkiln.runtime.device import Device
 from vkiln.runtime.driver.commands import Dispatch, flatten
+from vkiln.runtime.driver.requirements import needs
 from vkiln.runtime.errors import ArgumentError, UnsupportedError
 from vkiln.runtime.launch import check_groups
 from vkiln.runtime.library import Library, Shader
-from vkiln.runtime.specialisation import pipeline_source, specialise
+from vkiln.runtime.specialisation import module_of, pipeline_source, specialise
 from vkiln.runtime.subgroups import check_size
 from vkiln.runtime.tuning_format import DATE, TunedDevice, TunedDispatch, Winner, plain_config
 from vkiln.runtime.work import WorkLike, as_work, commands_for
@@ -24,18 +24,21 @@ def winner_of(dev: Device, problem: str, config: Mapping[str, Any], work: WorkLi
     """Describe the work that `config` was bound to, for `Tuning.record`."""
     shaders = {shader.label: shader for shader in as_work(work).shaders}
     commands = [each for each in flatten(commands_for(dev, work)) if isinstance(each, Dispatch)]
-    dispatches = tuple(_describe(each, shaders[each.pipeline.source.label]) for each in commands)
+    dispatches = tuple(_describe(dev, each, shaders[each.pipeline.source.label]) for each in commands)
     date = f"{datetime.now(UTC):{DATE}}"
     return Winner(problem, identity(dev), plain_config(config), float(seconds), date, "", dispatches)
 
 
-def _describe(command: Dispatch, shader: Shader) -> TunedDispatch:
+def _describe(dev: Device, command: Dispatch, shader: Shader) -> TunedDispatch:
     source = command.pipeline.source
+    required = source.subgroup_size or shader.subgroup_size or 0
+    has_subgroups = any("subgroup" in choices[0].lower() for choices in needs(module_of(shader)))
     numbers: dict[str, Any] = {
         "constants": tuple(
             sorted((i, int.from_bytes(data, "little")) for i, data in source.constants.items())
         ),
-        "subgroup_size": source.subgroup_size or shader.subgroup_size or 0,
+        "subgroup_size": required,
+        "assumed_subgroup_size": dev.info.subgroup_size if has_subgroups and not required else 0,
         "workgroup_size": tuple(specialise(shader, source.entry, source.constants).local_size),
         "groups": tuple(command.groups) or (0, 0, 0),
     }
@@ -54,11 +57,9 @@ def obstacle(dev: Device, winner: Winner, library: Library) -> str | None:
     """Say which feature or limit keeps this device from running a winner, if any. It compiles nothing."""
     try:
         for each in winner.dispatches:
-            shader = replace(
-                library.get(each.kernel, **each.variant),
-                subgroup_size=each.subgroup_size or None,
-                full_subgroups=each.full_subgroups,
-            )
+            if each.assumed_subgroup_size not in (0, dev.info.subgroup_size):
+                return f"{each.label} was checked only with subgroups of {each.assumed_subgroup_size}."
+            shader = each.applied_to(library.get(each.kernel, **each.variant))
             if lacking := dev.missing(shader):
                 return f"{each.label} needs {', '.join(lacking)}, which {dev.info.name} lacks."
             if each.subgroup_size:

@@ -1,15 +1,17 @@
 """A tuning file: the winners, as JSON in a fixed order. docs/winners.md describes the format."""
 
+import codecs
 import json
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass, is_dataclass, replace
 from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import Any, NewType, get_args, get_origin, get_type_hints
 
 from vkiln.runtime.errors import ArgumentError, Error
+from vkiln.runtime.library import Shader
 from vkiln.runtime.library_format import label
 
 FORMAT, VERSION = "vkiln-tuning", 1
@@ -48,6 +50,7 @@ class TunedDispatch:
     manifest_constants: dict[str, Any]  # the hash does not cover them
     constants: tuple[tuple[U32, U64], ...]  # the id and bits of each that the pipeline was given
     subgroup_size: U32  # 0 if any will do
+    assumed_subgroup_size: U32  # the device's, if it uses subgroups without requiring a size; else 0
     full_subgroups: bool
     workgroup_size: tuple[U32, U32, U32]
     groups: tuple[U32, U32, U32]  # zeros if the device reads them from an array
@@ -55,6 +58,11 @@ class TunedDispatch:
     @property
     def label(self) -> str:
         return label(self.kernel, self.variant)
+
+    def applied_to(self, shader: Shader) -> Shader:
+        """Return the library's shader with this dispatch's entry point and subgroups."""
+        size = self.subgroup_size or None
+        return replace(shader, entry=self.entry, subgroup_size=size, full_subgroups=self.full_subgroups)
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,7 @@ class Winner:
         config: The value of each parameter of the space.
         seconds: The time of one run.
         date: When it was measured, in UTC.
-        library: The library's folder, from the tuning file's folder. Empty if it lies elsewhere.
+        library: The library's folder, from the tuning file's folder. Empty if it is not known.
         dispatches: What the config came to: each dispatch's variant, hash, constants and sizes.
     """
 
@@ -144,7 +152,7 @@ def decode(data: bytes, path: Path) -> tuple[Winner, ...]:
     """Return the winners in a file's bytes. `path` names it in errors."""
     if len(data) > MAX_BYTES:
         raise TuningError(f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit for a tuning file.")
-    if not data.strip():
+    if not data.removeprefix(codecs.BOM_UTF8).strip():
         return ()
     try:
         file = json.loads(data, object_pairs_hook=_without_repeats)
@@ -160,6 +168,8 @@ def decode(data: bytes, path: Path) -> tuple[Winner, ...]:
                 raise ValueError(f"the date {winner.date!r} is not written as 2030-01-31T12:00:00Z")
         return merged(winners)
     except (ValueError, RecursionError) as error:
+        if b"\n<<<<<<< " in data:
+            raise TuningError(f"{path} has git's conflict markers. Save each side, and merge them.") from None
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error).rstrip(".")
         raise TuningError(f"{path} is damaged, or is not a tuning file: {cause}.") from None
 
