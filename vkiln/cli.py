@@ -145,6 +145,12 @@ def _parser() -> ArgumentParser:
     add("--only", action="append", metavar="GLOB", help="export these kernels (default: all)")
     add("--prefix", default="vkiln", help="how the names in C code begin (default: %(default)s)")
     add("--strip", action="store_true", help="remove names and debug information from the modules")
+    add("--tuning", action="append", type=Path, metavar="FILE", help="put this file's winners in the C code")
+    add(
+        "--winners-only", action="store_true", help="leave out the variants of tuned kernels that win nowhere"
+    )
+    add("--keep", action="append", metavar="GLOB", help="but keep these variants, as in '* dtype=f16*'")
+    add("--skip-outdated", action="store_true", help="leave out-of-date winners out, in place of failing")
 
     command("cmake-dir", commands.cmake_dir, "print the folder of the CMake package, for -Dvkiln_DIR=")
 

@@ -120,16 +120,28 @@ def inspect(given: Namespace) -> None:
 
 
 def export(given: Namespace) -> None:
-    from vkiln.build_tools.export import c_code
+    from vkiln.build_tools.export import c_code, winners
     from vkiln.build_tools.export.files import export_files
 
     library = _library(given.library)
     names = matching(library.kernels, given.only)
-    if given.output.suffix.lower() in c_code.HEADERS + c_code.SOURCES:
-        count = c_code.export_c(library, names, given.output, given.prefix, strip=given.strip)
+    is_c = given.output.suffix.lower() in c_code.HEADERS + c_code.SOURCES
+    if not given.tuning and (given.winners_only or given.skip_outdated):
+        raise ArgumentError("--winners-only and --skip-outdated need --tuning FILE.")
+    if given.keep and not given.winners_only:
+        raise ArgumentError("--keep needs --winners-only.")
+    if given.tuning and not (is_c or given.winners_only):
+        raise ArgumentError("Only C code can hold winners. For a folder, --tuning needs --winners-only.")
+    shipped = winners.to_ship(given.tuning or [], library, names, skip_outdated=given.skip_outdated)
+    left_out = winners.losers(library, names, shipped, given.keep or []) if given.winners_only else set()
+    options = {"strip": given.strip, "left_out": left_out}
+    if is_c:
+        options["winners"] = shipped if given.tuning else None
+        count = c_code.export_c(library, names, given.output, given.prefix, **options)
     else:
-        count = export_files(library, names, given.output, strip=given.strip)
-    print(f"Exported {count} variants to {given.output}")
+        count = export_files(library, names, given.output, **options)
+    also = f" and {len(shipped)} winners" if is_c and given.tuning else ""
+    print(f"Exported {count} variants{also} to {given.output}")
 
 
 def cmake_dir(_given: Namespace) -> None:

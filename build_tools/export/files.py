@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Container
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,17 +12,21 @@ from vkiln.build_tools.export.strip import without_names
 from vkiln.runtime.errors import ArgumentError
 from vkiln.runtime.files import write_if_changed
 from vkiln.runtime.library import Library
-from vkiln.runtime.library_format import AxisValue, spell
+from vkiln.runtime.library_format import AxisValue, label, spell
 
 VERSION = 1
 LISTING_NAME = "export.vkiln.json"
 MAX_STEM = 200
 
 
-def export_files(library: Library, names: list[str], folder: Path, *, strip: bool = False) -> int:
+def export_files(
+    library: Library, names: list[str], folder: Path, *, strip: bool = False, left_out: Container[str] = ()
+) -> int:
     """Write each variant and its reflection, and remove what an earlier export wrote that is gone now."""
     library.verify()
-    stems = [_stem(name, variant) for name in names for variant in library.variants(name)]
+    stems = [
+        _stem(name, v) for name in names for v in library.variants(name) if label(name, v) not in left_out
+    ]
     files = {stem + suffix for stem in stems for suffix in (".spv", ".json")}
     earlier = _read_listing(folder)
     if foreign := sorted(name for name in files - earlier if (folder / name).exists()):
@@ -29,7 +34,7 @@ def export_files(library: Library, names: list[str], folder: Path, *, strip: boo
     _write_listing(folder, earlier | files)  # first, so that an interrupted export still knows its files
     if (folder / LISTING_NAME.upper()).exists():  # this file system ignores letter case
         _refuse_case_twins(stems, folder)
-    shaders = (shader for name in names for shader in library.shaders(name))
+    shaders = (shader for name in names for shader in library.shaders(name) if shader.label not in left_out)
     for stem, shader in zip(stems, shaders, strict=True):
         spirv = without_names(shader.spirv) if strip else shader.spirv
         write_if_changed(folder / f"{stem}.spv", spirv)

@@ -1,5 +1,6 @@
 """All that a host must know of a variant to create its pipeline and dispatch it."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -38,18 +39,22 @@ class Pipeline:
     full_subgroups: bool
 
 
-def describe(shader: Shader, exported: bytes) -> Pipeline:
-    """`exported` is the module as the host gets it, which may be stripped."""
+def describe(shader: Shader, exported: bytes, tuned: Iterable[tuple[int, int]] = ()) -> Pipeline:
+    """`exported` is the module as the host gets it, which may be stripped.
+
+    `tuned` gives the id and bits of constants that replace the manifest's.
+    """
     module = reflect(shader.spirv, check_code=True)
     entry = module.entry(shader.entry)
     chosen = _chosen_constants(shader, module, entry)
     bits = {constant_id: int.from_bytes(data, "little") for constant_id, data in chosen.items()}
+    bits.update(tuned)
     constants: dict[int, ConstantValue] = {}
     # Of the constants that share an id, one that the source names comes first.
     for each in sorted(entry.constants, key=lambda each: (each.id, each.name.startswith("local_size_"))):
         data = chosen.get(each.id) or pack_scalar(each.type, each.default, each.name)
-        value = ConstantValue(each.name, each.id, each.type, len(data), int.from_bytes(data, "little"))
-        constants.setdefault(each.id, value)
+        value = bits.get(each.id, int.from_bytes(data, "little"))
+        constants.setdefault(each.id, ConstantValue(each.name, each.id, each.type, len(data), value))
     if bits:
         entry = reflect(shader.spirv, bits).entry(entry.name)
     fields = entry.launch_fields + entry.push_constants

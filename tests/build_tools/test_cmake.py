@@ -40,24 +40,27 @@ def run(*words, **options):
     return done.stdout
 
 
+def configure(source, generator):
+    package = run("vkiln", "cmake-dir").strip()
+    loader = installed.library("vulkan")  # it finds the toolchain's driver and validation layer
+    run(
+        "cmake",
+        "-B",
+        "build",
+        "-G",
+        generator,
+        f"-Dvkiln_DIR={package}",
+        f"-DVulkan_LIBRARY={loader}",
+        cwd=source,
+    )
+
+
 @pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
 def test_the_example_runs_and_rebuilds_only_what_changed(new_project, tmp_path, generator):
     source = shutil.copytree(EXAMPLE, tmp_path / "my project", ignore=shutil.ignore_patterns("build"))
     shaders, out = source / "shaders", source / "build"
     (shaders / "notes.txt").touch()
-    package = run("vkiln", "cmake-dir").strip()
-    loader = installed.library("vulkan")  # it finds the toolchain's driver and validation layer
-    run(
-        "cmake",
-        "-S",
-        source,
-        "-B",
-        out,
-        "-G",
-        generator,
-        f"-Dvkiln_DIR={package}",
-        f"-DVulkan_LIBRARY={loader}",
-    )
+    configure(source, generator)
 
     def build():
         log = run("cmake", "--build", out)

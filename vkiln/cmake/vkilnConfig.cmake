@@ -1,6 +1,7 @@
 # The CMake package of vkiln. After find_package(vkiln):
 #
-#   vkiln_add_shaders(NAME DIR... [STRIP] [INCLUDE FOLDER...] [OPTIONS FLAG...] [DEPENDS FILE_OR_TARGET...])
+#   vkiln_add_shaders(NAME DIR... [STRIP] [INCLUDE FOLDER...] [OPTIONS FLAG...] [DEPENDS FILE_OR_TARGET...]
+#                     [TUNING FILE... [SKIP_OUTDATED] [WINNERS_ONLY [KEEP GLOB...]]])
 #
 # makes the static library NAME, with NAME.h on its include path. docs/cmake.md has the details.
 
@@ -24,7 +25,7 @@ if(NOT VKILN_EXECUTABLE)
 endif()
 
 function(vkiln_add_shaders name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "STRIP" "" "INCLUDE;OPTIONS;DEPENDS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "STRIP;WINNERS_ONLY;SKIP_OUTDATED" "" "INCLUDE;OPTIONS;DEPENDS;TUNING;KEEP")
   if(NOT DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "vkiln_add_shaders(${name}) needs a folder that holds a kernel.toml.")
   endif()
@@ -41,9 +42,21 @@ function(vkiln_add_shaders name)
   endforeach()
   string(MAKE_C_IDENTIFIER "${name}" prefix)
   set(export_flags --prefix "${prefix}")
-  if(arg_STRIP)
-    list(APPEND export_flags --strip)
-  endif()
+  foreach(flag strip winners-only skip-outdated)
+    string(TOUPPER "${flag}" keyword)
+    string(REPLACE "-" "_" keyword "${keyword}")
+    if(arg_${keyword})
+      list(APPEND export_flags "--${flag}")
+    endif()
+  endforeach()
+  foreach(file IN LISTS arg_TUNING)
+    cmake_path(ABSOLUTE_PATH file NORMALIZE)
+    list(APPEND export_flags --tuning "${file}")
+    list(APPEND arg_DEPENDS "${file}")
+  endforeach()
+  foreach(glob IN LISTS arg_KEEP)
+    list(APPEND export_flags "--keep=${glob}")
+  endforeach()
 
   set(out "${CMAKE_CURRENT_BINARY_DIR}/${name}.vkiln")
   set(header "${out}/include/${name}.h")
