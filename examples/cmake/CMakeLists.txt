@@ -7,5 +7,5 @@ find_package(vkiln REQUIRED)
 
 vkiln_add_shaders(shaders shaders)
 
-add_executable(axpy main.c)
+add_executable(axpy main.c host.c)
 target_link_libraries(axpy PRIVATE shaders Vulkan::Vulkan)
