@@ -15,6 +15,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterable
 from contextlib import AbstractContextManager, ExitStack, suppress
+from functools import partial
 from multiprocessing.connection import Pipe, wait
 from typing import Any, Generic, Self, TypeVar
 
@@ -40,16 +41,22 @@ class WorkerLostError(Exception):
 
 
 class Worker(Generic[Request, Reply]):
-    """One process, which answers one request at a time. `timeout` is in seconds, for each request."""
+    """One process, which answers one request at a time. `timeout` is in seconds, for each request.
 
-    def __init__(self, service: Service[Request, Reply], timeout: float = math.inf) -> None:
+    The service is entered as part of the first request, or with `eager` at once and with no time limit.
+    """
+
+    def __init__(
+        self, service: Service[Request, Reply], timeout: float = math.inf, eager: bool = False
+    ) -> None:
         self.channel, theirs = Pipe()
-        self.deadline = math.inf
-        self._service, self._timeout = service, timeout
+        self.timeout, self.deadline = timeout, math.inf
         self._started = self._busy = False
         with theirs:
             command = [sys.executable, "-P", "-c", START, str(theirs.fileno()), *sys.path]
             self._process = system.start_process_group(command, theirs)
+        with suppress(OSError):
+            self.channel.send((service, eager))  # now, so that workers start up side by side
 
     def ask(self, request: Request) -> Reply:
         """Send a request and wait for its reply."""
@@ -60,9 +67,8 @@ class Worker(Generic[Request, Reply]):
         self._busy = True
         with suppress(EOFError, OSError):  # if it has died, `receive` says how
             if not self._started:
-                self.channel.send(self._service)
                 self._started = self.channel.recv()  # the time to import is not counted against the request
-            self.deadline = time.monotonic() + self._timeout
+            self.deadline = time.monotonic() + self.timeout
             self.channel.send(request)
 
     def receive(self) -> Reply:
@@ -110,30 +116,48 @@ class Pool(Generic[Request, Reply]):
         size: int,
         timeout: float = math.inf,
         retires: Callable[[Reply], bool] = lambda _: False,
+        eager: bool = False,
     ) -> None:
-        self._service, self._size, self._timeout, self._retires = service, size, timeout, retires
+        self.size, self.timeout, self._retires = size, timeout, retires
+        self._new_worker = partial(Worker, service, eager=eager)
         self._workers: list[Worker[Request, Reply]] = []
 
     def run(
         self, jobs: Iterable[Job], request: Callable[[Job], Request]
     ) -> Generator[tuple[Job, Reply | WorkerLostError], None, None]:
         """Yield each job with its reply, in the order in which they finish."""
+        return ((job, reply) for job, _, reply in self.assign(jobs, request))
+
+    def assign(
+        self, jobs: Iterable[Job], request: Callable[[Job], Request]
+    ) -> Generator[tuple[Job, Worker[Request, Reply], Reply | WorkerLostError], None, None]:
+        """As `run`, but also yield the worker that had the job, which may hold something for `ask`."""
         waiting = list(jobs)[::-1]
         busy: dict[Worker[Request, Reply], Job] = {}
 
         def hand_out() -> None:
-            while len(self._workers) < min(self._size, len(busy) + len(waiting)):
-                self._workers.append(Worker(self._service, self._timeout))
+            while len(self._workers) < min(self.size, len(busy) + len(waiting)):
+                self._workers.append(self._new_worker())
             for worker in [each for each in self._workers if each not in busy][: len(waiting)]:
-                busy[worker] = waiting.pop()
+                busy[worker], worker.timeout = waiting.pop(), self.timeout
                 worker.send(request(busy[worker]))
 
         hand_out()
         while busy:
             ready = _ready(busy) or [min(busy, key=lambda worker: worker.deadline)]
-            finished = [(busy.pop(worker), self._collect(worker)) for worker in ready]
+            finished = [(busy.pop(worker), worker, self._collect(worker)) for worker in ready]
             hand_out()  # first, so that the workers are not idle while the caller deals with the replies
             yield from finished
+
+    def ask(
+        self, request: Request, preferred: Worker[Request, Reply] | None = None
+    ) -> Reply | WorkerLostError:
+        """Put one request to `preferred`, or to the oldest worker if that one is gone. None may be busy."""
+        self._workers = self._workers or [self._new_worker()]
+        worker = preferred if preferred and preferred in self._workers else self._workers[0]
+        worker.timeout = self.timeout
+        worker.send(request)
+        return self._collect(worker)
 
     def ask_each(self, request: Request) -> list[Reply]:
         """Put one request to every worker, one after another. None may be busy."""
@@ -177,8 +201,11 @@ def serve(handle: int) -> None:
     _end_with_parent()
     answer: Callable[[Any], Any] | None = None
     with ExitStack() as entered:
-        service = _next_message(channel)
-        channel.send(True)
+        service, eager = channel.recv()
+        with suppress(Error):  # the first request tries again, and reports it
+            answer = entered.enter_context(service()) if eager else None
+        with suppress(OSError):
+            channel.send(True)
         while (request := _next_message(channel)) is not EOFError:
             try:
                 answer = answer or entered.enter_context(service())

@@ -25,8 +25,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII locale has no µ
         sys.stdout.reconfigure(errors="replace")
     try:
-        if words[:1] == ["bench"]:  # it has a parser of its own
+        if words[:1] == ["bench"]:  # it has a parser of its own, as has tune
             return commands.bench(words[1:])
+        if words[:1] == ["tune"]:
+            return commands.tune(words[1:])
         arguments = _parser().parse_args(words)
         status = arguments.run(arguments) or 0
         sys.stdout.flush()
@@ -187,6 +189,14 @@ def _parser() -> ArgumentParser:
     add("--no-robust", dest="robust", action="store_false", help="compile without bounds checks on buffers")
     add("-j", "--jobs", metavar="N", help=JOBS_HELP)
     add("--timeout", metavar="S", help=TIMEOUT_HELP)
+
+    command("tune", commands.tune, "find each case's fastest right configuration: see `vkiln tune --help`")
+
+    add = command("winners", commands.winners, "show, merge or prune the winners that `vkiln tune` stored")
+    add("file", nargs="?", type=Path, help="a tuning file (default: VKILN_TUNING, else the user's own)")
+    add("--merge", nargs="+", action="extend", type=Path, metavar="OTHER", help="add these files' winners")
+    add("--library", type=Path, metavar="DIR", help="mark the winners whose shaders differ from these")
+    add("--prune", action="store_true", help="remove those winners (default library: the built-in kernels)")
 
     command("devices", commands.devices, "show the Vulkan devices of this machine")
     command("bench", commands.bench, "run benchmarks: see `vkiln bench --help`")

@@ -187,6 +187,30 @@ def stats(given: Namespace) -> int:
     return run(given, options.jobs, options.timeout)
 
 
+def tune(words: list[str]) -> int:
+    from vkiln.bench.tune.command import main
+
+    return main(words)
+
+
+def winners(given: Namespace) -> None:
+    from vkiln.runtime.tuning import Tuning, existing, out_of_date, uses
+
+    library = _library(given.library) if given.library or given.prune else None
+    if given.merge:
+        Tuning(given.file).merge(*given.merge)
+    tuning = existing(given.file)
+    if library and given.prune:
+        before = len(tuning.winners)
+        tuning.prune(library)
+        print(f"Removed {before - len(tuning.winners)} winners that were out of date.")
+    for winner in tuning.winners:
+        print(f"{winner.label}: {json.dumps(winner.config)}, {winner.seconds * 1e6:,.1f} µs, {winner.date}")
+        if library and uses(winner, library) and (change := out_of_date(winner, library)):
+            print(f"  out of date: {change}")
+    print(f"{tuning.path}: {len(tuning.winners)} winners")
+
+
 def devices(_given: Namespace) -> None:
     from vkiln.runtime.device import describe_devices
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import islice, product
-from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,9 +18,10 @@ from vkiln.bench.core.data import KINDS, Data
 from vkiln.bench.core.images import ImageKind, as_seen, as_stored
 from vkiln.bench.core.interval import Interval, format_number
 from vkiln.runtime.dtypes import as_dtype
-from vkiln.runtime.errors import Error, suggest
+from vkiln.runtime.errors import ArgumentError, Error, suggest
 from vkiln.runtime.formats import format_named
 from vkiln.runtime.library import Library
+from vkiln.runtime.tuning_format import plain_config
 from vkiln.runtime.work import Work, as_work
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 Arrays = Mapping[str, NDArray[Any]]
 Config = Mapping[str, Any]  # a value for each parameter of a space
 
+MAX_VALUES = 100_000  # of one parameter
 MAX_TRIES_FOR_DEFAULT = 100_000
 
 
@@ -71,7 +72,8 @@ class Case:
         arguments: The words that make `verify` run this case alone. The default is its file and its name.
         images: The inputs and outputs that are images, by name. Each has its format, or a dictionary of the
             keywords of `Device.image`. The reference reads and writes a normalised format as a shader does.
-        space: The values that `vkiln tune` may give each parameter: numbers, strings, booleans or None.
+        space: The values that `vkiln tune` may give each parameter: numbers, strings, booleans, None or
+            tuples of these.
         allowed: `allowed(config)` says whether a combination of those values is worth trying.
         default: The configuration that is verified and timed outside `vkiln tune`, or `default(dev, library)`
             that returns it. Parameters that it leaves out get their first values that are allowed.
@@ -114,11 +116,14 @@ class Case:
         """The first allowed point of the space that agrees with `default`."""
         with locating_errors("Its default"):
             default = self.default
-            given = dict(default(dev, self.opened(library)) if callable(default) else default or {})
+            given = plain_config(default(dev, self.opened(library)) if callable(default) else default or {})
         for name, value in given.items():
             if name not in self.space or value not in self.space[name]:
                 raise CaseError(f"The default of {self.name!r} has {name}={value!r}, which its space lacks.")
-        choices = [[given[name]] if name in given else values for name, values in self.space.items()]
+        choices = [
+            [values[values.index(given[name])]] if name in given else values
+            for name, values in self.space.items()
+        ]
         for point in islice(product(*choices), MAX_TRIES_FOR_DEFAULT):
             if self.allows(config := dict(zip(self.space, point, strict=True))):
                 return config
@@ -155,7 +160,7 @@ class Case:
         library = self.opened(library)
         if self.space:
             return self.configured(self.default_config(dev, library)).work(dev, library, arrays)
-        with locating_errors("Its bind"):
+        with locating_errors("Its bind"), _explaining_no_library("Its bind", library):
             return as_work(self.bind(dev, library, **arrays))
 
     def contents(self, data: Data) -> dict[str, NDArray[Any]]:
@@ -276,7 +281,8 @@ def load_cases(path: Path, library: Library | None = None) -> list[Case]:
         raise CaseError(f"There is no case file {path}.")
     with locating_errors(str(path)), _importing_from(path.resolve().parent):
         found = runpy.run_path(str(path.resolve())).get("cases", [])
-        cases = _called(found, library, path) if callable(found) else list(found)
+        with _explaining_no_library(f"`cases(library)` in {path}", library):
+            cases = list(found(library) if callable(found) else found)
     if not all(isinstance(case, Case) for case in cases):
         raise CaseError(f"`cases` in {path} holds something that is not a Case.")
     if twice := [name for name, count in Counter(case.name for case in cases).items() if count > 1]:
@@ -284,37 +290,35 @@ def load_cases(path: Path, library: Library | None = None) -> list[Case]:
     return cases
 
 
-def _called(cases: Callable[..., Any], library: Library | None, path: Path) -> list[Any]:
+@contextmanager
+def _explaining_no_library(what: str, library: Library | None) -> Iterator[None]:
     try:
-        return list(cases(library))
+        yield
     except (AttributeError, TypeError) as error:
         if library is None and "NoneType" in str(error):
             raise CaseError(
-                f"`cases(library)` in {path} was given None, as no library is named. Give --library DIR, or "
-                f"open one in the file with vkiln.Library(DIR). ({error})"
+                f"{what} was given None for the library, as none is named. Give --library DIR, or name one "
+                f"in the file, with Case(library=DIR) or vkiln.Library(DIR). ({error})"
             ) from error
         raise
 
 
 def _checked_space(case: str, space: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
-    """`space` with plain values, which JSON gives back unchanged. A range stays one, as it may be long."""
+    """`space` with plain values, each of them once."""
     if not isinstance(space, Mapping) or not all(isinstance(name, str) for name in space):
         raise CaseError(f"The space of {case!r} must be a dictionary of lists, by the parameters' names.")
     checked: dict[str, Sequence[Any]] = {}
     for name, values in space.items():
         if isinstance(values, str) or not isinstance(values, Sequence | np.ndarray) or not len(values):
             raise CaseError(f"In the space of {case!r}, {name} needs a list of values, not {values!r}.")
-        if isinstance(values, range):
-            checked[name] = values
-            continue
-        plain = [value.item() if isinstance(value, np.generic) else value for value in values]
-        for value in plain:
-            if not (isfinite(value) if isinstance(value, float) else isinstance(value, int | str | None)):
-                raise CaseError(
-                    f"In the space of {case!r}, {name} has the value {value!r}. Values are stored as JSON: "
-                    "use finite numbers, strings, booleans or None."
-                )
-        checked[name] = list(dict.fromkeys(plain))
+        if len(values) > MAX_VALUES:
+            raise CaseError(f"In the space of {case!r}, {name} has more than {MAX_VALUES:,} values.")
+        listed = values.tolist() if isinstance(values, np.ndarray) else values
+        try:
+            plain = [plain_config({name: value})[name] for value in listed]
+        except ArgumentError as error:
+            raise CaseError(f"The space of {case!r} could not be stored. {error}") from None
+        checked[name] = list({repr(value): value for value in plain}.values())  # True is not 1
     return checked
 
 

@@ -5,7 +5,9 @@ from contextlib import contextmanager, nullcontext
 from time import monotonic
 
 from rich.console import Console
+from rich.live import Live
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+from rich.text import Text
 
 SECONDS_BETWEEN_LINES = 5
 
@@ -35,3 +37,21 @@ def progress(title: str, names: Sequence[str]) -> Iterator[Callable[[], None]]:
     with bar if console.is_terminal else nullcontext():
         advance()
         yield advance
+
+
+@contextmanager
+def status_line(title: str) -> Iterator[Callable[[str], None]]:
+    """Give a function that shows how far a job of unknown length has come. It draws only when called."""
+    console, next_line = Console(stderr=True), 0.0
+    live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
+
+    def show(status: str) -> None:
+        nonlocal next_line
+        if console.is_terminal:
+            live.update(Text(f"{title}: {status}"), refresh=True)
+        elif monotonic() >= next_line:
+            console.out(f"{title}: {status}")
+            next_line = monotonic() + SECONDS_BETWEEN_LINES
+
+    with live if console.is_terminal else nullcontext():
+        yield show

@@ -1,7 +1,7 @@
 """What is known about one candidate, and about the search of one case."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from vkiln.bench.core.case import Config
@@ -36,6 +36,9 @@ class Measurement:
     shaders: Mapping[str, str] = field(default_factory=dict)
     verified: bool = False
     final_samples: Sequence[float] = ()
+
+    def failed(self, status: Status, reason: str) -> "Measurement":
+        return replace(self, status=status, reason=reason, seconds=None, verified=False, final_samples=())
 
     @property
     def best_estimate(self) -> float:

@@ -1,20 +1,22 @@
 """Verifies one case: on each kind of data, in each way of submitting, with guard bands around its arrays."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from itertools import starmap
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vkiln.bench.core.case import Case, CaseError, WrongResultError, mismatch
+from vkiln.bench.core.case import Arrays, Case, CaseError, WrongResultError, mismatch
 from vkiln.bench.core.data import Data
 from vkiln.bench.core.interval import Interval, format_number
 from vkiln.bench.core.pocl.opencl import PoCLError
 from vkiln.bench.verify.arena import Arena
 from vkiln.runtime.errors import ArgumentError, Error, UnsupportedError
 from vkiln.runtime.library import Library
+from vkiln.runtime.work import Work
 
 if TYPE_CHECKING:
     from vkiln.runtime.device import Device
@@ -30,6 +32,13 @@ class Outcome:
     message: str = ""
     shaders: set[str] = field(default_factory=set)
     seconds: float = 0.0
+
+
+class Answer(NamedTuple):
+    """A case's inputs of one kind, and what its reference allows for them."""
+
+    inputs: Arrays
+    expected: Mapping[str, Interval]
 
 
 def _sync(dev: "Device", work: Any) -> None:
@@ -58,8 +67,15 @@ _RUNS: list[tuple[str, Callable[["Device", Any], None], int]] = [
 def verify_case(case: Case, dev: "Device", library: Library | None = None, seed: int = 0) -> Outcome:
     """Run `case` on each kind of data and in each mode."""
     outcome, start = Outcome(), time.perf_counter()
+
+    def note_shaders(work: Work) -> None:
+        outcome.shaders.update(shader.label for shader in work.shaders)
+
     try:
-        warnings = [_verify_on(Data(kind, seed), case, dev, library, outcome.shaders) for kind in case.data]
+        warnings = []
+        for kind in case.data:
+            expected = verify_on(Data(kind, seed), case, dev, library, note_shaders)
+            warnings.append(" ".join(filter(None, starmap(_weak_check_warning, expected.items()))))
         outcome.message = warnings[0] if all(warnings) else ""
     except (UnsupportedError, MemoryError) as error:
         outcome.status, outcome.message = "skipped", str(error)
@@ -70,24 +86,32 @@ def verify_case(case: Case, dev: "Device", library: Library | None = None, seed:
     return outcome
 
 
-def _verify_on(data: Data, case: Case, dev: "Device", library: Library | None, ran: set[str]) -> str:
-    """Raise WrongResultError for a fault. Otherwise return a warning if the check was weak, or "".
+def verify_on(
+    data: Data,
+    case: Case,
+    dev: "Device",
+    library: Library | None,
+    ran: Callable[[Work], object],
+    answer: Answer | None = None,
+    runs: int | None = None,
+) -> Mapping[str, Interval]:
+    """Raise WrongResultError for a fault, or else return what was expected.
 
-    The label of each shader that runs is added to `ran`.
+    `ran` is given the work after each run. `answer` saves working it out, and `runs` leaves later modes out.
     """
-    inputs = case.contents(data)
+    inputs = answer.inputs if answer else case.contents(data)
     like = case.poisoned() | inputs
     arena = Arena(dev, like, case.uploaded(dev, {name: like[name] for name in case.images}))
     arena.fill(inputs, 0xFF)
     work = case.work(dev, library, arena.arrays)
-    expected = case.expected(inputs, exact=data.kind == "exact", library=library)
+    expected = answer.expected if answer else case.expected(inputs, data.kind == "exact", library)
     first: dict[str, NDArray[Any]] = {}
-    for mode, run, poison in _RUNS:
+    for mode, run, poison in _RUNS[:runs]:
         if first:
             arena.fill(inputs, poison)
             work = case.work(dev, library, arena.arrays) if case.stateful else work
         run(dev, arena.with_longer_bindings(work) if run is _sync else work)
-        ran.update(shader.label for shader in work.shaders)
+        ran(work)
         outputs, faults = arena.read(list(expected))
         for name, values in outputs.items():
             if first and case.repeatable:
@@ -99,7 +123,7 @@ def _verify_on(data: Data, case: Case, dev: "Device", library: Library | None, r
         if faults:
             raise WrongResultError(f"On {data.kind} data, in {mode}: {' '.join(faults)}")
         first = first or outputs
-    return " ".join(filter(None, (_weak_check_warning(*output) for output in expected.items())))
+    return expected
 
 
 def _bytes(values: NDArray[Any]) -> NDArray[np.uint8]:

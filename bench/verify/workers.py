@@ -50,7 +50,7 @@ class CasePool(Pool[int, Reply]):
 
     def outcomes(self, indices: Sequence[int]) -> Iterator[tuple[int, Outcome]]:
         """Give each case's outcome as it finishes."""
-        if min(len(indices), self._size) > 1:
+        if min(len(indices), self.size) > 1:
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or each worker starts a thread a core
         started = {}
 
@@ -66,5 +66,5 @@ class CasePool(Pool[int, Reply]):
 
     def _cause(self, lost: WorkerLostError) -> str:
         if lost.timed_out:
-            return f"It did not finish within --timeout={self._timeout:g} seconds."
+            return f"It did not finish within --timeout={self.timeout:g} seconds."
         return f"Its process died with status {lost.status}."
