@@ -162,6 +162,7 @@ class Device:
         key = (
             shader.sha256,
             shader.label,
+            shader.library,
             entry,
             robust,
             frozenset((k, repr(v)) for k, v in constants.items()),

@@ -48,6 +48,7 @@ class Shader:
         constants: The specialisation constants that the manifest gives, by name or by id.
         subgroup_size: The subgroup size that the manifest requires, if any.
         full_subgroups: Whether the manifest requires full subgroups.
+        library: The folder of the library that it came from, if any.
     """
 
     name: str
@@ -58,6 +59,7 @@ class Shader:
     constants: Constants = field(default_factory=dict, hash=False)
     subgroup_size: int | None = None
     full_subgroups: bool = False
+    library: Path | None = field(default=None, repr=False, compare=False)
 
     @property
     def label(self) -> str:
@@ -77,6 +79,7 @@ class Library:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
+        self._folder = self.path.absolute()
         self._packs: list[int] = []
         weakref.finalize(self, _close, self._packs)
         self._spirv = lru_cache(_CACHED_MODULES)(_read_module)  # each library has a cache of its own
@@ -185,9 +188,10 @@ class Library:
                 self.path / self.index["packs"][pack][0], "a module's checksum does not match"
             )
         if "launches" not in kernel:
-            return Shader(name, variant, spirv, sha256, kernel["entry"])
+            return Shader(name, variant, spirv, sha256, kernel["entry"], library=self._folder)
         entry, constants, *subgroups = kernel["launches"][kernel["launch_rows"][point] or 0]
-        return Shader(name, variant, spirv, sha256, entry, dict(constants), *subgroups)
+        size, full = subgroups or (None, False)
+        return Shader(name, variant, spirv, sha256, entry, dict(constants), size, full, self._folder)
 
     def _near(self, name: str, variant: Variant) -> str:
         """Return a hint that names the built variants which differ from `variant` in one axis."""

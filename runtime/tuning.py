@@ -125,10 +125,12 @@ class Tuning:
     def record(self, winner: Winner, library: Library | FilePath | None = None) -> None:
         """Store a winner in place of the one for its problem, device and driver.
 
-        `library` is what it was tuned with. The file notes where that is, so that `best` can find it.
+        The file notes where its library is, so that `best` can find it. `library` names another place.
         """
         if library is not None:
             winner = self._with_library(winner, library.path if isinstance(library, Library) else library)
+        elif Path(winner.library).is_absolute():
+            winner = self._with_library(winner, winner.library)
         self._rewrite(lambda winners: [*(each for each in winners if each.key != winner.key), winner])
 
     def merge(self, *others: FilePath) -> None:

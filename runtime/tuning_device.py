@@ -25,8 +25,9 @@ def winner_of(dev: Device, problem: str, config: Mapping[str, Any], work: WorkLi
     shaders = {shader.label: shader for shader in as_work(work).shaders}
     commands = [each for each in flatten(commands_for(dev, work)) if isinstance(each, Dispatch)]
     dispatches = tuple(_describe(dev, each, shaders[each.pipeline.source.label]) for each in commands)
+    folder = next((str(shader.library) for shader in shaders.values() if shader.library), "")
     date = f"{datetime.now(UTC):{DATE}}"
-    return Winner(problem, identity(dev), plain_config(config), float(seconds), date, "", dispatches)
+    return Winner(problem, identity(dev), plain_config(config), float(seconds), date, folder, dispatches)
 
 
 def _describe(dev: Device, command: Dispatch, shader: Shader) -> TunedDispatch:

@@ -4,7 +4,7 @@ import codecs
 import json
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, is_dataclass, replace
+from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -75,7 +75,7 @@ class Winner:
         config: The value of each parameter of the space.
         seconds: The time of one run.
         date: When it was measured, in UTC.
-        library: The library's folder, from the tuning file's folder. Empty if it is not known.
+        library: The library's folder, which a file gives from its own folder. Empty if it is not known.
         dispatches: What the config came to: each dispatch's variant, hash, constants and sizes.
     """
 
@@ -84,7 +84,7 @@ class Winner:
     config: dict[str, Any]
     seconds: float
     date: str
-    library: str
+    library: str = field(compare=False)
     dispatches: tuple[TunedDispatch, ...]
 
     @property

@@ -79,7 +79,9 @@ def export_c(
         raise ForeignFileError(foreign[0])
     shaders = {name: [s for s in library.shaders(name) if s.label not in left_out] for name in names}
     axes = {name: library.axes(name) for name in names}
-    facts = [vars(shader) | {"spirv": None} for group in shaders.values() for shader in group]
+    facts = [
+        vars(shader) | {"spirv": None, "library": None} for group in shaders.values() for shader in group
+    ]
     request = repr([prefix, strip, header.name, axes, facts, winners])
     # Describing thousands of modules takes seconds. The last line tells when that would change nothing.
     body, mark, seal = old[path].rpartition(_SEAL)

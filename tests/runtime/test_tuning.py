@@ -74,9 +74,7 @@ def store(dev, tuning):
         call = kernel.bind(x=dev.array(np.zeros(1, np.uint32)), groups=3)
         winner = winner_of(dev, "p", {"THREADS": threads}, call, 1e-3)
         dispatches = (replace(winner.dispatches[0], **dispatch or {}),)
-        tuning.record(
-            replace(winner, device=replace(winner.device, **device), dispatches=dispatches), library
-        )
+        tuning.record(replace(winner, device=replace(winner.device, **device), dispatches=dispatches))
 
     return record
 
