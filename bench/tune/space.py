@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property
 from typing import Any
 
@@ -15,20 +15,17 @@ from vkiln.bench.core.case import CaseError, locating_errors
 Config = dict[str, Any]
 Point = tuple[int, ...]  # for each parameter, the place of its value
 
-MOST_VALUES = 100_000  # of one parameter
 MOST_LISTED = 1_000_000  # a larger space is only ever sampled
 MOST_DRAWS, MOST_DRAWING_SECONDS = 1_000_000, 10  # in a row, without one that is of use
 
 
 class Space:
-    """Values are numbers, strings, booleans, None, or tuples of those."""
+    """`values` are those of a Case, which has checked them."""
 
     def __init__(
-        self, values: Mapping[str, Iterable[Any]], allowed: Callable[[Config], object] | None = None
+        self, values: Mapping[str, Sequence[Any]], allowed: Callable[[Config], object] | None = None
     ) -> None:
-        if not isinstance(values, Mapping) or not values:
-            raise CaseError('A space gives each parameter\'s values by its name, as in {"ROWS": [1, 2, 4]}.')
-        self.values = {name: _distinct(name, each) for name, each in values.items()}
+        self.values = values
         self.shape = tuple(map(len, self.values.values()))
         self.size = math.prod(self.shape)  # allowed or not
         self._allowed = allowed
@@ -89,27 +86,6 @@ class Space:
 def is_ordinal(values: Iterable[Any]) -> bool:
     """Numbers have an order. Any other values are categories."""
     return all(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
-
-
-def _distinct(name: str, values: Iterable[Any]) -> tuple[Any, ...]:
-    if not isinstance(name, str):
-        raise CaseError(f"A parameter's name must be a string, not {name!r}.")
-    if isinstance(values, str | bytes | Set | Mapping) or not isinstance(values, Iterable):
-        raise CaseError(f"The values of {name!r} must be a list, not {values!r}.")
-    listed = [_plain(name, value) for value in itertools.islice(values, MOST_VALUES + 1)]
-    if not 0 < len(listed) <= MOST_VALUES:
-        raise CaseError(f"{name!r} must have from 1 to {MOST_VALUES:,} values.")
-    return tuple({_key(value): value for value in listed}.values())
-
-
-def _plain(name: str, value: Any) -> Any:
-    """A value that JSON can hold, as winners are stored in it."""
-    if isinstance(value, tuple | list):
-        return tuple(_plain(name, each) for each in value)
-    value = value.item() if isinstance(value, np.generic) else value
-    if value is None or isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
-        return value
-    raise CaseError(f"{name!r} has the value {value!r}. Use finite numbers, strings, booleans or tuples.")
 
 
 def _key(value: Any) -> str:

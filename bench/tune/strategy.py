@@ -20,10 +20,6 @@ RANDOM_START = 16  # results before the first model
 REFIT_AFTER = 1.04  # times the results that the last model had, so that long searches fit seldom
 MOST_SCORED = 20_000  # allowed points. A larger space offers the model draws and mutations instead.
 DRAWS, MUTATIONS, PARENTS = 200, 1000, 4
-BOLD, CAUTIOUS = (
-    1.5,
-    0.5,
-)  # optimism. Among mutations, something unknown is always on offer, so it needs less.
 
 
 class Search:
@@ -62,9 +58,9 @@ class Search:
                 yield point
 
     def _rank(self) -> Iterator[Point]:
-        offered, optimism = (self._near_and_far(), CAUTIOUS) if self._all is None else (self._all, BOLD)
+        offered = self._near_and_far() if self._all is None else self._all
         candidates = self._random.permutation(offered)  # so that ties fall at random
-        order = np.argsort(-self._surrogate.promise(self._seconds, candidates, optimism), kind="stable")
+        order = np.argsort(-self._surrogate.promise(self._seconds, candidates), kind="stable")
         ranked = (tuple(candidates[place].tolist()) for place in order)
         return (point for point in ranked if point not in self._known and self.space.allows(point))
 

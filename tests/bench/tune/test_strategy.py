@@ -22,7 +22,12 @@ def searched(space, time, count, batch=8, **options):
 
 @settings(max_examples=12, deadline=None, derandomize=True)
 @given(
-    values=st.lists(st.sampled_from([0, 1, True, 1.5, -2, 2**70, None, "a", (1, 2)]), min_size=1, max_size=5),
+    values=st.lists(
+        st.sampled_from([0, 1, True, 1.5, -2, 2**70, None, "a", (1, 2)]),
+        min_size=1,
+        max_size=5,
+        unique_by=repr,
+    ),
     batch=st.integers(3, 20),
     fails=st.sampled_from([0, 0.5, 1]),
     guided=st.booleans(),
@@ -81,24 +86,6 @@ def test_a_list_of_names_is_tried_in_its_order():
         40,
     )
     assert [config["tile"] for config, _ in tried] == names
-
-
-@pytest.mark.parametrize(
-    ("values", "words"),
-    [
-        ({}, "by its name"),
-        ({1: [1]}, "must be a string"),
-        ({"a": "abc"}, "must be a list"),
-        ({"a": 4}, "must be a list"),
-        ({"a": []}, "from 1 to"),
-        ({"a": range(10**12)}, "from 1 to"),
-        ({"a": [math.nan]}, "finite numbers"),
-        ({"a": [object()]}, "finite numbers"),
-    ],
-)
-def test_a_bad_space_is_refused(values, words):
-    with pytest.raises(CaseError, match=words):
-        Space(values)
 
 
 @pytest.mark.parametrize(
