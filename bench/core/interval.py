@@ -51,9 +51,17 @@ class Interval:
         points = [self.low]
         if self.high is not self.low:
             points += [self.high, *(np.clip(turn, self.low, self.high) for turn in turns)]
-        if self.nan.any():
-            points.append(np.where(self.nan, np.nan, self.low))
         values = [np.asarray(function(point), np.float64) for point in points]
+        # Where a piece ends in NaN, as x·∞ does at 0, the values beside that end bound the piece instead.
+        others = [
+            np.clip(np.nextafter(point, side), self.low, self.high)
+            for point, value in zip(points, values, strict=True)
+            if len(points) > 1 and (np.isnan(value) & (self.low < self.high)).any()
+            for side in (-np.inf, np.inf)
+        ]
+        if self.nan.any():
+            others.append(np.where(self.nan, np.nan, self.low))
+        values += [np.asarray(function(point), np.float64) for point in others]
         nan = reduce(np.logical_or, map(np.isnan, values))
         return type(self)(reduce(np.fmin, values), reduce(np.fmax, values), nan)
 

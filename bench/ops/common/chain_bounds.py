@@ -33,7 +33,7 @@ _TURNS: dict[str, Callable[[np.float64, float], list[Any]]] = {
     "mish": lambda a, b: [-1.1924312145],
     "swish": lambda a, b: [-1.2784645428 / a] if a else [],
     "hardswish": lambda a, b: [-b / a, -b / (2 * a), (1 - b) / a] if a else [],
-    "pow": lambda a, b: [-1, -1e-300],
+    "pow": lambda a, b: [-1, -1e-300, 1e-300],
 }
 
 

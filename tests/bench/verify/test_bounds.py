@@ -75,3 +75,19 @@ def test_storing_rounds_to_even_and_saturates():
     stored = Interval.around([127.6, 300, -128.6, -1e10, 0.5, 1.5, 2.5, np.nan]).stored(np.int8)
     assert stored.low.tolist() == stored.high.tolist() == [127, 127, -128, -128, 0, 2, 2, 0]
     assert Interval.around([1 + 2**-8, 1 + 3 * 2**-8]).stored(bfloat16).low.tolist() == [1, 1 + 2**-6]
+
+
+@pytest.mark.parametrize(
+    ("chain", "low", "high", "operands", "possible"),
+    [
+        ("prelu", -1, 1, [-np.inf], 0.5),
+        ("gelu_tanh", -np.inf, -1, [], -1e-30),
+        ("hardswish:0.25:0.5+ge", -np.inf, -1, [0], 1),
+        ("pow:1:-3", 0, 1, [], np.inf),
+    ],
+)
+def test_values_beside_a_nan_or_a_pole_are_allowed(chain, low, high, operands, possible):
+    start = Interval(np.array([low], float), np.array([high], float), np.array([False]))
+    with np.errstate(all="ignore"):
+        allowed = through_chain(chain, start, [np.array([each]) for each in operands])
+    assert allowed.holds(np.array([possible])).all()
