@@ -22,14 +22,22 @@ uvec4 quad_indices(uint first, uint stride, uint count) {
     return first + (ALIGNED ? LANES : min(LANES, count - 1) * stride);
 }
 
+// Converts in pairs, which is faster than one by one. store_quad packs them into the same words again.
+uvec2 f16_quad(vec4 v) {
+    vec4 rounded;
+    EACH (i, 4) rounded[i] = round_finite_to_f16(v[i]);
+    uvec2 pairs = uvec2(f16_pair(rounded.xy), f16_pair(rounded.zw));
+#ifndef ENABLE_F16_ROUNDING
+    // A value out of range is rare. On SwiftShader it spoils its neighbour too.
+    [[dont_flatten]] if (!all(lessThan(abs(v), vec4(F16_OVERFLOW))))
+        EACH (i, 2) pairs[i] = encode(v[2 * i], id_f16) | encode(v[2 * i + 1], id_f16) << 16;
+#endif
+    return pairs;
+}
+
 uvec4 encode_results(vec4 v, uvec4 at) {
     v = post_ops(v, at);
-#ifdef ENABLE_F16_ROUNDING
-    // Converted in pairs, which store_quad packs into the same words again. packHalf2x16 cannot do that: on
-    // SwiftShader, a value out of range spoils its neighbour.
-    if (OUT_TYPE == id_f16)
-        return uvec2(f16_pair(v.xy), f16_pair(v.zw)).xxyy >> uvec4(0, 16, 0, 16) & 0xFFFFu;
-#endif
+    if (OUT_TYPE == id_f16) return f16_quad(v).xxyy >> uvec4(0, 16, 0, 16) & 0xFFFFu;
     uvec4 bits;
     EACH (i, 4) bits[i] = encode(v[i], OUT_TYPE);
     return bits;

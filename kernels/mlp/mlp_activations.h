@@ -42,8 +42,8 @@ float activate(uint kind, float z) {
 
 // Not s * (1 - s), which loses all its digits where the sigmoid s is close to 1.
 float logistic_derivative(float z) {
-    float t = exponential(-magnitude(z));
-    return t / ((1.0f + t) * (1.0f + t));
+    float t = bounded_exponential(-magnitude(z));
+    return is_nan(z) ? z : t / ((1.0f + t) * (1.0f + t));
 }
 
 float derivative_of(uint kind, float z) {
