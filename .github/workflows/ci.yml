@@ -11,14 +11,11 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
+    container: python:3.11-bookworm  # .ci/on takes the other drivers from Debian 12
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
-          cache: pip
-          cache-dependency-path: constraints.txt
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: ./.github/actions/cache-shaders
       - run: .ci/run
 
