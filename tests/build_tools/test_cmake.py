@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import vkiln
 from vkiln.build_tools.depfile import rules
 from vkiln.build_tools.toolchain import installed
 from vkiln.cli import main
@@ -40,19 +41,11 @@ def run(*words, **options):
     return done.stdout
 
 
-def configure(source, generator):
+def configure(source, generator, *flags):
     package = run("vkiln", "cmake-dir").strip()
     loader = installed.library("vulkan")  # it finds the toolchain's driver and validation layer
-    run(
-        "cmake",
-        "-B",
-        "build",
-        "-G",
-        generator,
-        f"-Dvkiln_DIR={package}",
-        f"-DVulkan_LIBRARY={loader}",
-        cwd=source,
-    )
+    flags += f"-Dvkiln_DIR={package}", f"-DVulkan_LIBRARY={loader}"
+    run("cmake", "-B", "build", "-G", generator, *flags, cwd=source)
 
 
 @pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
@@ -100,6 +93,47 @@ def test_the_example_runs_and_rebuilds_only_what_changed(new_project, tmp_path, 
     (shaders / "more" / "kernel.toml").write_text('[twice]\nsource = "../axpy.comp"\ndefines.SIGN = 2\n')
     assert build() == {"vkiln", "shaders.c", "main.c", "link"}
     assert "shaders_get_twice" in next(out.rglob("shaders.h")).read_text()
+
+
+def test_the_tuning_example_runs_its_winner_from_cxx(new_project, tmp_path, dev):
+    for name in "cmake", "tuning":
+        ignore = shutil.ignore_patterns("build", "tuning.json")
+        source = shutil.copytree(EXAMPLE.parent / name, tmp_path / "my examples" / name, ignore=ignore)
+    (source / "tuning.json").touch()
+    # The loader's folder is searched at run time, and the C++ runtime in it serves only the toolchain.
+    configure(source, "Ninja", "-DCMAKE_EXE_LINKER_FLAGS=-static-libstdc++")
+
+    def output(rows, columns):
+        validated = os.environ | {"VK_LOADER_LAYERS_ENABLE": "*validation"}
+        origin, result = run(
+            source / "build" / "row_sums", str(rows), str(columns), env=validated
+        ).splitlines()
+        total, threads = re.findall(r"\d+", result)
+        assert int(total) == sum(i % 7 for i in range(rows * columns))
+        return origin, int(threads)
+
+    run("ninja", cwd=source / "build")
+    assert output(1024, 64) == ("not tuned: the first variant", 64)
+
+    run("vkiln", "build", "shaders", "-o", "build/library", cwd=source)
+    run("vkiln", "tune", "cases.py", "-o", "tuning.json", "--budget", "2", cwd=source)
+    assert "and 2 winners" in run("ninja", cwd=source / "build")
+    assert "no work to do" in run("ninja", cwd=source / "build")
+    for shape in (1024, 64), (256, 4096):
+        config = vkiln.Tuning(source / "tuning.json").best(dev, "{}x{}".format(*shape))
+        assert output(*shape) == (f"tuned on this device: UNROLL={config['UNROLL']}", config["THREADS"])
+    assert output(3, 1000) == ("not tuned: the first variant", 64)
+
+    shader = source / "shaders" / "row_sums.comp"
+    shader.write_text(shader.read_text().replace("me == 0", "me < 1"))
+    for _ in range(2):  # a failure leaves no stamp
+        failed = subprocess.run(["ninja"], cwd=source / "build", capture_output=True, text=True)
+        assert failed.returncode and "is out of date" in failed.stdout
+    lists = source / "CMakeLists.txt"
+    lists.write_text(
+        lists.read_text().replace("WINNERS_ONLY", 'WINNERS_ONLY SKIP_OUTDATED KEEP "* UNROLL=8"')
+    )
+    assert "and 0 winners" in run("ninja", cwd=source / "build")
 
 
 def test_a_cxx_project_with_a_generated_header_follows_its_compiler(project, fake_clspv):
