@@ -190,8 +190,8 @@ class Library:
         if "launches" not in kernel:
             return Shader(name, variant, spirv, sha256, kernel["entry"], library=self._folder)
         entry, constants, *subgroups = kernel["launches"][kernel["launch_rows"][point] or 0]
-        size, full = subgroups or (None, False)
-        return Shader(name, variant, spirv, sha256, entry, dict(constants), size, full, self._folder)
+        subgroup_size, full = subgroups or (None, False)
+        return Shader(name, variant, spirv, sha256, entry, dict(constants), subgroup_size, full, self._folder)
 
     def _near(self, name: str, variant: Variant) -> str:
         """Return a hint that names the built variants which differ from `variant` in one axis."""
