@@ -1,6 +1,9 @@
 """A case's inputs and reference results, worked out once and handed to the workers in files."""
 
 import pickle
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 
@@ -15,7 +18,18 @@ from vkiln.runtime.library import Library
 PARTS = [field.name for field in fields(Interval)]
 
 
-def save(folder: Path, case: Case, library: Library | None) -> None:
+@contextmanager
+def saved(folder: Path, case: Case, library: Library | None) -> Iterator[None]:
+    """`folder` is removed in the end. If a kill leaves it behind, the run that resumes does that."""
+    folder.mkdir(exist_ok=True)
+    try:
+        _save(folder, case, library)
+        yield
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _save(folder: Path, case: Case, library: Library | None) -> None:
     for kind in case.data:
         inputs = case.contents(Data(kind))
         (folder / f"{kind}.pickle").write_bytes(pickle.dumps(inputs))  # .npy has no bf16

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
@@ -102,8 +101,8 @@ def _tune(
     print(f"Tuning {case.name} on {dev.info.name}: {points:,} configurations, {how}", flush=True)
 
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory(prefix="vkiln-tune-")))
-        answers.save(folder, case.configured(default), library)
+        folder = journal.path.with_suffix(".answers").absolute()
+        stack.enter_context(answers.saved(folder, case.configured(default), library))
         job = Job(
             selection, case.name, fingerprint.of_library(library), folder, options.robust, options.validate
         )

@@ -39,7 +39,7 @@ def _operators() -> list[Path]:
 
 def _imported_from(folder: Path) -> Iterator[Path]:
     for name, module in sorted(sys.modules.items()):
-        file = Path(vars(module).get("__file__") or "") if module else Path()
+        file = Path(getattr(module, "__dict__", {}).get("__file__") or "")  # getattr could wake a lazy module
         top = name.partition(".")[0]
         is_beside = file == folder / f"{top}.py" or file.is_relative_to(folder / top)
         if is_beside and top != "vkiln" and file.is_file():

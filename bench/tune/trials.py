@@ -117,11 +117,10 @@ class Trials:
         """Take the least of a few samples, as noise only adds. A slow candidate gets fewer."""
         work, start = self._take(candidate), time.monotonic()
         once = self.dev.time(work)
-        timer, samples = self._timer(work, once, SAMPLE_SECONDS), [once]
+        timer = self._timer(work, once, SAMPLE_SECONDS)
+        samples = [once if once >= SAMPLE_SECONDS else timer()]
         while len(samples) < SAMPLES:
-            # One short run is mostly the timestamps' own cost, and says little.
-            limit = SLOW if len(samples) > 1 else HOPELESS if once > SAMPLE_SECONDS else math.inf
-            if min(samples) > limit * best:
+            if min(samples) > best * (SLOW if len(samples) > 1 else HOPELESS):
                 return replace(candidate, seconds=min(samples), dropped_early=True)
             if len(samples) > 1 and time.monotonic() - start > MAX_SAMPLING_SECONDS:
                 break

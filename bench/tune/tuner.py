@@ -32,6 +32,10 @@ def has_lost_its_device(reply: object) -> bool:
     return isinstance(reply, Measurement) and reply.status == "crashed"
 
 
+def _skip(_: Trials) -> None:
+    """The request for a candidate whose turn comes after the budget has run out."""
+
+
 class Tuner:
     """`show` is told what is being done, whenever nothing is being timed."""
 
@@ -40,13 +44,19 @@ class Tuner:
     ) -> None:
         self._pool, self._journal, self._needs_warm_up, self._show = pool, journal, needs_warm_up, show
         self._timeout = pool.timeout
+        self._too_long = f"It did not finish within --timeout={pool.timeout:g} seconds."
 
     def forget_if_stale(self, library: Library | None) -> None:
         """The journal's fingerprint covers `library`. Shaders from elsewhere are found by binding again."""
         known = {row[0] for row in library.index["modules"]} if library else set()
-        rows = list(self._journal.rows.values())
+        rows = [  # under another --timeout, those that ran out of time get another try
+            each
+            for each in self._journal.rows.values()
+            if each.status != "timeout" or each.reason == self._too_long
+        ]
         foreign = {key(each.shaders): each for each in rows if not known.issuperset(each.shaders.values())}
         if library and not foreign:
+            self._journal.keep(rows)
             return
         found = self._pool.run(foreign.values(), lambda each: methodcaller("bind", replace(each, shaders={})))
         changed = [self._outcome(each, reply).shaders != each.shaders for each, reply in found]
@@ -86,10 +96,10 @@ class Tuner:
         crashed = []
 
         def request(candidate: Measurement) -> Request:
-            return methodcaller("check", candidate) if in_time() else bool
+            return methodcaller("check", candidate) if candidate.config is configs[0] or in_time() else _skip
 
         for candidate, worker, reply in self._pool.assign(map(Measurement, configs), request):
-            if reply is True:
+            if reply is None:
                 continue
             checked = replace(self._outcome(candidate, reply), cost=clock.lap())
             if checked.status == "ok":
@@ -189,9 +199,7 @@ class Tuner:
         if not isinstance(reply, WorkerLostError):
             return reply
         if reply.timed_out:
-            return candidate.failed(
-                "timeout", f"It did not finish within --timeout={self._timeout:g} seconds."
-            )
+            return candidate.failed("timeout", self._too_long)
         return candidate.failed("crashed", f"Its process died: {reply}.")
 
 

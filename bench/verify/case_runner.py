@@ -100,7 +100,7 @@ def verify_on(
     `ran` is given the work after each run. `answer` saves working it out, and `runs` leaves later modes out.
     """
     inputs = answer.inputs if answer else case.contents(data)
-    like = case.poisoned() | inputs
+    like = case.poisoned() | dict(inputs)
     arena = Arena(dev, like, case.uploaded(dev, {name: like[name] for name in case.images}))
     arena.fill(inputs, 0xFF)
     work = case.work(dev, library, arena.arrays)

@@ -13,6 +13,7 @@ import pytest
 import vkiln
 from vkiln.bench.tune import journal
 from vkiln.cli import main
+from vkiln.runtime.driver.info import DeviceInfo
 
 SHADER = """\
 #version 450
@@ -119,8 +120,9 @@ def test_every_fault_is_recorded_and_the_fastest_right_candidate_wins(dev, capsy
     assert "fair" in capsys.readouterr().out and "fair" in Path("report.md").read_text()
 
 
-def test_a_case_with_no_right_candidate_fails_and_a_vast_space_is_searched(capsys):
+def test_a_case_with_no_right_candidate_fails_and_a_vast_space_is_searched(capsys, monkeypatch):
     build()
+    monkeypatch.setattr(DeviceInfo, "is_software", False)  # so that it warms up, as on a GPU
     vast = "{'how': ['fine'], 'a': range(1000), 'b': range(1000), 'c': range(1000), 'tile': [(1, 2)]}"
     write_cases(
         "case('hopeless', {'how': ['zeros']})", f"case('vast', {vast}, allowed=lambda c: c['a'] > 500)"
@@ -157,8 +159,12 @@ def test_it_resumes_after_a_kill_until_a_shader_changes():
 
     assert main(TUNE) == 0
     after = searched("long").measurements
-    assert len(after) == 6
+    assert len(after) == 6 and not list(Path("journals").glob("*.answers"))
     assert [(each.config, each.cost) for each in after[: len(before)]] == [(e.config, e.cost) for e in before]
+
+    stored = Path("tuning.json").read_bytes()
+    assert main(TUNE) == 0
+    assert (searched("long").measurements, Path("tuning.json").read_bytes()) == (after, stored)
 
     build(SHADER.replace("FAULT == 1 ||", ""))
     assert main(TUNE) == 0
