@@ -141,7 +141,7 @@ def _default(case: Case, space: Space, dev: Device, library: Library | None) -> 
 
 def _store(winner: Winner, tuning: Tuning, library: Library | None) -> None:
     """A run that measured nothing new leaves the file as it is."""
-    if not any(replace(each, date=winner.date, library="") == winner for each in tuning.winners):
+    if not any(replace(each, date=winner.date) == winner for each in tuning.winners):
         tuning.record(winner, library)
 
 

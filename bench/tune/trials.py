@@ -21,7 +21,7 @@ from vkiln.bench.verify.case_runner import verify_on
 from vkiln.bench.verify.sweep import Selection
 from vkiln.runtime.device import Device
 from vkiln.runtime.errors import AssumptionError, Error, UnsupportedError
-from vkiln.runtime.library import Library, VariantError
+from vkiln.runtime.library import Library, Shader, VariantError
 from vkiln.runtime.tuning_device import winner_of
 from vkiln.runtime.tuning_format import Winner
 from vkiln.runtime.work import Work
@@ -179,4 +179,10 @@ class Trials:
 
 
 def _hashes(work: Work) -> dict[str, str]:
-    return {shader.label: shader.sha256 for shader in work.shaders}
+    """By each shader's label, with whatever its manifest adds to the module."""
+
+    def name(shader: Shader) -> str:
+        launch = shader.constants, shader.subgroup_size, shader.full_subgroups
+        return f"{shader.label} {launch}" if any(launch) else shader.label
+
+    return {name(shader): shader.sha256 for shader in work.shaders}

@@ -33,7 +33,7 @@ def has_lost_its_device(reply: object) -> bool:
 
 
 def _skip(_: Trials) -> None:
-    """The request for a candidate whose turn comes after the budget has run out."""
+    """A request to do nothing."""
 
 
 class Tuner:
@@ -43,7 +43,7 @@ class Tuner:
         self, pool: Pool[Request, Any], journal: Journal, needs_warm_up: bool, show: Callable[[str], None]
     ) -> None:
         self._pool, self._journal, self._needs_warm_up, self._show = pool, journal, needs_warm_up, show
-        self._timeout = pool.timeout
+        self._timeout, self._best = pool.timeout, math.inf
         self._too_long = f"It did not finish within --timeout={pool.timeout:g} seconds."
 
     def forget_if_stale(self, library: Library | None) -> None:
@@ -71,25 +71,35 @@ class Tuner:
             search.tell(each.config, each.seconds)
         start = time.monotonic() - sum(each.cost for each in rows.values())
         batch = [] if key(default) in rows else [default]
-        clock = _Laps()
+        clock, started = _Laps(), False
         of = f" of {budget:g}" if budget < math.inf else ""
 
         def in_time() -> bool:
             return time.monotonic() < start + budget or key(default) not in rows
 
-        while in_time():
-            batch += search.ask(batch_size - len(batch))
-            if not batch:
-                break
-            for each in self._measure(batch, in_time, clock):
+        def show(checked: int = 0) -> None:
+            best = f", best {self._best * 1e6:,.1f} µs" if self._best < math.inf else ""
+            coming = f", compiling {checked + 1} of the next {len(batch)}" if checked < len(batch) else ""
+            self._show(f"{len(rows):,} tried in {time.monotonic() - start:.0f}{of} s{best}{coming}")
+
+        self._best = min((each.seconds or math.inf for each in rows.values()), default=math.inf)
+        while in_time() and (batch := batch + search.ask(batch_size - len(batch))):
+            show()
+            if not started:  # the budget is for measuring, however long the workers take to start
+                started = bool(list(self._pool.run(batch, lambda _: _skip)))
+                start += clock.lap()
+            for each in self._measure(batch, in_time, clock, show):
                 self._journal.add(each)
+                self._best = min(self._best, each.best_estimate)
                 search.tell(each.config, each.seconds)
-            best = f", best {ranked[0].best_estimate * 1e6:,.1f} µs" if (ranked := self._ranked()) else ""
-            self._show(f"{len(rows):,} tried in {time.monotonic() - start:.0f}{of} s{best}")
             batch = []
 
     def _measure(
-        self, configs: Sequence[Config], in_time: Callable[[], bool], clock: "_Laps"
+        self,
+        configs: Sequence[Config],
+        in_time: Callable[[], bool],
+        clock: "_Laps",
+        show: Callable[[int], None],
     ) -> Iterator[Measurement]:
         """Once time is up no more are compiled, but those that have been are still timed."""
         ready: list[tuple[Measurement, Worker[Request, Any] | None]] = []
@@ -98,7 +108,9 @@ class Tuner:
         def request(candidate: Measurement) -> Request:
             return methodcaller("check", candidate) if candidate.config is configs[0] or in_time() else _skip
 
-        for candidate, worker, reply in self._pool.assign(map(Measurement, configs), request):
+        replies = self._pool.assign(map(Measurement, configs), request)
+        for count, (candidate, worker, reply) in enumerate(replies, 1):
+            show(count)
             if reply is None:
                 continue
             checked = replace(self._outcome(candidate, reply), cost=clock.lap())
@@ -116,10 +128,8 @@ class Tuner:
         ready.sort(key=lambda each: configs.index(each[0].config))  # the most promising first
         if ready:
             self._warm_up(ready[0][0])
-        best = min((each.seconds or math.inf for each in self._journal.rows.values()), default=math.inf)
         for candidate, holder in ready:
-            timed = self._ask("time", candidate, best, worker=holder)
-            best = min(best, timed.best_estimate)
+            timed = self._ask("time", candidate, self._best, worker=holder)
             yield replace(timed, cost=timed.cost + clock.lap())
 
     def final(self, kinds: Sequence[str]) -> None:
