@@ -159,6 +159,14 @@ class Pool(Generic[Request, Reply]):
         worker.send(request)
         return self._collect(worker)
 
+    def ask_afresh(self, request: Request) -> Reply | WorkerLostError:
+        """Put one request to a new worker, which stays if there is room. None may be busy."""
+        self._workers.append(worker := self._new_worker())
+        reply = self.ask(request, worker)
+        if len(self._workers) > self.size:
+            self._workers.pop().close()
+        return reply
+
     def ask_each(self, request: Request) -> list[Reply]:
         """Put one request to every worker, one after another. None may be busy."""
         return [worker.ask(request) for worker in self._workers]

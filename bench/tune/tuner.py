@@ -116,12 +116,12 @@ class Tuner:
             checked = replace(self._outcome(candidate, reply), cost=clock.lap())
             if checked.status == "ok":
                 ready.append((checked, worker))
-            elif checked.status == "crashed" and self._pool.size > 1:
+            elif checked.status == "crashed":
                 crashed.append(replace(candidate, cost=checked.cost))
             else:
                 yield checked
-        for candidate in crashed:  # again and alone, as another candidate may have reset the GPU
-            if (checked := self._ask("check", candidate)).status == "ok":
+        for candidate in crashed:
+            if (checked := self._retry("check", candidate)).status == "ok":
                 ready.append((checked, None))
             else:
                 yield replace(checked, cost=checked.cost + clock.lap())
@@ -174,8 +174,8 @@ class Tuner:
         replies = list(self._pool.run(checks, lambda check: methodcaller("verify", *check)))
         faults = {}
         for (candidate, kind), reply in replies:
-            if (checked := self._outcome(candidate, reply)).status == "crashed" and self._pool.size > 1:
-                checked = self._ask("verify", candidate, kind)
+            if (checked := self._outcome(candidate, reply)).status == "crashed":
+                checked = self._retry("verify", candidate, kind)
             if checked.status != "ok":
                 faults[key(candidate.config)] = checked
         for each in candidates:
@@ -203,7 +203,12 @@ class Tuner:
     def _ask(
         self, step: str, candidate: Measurement, *more: object, worker: Worker[Request, Any] | None = None
     ) -> Measurement:
-        return self._outcome(candidate, self._pool.ask(methodcaller(step, candidate, *more), worker))
+        outcome = self._outcome(candidate, self._pool.ask(methodcaller(step, candidate, *more), worker))
+        return self._retry(step, candidate, *more) if outcome.status == "crashed" else outcome
+
+    def _retry(self, step: str, candidate: Measurement, *more: object) -> Measurement:
+        """Alone and in a new process, as another candidate may have reset the GPU or corrupted memory."""
+        return self._outcome(candidate, self._pool.ask_afresh(methodcaller(step, candidate, *more)))
 
     def _outcome(self, candidate: Measurement, reply: Measurement | WorkerLostError) -> Measurement:
         if not isinstance(reply, WorkerLostError):

@@ -75,6 +75,16 @@ def test_a_worker_raises_errors_here_and_leaves_its_service_in_the_end(service, 
         worker.ask("1 / 0")
 
 
+def test_a_request_can_go_to_the_worker_that_had_a_job_or_to_a_new_one(service):
+    with Pool(service, 2, eager=True) as pool:
+        had = {pid: worker for _, worker, pid in list(pool.assign(range(2), lambda _: "os.getpid()"))}
+        assert len(had) == 2 and pool.ask_afresh("os.getpid()") not in had
+        assert [pool.ask("os.getpid()", worker) for worker in had.values()] == list(had)
+        gone, kept = had
+        assert isinstance(pool.ask("os._exit(1)", had[gone]), WorkerLostError)
+        assert pool.ask("os.getpid()", had[gone]) == kept
+
+
 def test_a_reply_can_retire_its_worker(service):
     for retires, distinct in (False, 1), (True, 3):
         with Pool(service, 1, retires=lambda _, retires=retires: retires) as pool:
