@@ -1,5 +1,6 @@
 """A case: all it takes to check a kernel and to time it. Built-in and users' kernels both come this way."""
 
+import re
 import runpy
 import sys
 import traceback
@@ -295,7 +296,8 @@ def _explaining_no_library(what: str, library: Library | None) -> Iterator[None]
     try:
         yield
     except (AttributeError, TypeError) as error:
-        if library is None and "NoneType" in str(error):
+        uses = "|".join(["iterable", "path", "index", *vars(Library)])
+        if library is None and re.search(rf"'NoneType'.*\b({uses})\b", str(error)):
             raise CaseError(
                 f"{what} was given None for the library, as none is named. Give --library DIR, or name one "
                 f"in the file, with Case(library=DIR) or vkiln.Library(DIR). ({error})"

@@ -41,7 +41,7 @@ def log(what):
 
 def bind(dev, library, config, x, y):
     log(how := config["how"])
-    if how == "crash" or (how == "fair" and open("calls").read().count("fair") == 1):  # once is forgiven
+    if how == "crash" or (how == "fair" and open("calls").read().count("fair") == 1):  # as if by a reset
         os.kill(os.getpid(), 9)
     while how == "hang" or (os.path.exists("paused") and open("calls").read().count("\\n") >= 8):
         time.sleep(0.05)
@@ -143,7 +143,7 @@ def test_a_case_with_no_right_candidate_fails_and_a_vast_space_is_searched(capsy
 
 def test_it_resumes_after_a_kill_until_a_shader_changes():
     build()
-    write_cases("case('long', {'how': ['fine', 'zeros', 'slow'], 'n': [1, 2]})")  # opens its own library
+    write_cases("case('long', {'how': ['fine', 'zeros', 'good'], 'n': [1, 2]})")  # opens its own library
     Path("paused").touch()
     with subprocess.Popen([sys.executable, "-m", "vkiln", *TUNE]) as process:
         # It pauses after three references and a batch of four.
