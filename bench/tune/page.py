@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jinja2 import ChoiceLoader, FileSystemLoader
@@ -31,19 +32,20 @@ def page(searches: Sequence[Tuned]) -> str:
 
 
 def _plots(tuned: Tuned) -> dict[str, Markup]:
-    names = summary.varied(tuned) if summary.ranked(tuned) else []
+    names = summary.varied(tuned) if summary.search_times(tuned) else []
     return {name: Markup(inline_svg(chart(tuned, name))) for name in names}
 
 
 def chart(tuned: Tuned, name: str) -> Chart:
     """A column of dots for each value that was timed."""
-    order = summary.ranked(tuned)
+    order, seconds = zip(*summary.search_times(tuned), strict=True)
     words = [summary.word(each.config[name]) for each in order]
-    values, timed = tuned.space[name], set(words)
+    values: Sequence[Any] = tuned.space[name]
+    timed = set(words)
     listed = dict.fromkeys(map(summary.word, sorted(values) if is_ordinal(values) else values))
     columns = {word: place for place, word in enumerate(word for word in listed if word in timed)}
     across = np.array([columns[word] for word in words])
-    times = np.array([each.best_estimate for each in order])
+    times = np.array(seconds)
 
     def draw(axes: Axes) -> None:
         shown = np.linspace(0, len(order) - 1, min(len(order), MOST_DOTS)).astype(int)

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import vkiln.bench.tune.surrogate  # noqa: F401  (so that the first seed is not charged for the import)
 from vkiln.bench.core.tables import Row, Table
 from vkiln.bench.gate.wording import duration, printable
 from vkiln.bench.tune import journal
@@ -49,8 +48,8 @@ class Recording:
         clock: Callable[[], float] = time.perf_counter,
     ) -> Outcome:
         """One search, from the default on. Recorded costs and its own time by `clock` use up its share."""
-        start, spent, tried, best = clock(), 0.0, 0, math.inf
         search = Search(self.space, seed, guided)
+        start, spent, tried, best = clock(), 0.0, 0, math.inf
         waiting = list(self._default)
         while waiting or (waiting := list(search.ask(batch))):
             measured = self._measured[self.space.point(waiting.pop(0))]
@@ -91,19 +90,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for path in options.journals:
         try:
             recording = Recording(tuned := journal.read(path))
-            rows = [
-                _row(
-                    name,
-                    [
-                        recording.replay(options.share, seed, guided, options.batch)
-                        for seed in range(options.seeds)
-                    ],
-                )
-                for name, guided in (("guided", True), ("random", False))
-            ]
         except (Error, OSError) as error:
             print(error, file=sys.stderr)
             return 2
+        rows = []
+        for name, guided in ("guided", True), ("random", False):
+            seeds = range(options.seeds)
+            rows.append(
+                _row(name, [recording.replay(options.share, seed, guided, options.batch) for seed in seeds])
+            )
         print(
             f"{printable(tuned.case)}: {len(tuned.measurements):,} candidates took {recording.cost:,.1f} s, "
             f"and the best takes {duration(recording.best)}. In {options.share * recording.cost:,.1f} s:"

@@ -6,15 +6,12 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import chain, islice
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vkiln.bench.tune.space import Config, Point, Space, is_ordinal
-
-if TYPE_CHECKING:
-    from vkiln.bench.tune.surrogate import Surrogate
 
 RANDOM_START = 16  # results before the first model
 REFIT_AFTER = 1.04  # times the results that the last model had, so that long searches fit seldom
@@ -29,7 +26,7 @@ class Search:
     """
 
     def __init__(self, space: Space, seed: int = 0, guided: bool = True) -> None:
-        self.space, self.guided, self._seed = space, guided, seed
+        self.space, self.guided = space, guided
         self._random = np.random.default_rng(seed)
         self._known: set[Point] = set()  # asked for or told
         self._seconds: dict[Point, float] = {}
@@ -38,6 +35,10 @@ class Search:
         self._unranked = space.sample(self._random, self._known)
         if guided and (listed := _in_listed_order(space)):
             self._unranked, self._next_fit = iter(listed), math.inf
+        elif guided:
+            from vkiln.bench.tune.surrogate import Surrogate  # scikit-learn takes a second to import
+
+            self._surrogate = Surrogate(space, seed)
 
     def ask(self, count: int) -> list[Config]:
         """Up to `count` new configurations, or none when there are no more. Earlier ones may be untold."""
@@ -78,12 +79,6 @@ class Search:
     def _all(self) -> NDArray[np.intp] | None:
         points = self.space.points
         return None if points is None or len(points) > MOST_SCORED else np.array(points)
-
-    @cached_property
-    def _surrogate(self) -> "Surrogate":
-        from vkiln.bench.tune.surrogate import Surrogate  # scikit-learn takes a second to import
-
-        return Surrogate(self.space, self._seed)
 
 
 def _in_listed_order(space: Space) -> list[Point]:

@@ -1,16 +1,17 @@
 """What a search found, as sentences and tables."""
 
 import json
-import math
 from collections import defaultdict
+from itertools import takewhile
+from operator import itemgetter
 from typing import Any
 
 from vkiln.bench.core.case import Config
 from vkiln.bench.core.tables import Row, Table
 from vkiln.bench.gate.wording import duration, printable
-from vkiln.bench.tune.measurement import Measurement, Tuned
+from vkiln.bench.tune.measurement import Measurement, Status, Tuned
 
-FATES = {
+FATES: dict[Status, str] = {
     "wrong": "gave a wrong result",
     "unsupported": "is beyond this device",
     "error": "raised an error",
@@ -25,7 +26,7 @@ def headline(tuned: Tuned) -> str:
     """The outcome. It holds no text of the user's."""
     winner, default = tuned.winner, tuned.default
     if winner is None:
-        return "The search has no winner yet." if ranked(tuned) else "No candidate is right."
+        return "The search has no winner yet." if search_times(tuned) else "No candidate is right."
     time = duration(winner.best_estimate)
     if default is winner:
         return f"The default is the fastest, at {time}."
@@ -38,32 +39,44 @@ def headline(tuned: Tuned) -> str:
 
 
 def extent(tuned: Tuned) -> str:
-    size, cost = math.prod(map(len, tuned.space.values())), sum(each.cost for each in tuned.measurements)
-    failed = len(tuned.measurements) - len(ranked(tuned))
-    return f"Tried {len(tuned.measurements):,} of {size:,} combinations in {cost:,.1f} s; {failed:,} failed."
+    tried, cost = len(tuned.measurements), sum(each.cost for each in tuned.measurements)
+    return f"Tried {tried:,} in {cost:,.1f} s, of which {tried - len(search_times(tuned)):,} failed."
 
 
-def ranked(tuned: Tuned) -> list[Measurement]:
-    """The right candidates, fastest first. None is ahead of the winner by a lucky time in the search."""
-    right, winner = [each for each in tuned.measurements if each.status == "ok"], tuned.winner
-    return sorted(right, key=lambda each: (each is not winner, each.best_estimate))
+def search_times(tuned: Tuned) -> list[tuple[Measurement, float]]:
+    """The right candidates, fastest first. The final measures another way, so its times are left out."""
+    timed = [(each, each.seconds) for each in tuned.measurements if each.seconds is not None]
+    return sorted(timed, key=itemgetter(1))
 
 
 def ranking(tuned: Tuned, most: int) -> Table:
-    """The first `most`, and the default wherever it came."""
-    order, default = ranked(tuned), tuned.default
+    """The first `most`, and the default wherever it came. The final orders the search's leaders."""
+    timed, winner, default = search_times(tuned), tuned.winner, tuned.default
+    leaders = sum(1 for _ in takewhile(lambda pair: pair[0].final_samples, timed))
+    order = sorted(timed[:leaders], key=lambda pair: pair[0].best_estimate) + timed[leaders:]
+    order.sort(key=lambda pair: pair[0] is not winner)
+
+    def behind(each: Measurement, seconds: float) -> float:
+        return (
+            each.best_estimate / winner.best_estimate
+            if winner and each.final_samples
+            else seconds / timed[0][1]
+        )
+
     rows: list[Row] = [
         {
             "rank": place,
-            "time": duration(each.best_estimate),
-            "vs first": f"{each.best_estimate / order[0].best_estimate - 1:+z.1%}" if place > 1 else "",
-            "timed in": "final" if each.final_samples else "search",
+            "final": duration(each.best_estimate) if each.final_samples else "",
+            "search": duration(seconds),
+            "vs best": f"{behind(each, seconds) - 1:+.1%}",
             "configuration": spelled(each.config) + (" (default)" if each is default else ""),
         }
-        for place, each in enumerate(order, 1)
+        for place, (each, seconds) in enumerate(order, 1)
         if place <= most or each is default
     ]
-    return Table("Ranking", rows, "Finalists were timed again, interleaved. The search's times are rougher.")
+    return Table(
+        "Ranking", rows, "Finalists are compared by the final's medians, and the rest by the search's times."
+    )
 
 
 def dropped(tuned: Tuned) -> Table:
@@ -97,12 +110,12 @@ def failures(tuned: Tuned, most: int) -> Table:
 
 def parameters(tuned: Tuned) -> Table:
     """The best time with each value: the plots, for a format that has none."""
-    order = ranked(tuned)
+    order = search_times(tuned)
     rows: list[Row] = []
     for name in varied(tuned) if order else ():
         best: dict[str, float] = {}
-        for each in order:
-            best.setdefault(word(each.config[name]), each.best_estimate)
+        for each, seconds in order:
+            best.setdefault(word(each.config[name]), seconds)
         times = [
             f"{value}: {duration(best[value])}" for value in map(word, tuned.space[name]) if value in best
         ]

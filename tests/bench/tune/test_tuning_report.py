@@ -31,8 +31,8 @@ TUNED = Tuned("blur", "GPU", "1.0", {"ROWS": [8, 4, 2, 1], "kind": ["a", "b"]}, 
 def test_the_text_has_the_gain_the_ranking_and_the_reasons():
     text = report.as_text(TUNED)
     assert "2.00× as fast as the default" in text
-    assert "Tried 7 of 8 combinations in 3.5 s; 3 failed." in text
-    assert re.findall(r"(?:final|search) +(ROWS=\d kind=\w)", text) == [
+    assert "Tried 7 in 3.5 s, of which 3 failed." in text
+    assert re.findall(r"% +(ROWS=\d kind=\w)", text) == [
         f"ROWS={rows} kind={kind}" for rows, kind in ["2a", "4a", "1a", "1b"]
     ]
     assert re.search(r"2 +gave a wrong result +ROWS=2 kind=b +y\[3\] is 1, not 2", text)
@@ -42,7 +42,18 @@ def test_the_text_has_the_gain_the_ranking_and_the_reasons():
 
 def test_the_default_is_shown_wherever_it_came():
     rows = summary.ranking(TUNED, 1).rows
-    assert [(row["rank"], row["vs first"]) for row in rows] == [(1, ""), (3, "+100.0%")]
+    assert [(row["rank"], row["vs best"]) for row in rows] == [(1, "+0.0%"), (3, "+100.0%")]
+
+
+def test_times_from_the_search_and_the_final_are_never_compared():
+    tuned = replace(TUNED, measurements=[*MEASURED, candidate(8, "a", seconds=2.5e-3)])
+    rows = summary.ranking(tuned, 4).rows
+    assert [(row["configuration"][:6], row["vs best"]) for row in rows] == [
+        ("ROWS=2", "+0.0%"),
+        ("ROWS=4", "+50.0%"),
+        ("ROWS=8", "+150.0%"),
+        ("ROWS=1", "+100.0%"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +80,7 @@ def test_a_plot_has_the_best_time_of_each_value_in_numerical_order():
     chart(TUNED, "ROWS").draw(axes)
     _, best, default, winner = (line.get_xydata().tolist() for line in axes.lines)
     assert [tick.get_text() for tick in axes.get_xticklabels()] == ["1", "2", "4"]
-    assert (best, default, winner) == ([[0, 4e-3], [1, 2e-3], [2, 3e-3]], [[0, 4e-3]], [[1, 2e-3]])
+    assert (best, default, winner) == ([[0, 5e-3], [1, 2.2e-3], [2, 1e-3]], [[0, 5e-3]], [[1, 2.2e-3]])
 
 
 def test_tuples_read_the_same_after_json():
