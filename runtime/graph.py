@@ -28,6 +28,7 @@ class Graph(Work):
             device.engine.context.lease()
             replay = device.engine.queue.recorder.record_replay(flat)
         self.device, self.shaders, self.commands = device, steps.shaders, (replay,)
+        self.tuned = steps.tuned
         self.length = len(flat)
         self.barriers = replay.recording.barriers
 

@@ -1,6 +1,7 @@
 """Work: whatever `Device.run`, `Stream.run` and `Device.graph` take."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from vkiln.runtime.errors import ArgumentError
@@ -16,11 +17,13 @@ class Work:
 
     Get one from `Kernel.bind`, `Device.bind_copy`, `Device.bind_fill` or `Device.graph`. `device` is the
     device that it was bound on (None for empty steps), and `shaders` lists the shaders that it runs.
+    `tuned` has the impl and tile, by problem, of each operator in it that uses a stored winner.
     """
 
     device: "Device | None"
     commands: "tuple[Command, ...]"  # with the scalars that the calls have now
     shaders: tuple[Shader, ...] = ()  # without duplicates
+    tuned: Mapping[str, str] = MappingProxyType({})
 
 
 WorkLike = Work | Sequence[Work]  # a list is run as Steps
@@ -44,6 +47,7 @@ class Steps(Work):
             raise ArgumentError("The steps belong to different devices.")
         self.device = next(iter(devices), None)
         self.shaders = tuple(dict.fromkeys(shader for step in self.steps for shader in step.shaders))
+        self.tuned = {problem: how for step in self.steps for problem, how in step.tuned.items()}
 
     @property
     def commands(self) -> "tuple[Command, ...]":  # type: ignore[override]

@@ -71,6 +71,8 @@ class Measurer:
         trial = benchmark.prepare()
         if benchmark.name not in self._earlier:
             trial.check()
+        elif _tuned(trial) != self._earlier[benchmark.name].tuned:
+            raise Error("its stored winners changed during the run")
         elif _hashes(trial) != self._earlier[benchmark.name].shaders:
             raise Error("its shaders were rebuilt during the run")
         return trial
@@ -100,6 +102,7 @@ class Measurer:
             "axes": json.dumps(benchmark.axes),
             "shaders": json.dumps(_hashes(trial)),
             **({"robust": robustness(trial.work)} if trial.work else {}),
+            **({"tuned": json.dumps(tuned)} if (tuned := _tuned(trial)) else {}),
             **({"control": _by_job(controls)} if controls else {}),
             "unit": "second",
             "date": datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S.%f"),
@@ -146,6 +149,10 @@ def _by_job(controls: Sequence[Mapping[str, float]]) -> str:
 
 def _hashes(trial: Trial) -> dict[str, str]:
     return {shader.label: shader.sha256 for shader in trial.work.shaders} if trial.work else {}
+
+
+def _tuned(trial: Trial) -> dict[str, str]:
+    return dict(trial.work.tuned) if trial.work else {}
 
 
 def _is_concurrent(benchmark: Benchmark) -> bool:

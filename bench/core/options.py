@@ -61,13 +61,16 @@ def parse(argv: Sequence[str], parser: ArgumentParser | None = None) -> Namespac
     parser = parser or make_parser()
     options, rest = parser.parse_known_args(argv)
     known = discovery.modules("suite")
-    flags = [flag for notation in discovery.modules("notation").values() for flag in notation.FLAGS]
+    with_flags = [notation for notation in discovery.modules("notation").values() if notation.FLAGS]
+    flags = [flag for notation in with_flags for flag in notation.FLAGS]
     suites, options.files, options.words = [], [], []
     for word in rest:
         if word.lower() in known:
             suites.append(word.lower())
         elif word.startswith("-"):
             flag = word.partition("=")[0].lower()
+            if flag in ("--sweep-tiles", "--most-tiles"):
+                raise ArgumentError(f"There is no option {flag} any more. Give the problem to `vkiln tune`.")
             if flag not in flags:
                 choices = [*re.findall(r"--[a-z][a-z-]+", parser.format_help()), *flags]
                 raise ArgumentError(f"There is no option {flag}.{suggest(flag, choices)}")
@@ -83,11 +86,12 @@ def parse(argv: Sequence[str], parser: ArgumentParser | None = None) -> Namespac
     if options.files:
         suites.append("user")
     options.has_problems = False
-    for notation in discovery.notations_for(options.words, suites):
+    taking_flags = [name for notation in with_flags for name in notation.SUITES if name in suites]
+    for notation in discovery.notations_for(options.words, taking_flags):
         if any(map(notation.is_problem, options.words)):
             options.has_problems = True
             suites += notation.SUITES  # each takes the problems of its kind
-        elif set(suites).isdisjoint(notation.SUITES):
+        elif notation.FLAGS and set(suites).isdisjoint(notation.SUITES):
             suites.append(notation.SUITES[0])
     options.quick = not suites
     quick_suites = [name for name, module in known.items() if getattr(module, "IN_QUICK_REPORT", False)]

@@ -40,6 +40,7 @@ class Result:
         self.suite: str = self.metadata.get("suite", "")
         self.axes: Axes = dict(json.loads(self.metadata.get("axes", "{}")))
         self.shaders: dict[str, str] = dict(json.loads(self.metadata.get("shaders", "{}")))  # label: SHA-256
+        self.tuned: dict[str, str] = dict(json.loads(self.metadata.get("tuned", "{}")))  # as Work.tuned
         self.peer: str = self.metadata.get("peer", "")
         self.ceiling: str = self.metadata.get("ceiling", "")
         self.cache: str = self.metadata.get("cache", "")

@@ -103,6 +103,8 @@ def _figures(result: Result, results: Sequence[Result]) -> Row:
     for name, peer in peers_of(result, results).items():
         row[f"{name} µs"] = micros(peer.seconds)
         row[f"vs {name}"] = times(peer.seconds / result.seconds)
+    if result.tuned:
+        row["tuned"] = ", ".join(result.tuned.values()) if len(result.tuned) == 1 else "yes"
     return row
 
 

@@ -56,13 +56,14 @@ class Change:
 
     @property
     def shaders(self) -> dict[str, str]:
-        """What became of each shader that differs: "changed", "added" or "removed"."""
+        """What became of each shader that differs: "changed", or unless by tuning "added" or "removed"."""
         if not (self.old and self.new):
             return {}
         before, after = self.old.shaders, self.new.shaders
+        compared = before | after if self.old.tuned == self.new.tuned else [x for x in before if x in after]
         return {
             label: "added" if label not in before else "removed" if label not in after else "changed"
-            for label in before | after
+            for label in compared
             if before.get(label) != after.get(label)
         }
 
@@ -143,6 +144,10 @@ def require_one_device(results: Sequence[Result]) -> None:
 
 
 def _judged(old: Result, new: Result, estimate: Estimate, chance: float, threshold: float) -> Change:
+    if old.tuned != new.tuned:  # a winner can fake a change of the code, or hide one
+        which = "other stored winners" if old.tuned and new.tuned else "a stored winner"
+        reason = f"the {'new' if new.tuned else 'old'} side used {which}; measure with VKILN_TUNING=off"
+        return Change(new.name, "inconclusive", old, new, estimate, reason)
     limit = math.log1p(threshold) + 1e-9  # rounding must not carry a change over the threshold
     faster, slower = estimate.limits(chance)
     verdict: Verdict

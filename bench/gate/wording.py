@@ -96,10 +96,10 @@ def remarks(comparison: Comparison) -> Iterator[str]:
             f"changed by up to {percent(spell)}. Times by the host's clock were allowed as much, up to 6×."
         )
     unsure = [(each.old, each.new) for each in comparison.changes if each.verdict == "inconclusive"]
-    for old, new in unsure[:1]:
-        if old and new and are_paired(old, new):
+    for old, new in [(old, new) for old, new in unsure if old and new and old.tuned == new.tuned][:1]:
+        if are_paired(old, new):
             yield "Inconclusive: too noisy to tell. More --processes will narrow the intervals."
-        elif old and new and min(processes(old), processes(new)) == 1:
+        elif min(processes(old), processes(new)) == 1:
             yield "Inconclusive: one process cannot show how much runs differ. Measure with --processes 3."
         else:
             yield "Inconclusive: too noisy to tell. Measure with more --processes, or use --against."

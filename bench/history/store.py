@@ -74,9 +74,15 @@ def runs_of(results: Sequence[Result]) -> Iterator[Run]:
         for each in group:
             on_cpu = each.is_by_host or each.metadata.get("device_kind") == "software"
             medians = [float(f"{median(run.values):.5g}") for run in each.pyperf.get_runs() if run.values]
-            seconds.setdefault("cpu" if on_cpu else "gpu", {})[each.name] = medians
+            seconds.setdefault("cpu" if on_cpu else "gpu", {})[_series_name(each)] = medians
         device = str(about.get("device") or about.get("cpu_model_name") or "unknown device")
         yield Run(device, driver, look_up(name) or Commit(name, measured), measured, seconds)
+
+
+def _series_name(result: Result) -> str:
+    """Each set of stored winners starts a series of its own, so that tuning is no step in the code's."""
+    digest = hashlib.sha256(json.dumps(result.tuned, sort_keys=True).encode()).hexdigest()
+    return f"{result.name} tuned={digest[:6]}" if result.tuned else result.name
 
 
 def add(folder: Path, record: Run | Acceptance) -> Path:

@@ -81,6 +81,8 @@ class Direct(StripAlgorithm):
             waiting=500 * steps,
             stalls=2,
         )
+        if self.device.info.is_software:  # a processor has no waits to hide, so only the total work counts
+            return self.workgroups(tile, extent) * each.threads * each.work
         return predict(self.device, self.workgroups(tile, extent), each)
 
     @abstractmethod

@@ -1,6 +1,7 @@
 """Conv2d: checks the caller's arguments, picks an algorithm and a tile, and binds the call."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,24 @@ from vkiln.kernels.conv.depthwise import Depthwise
 from vkiln.kernels.conv.direct import DirectGlsl, DirectOpencl
 from vkiln.kernels.conv.geometry import ConvGeometry, Extent
 from vkiln.kernels.conv.matrix import Matrix
+from vkiln.kernels.conv.naming import layer_name, problem_name
 from vkiln.kernels.conv.tile import Tile
 from vkiln.kernels.launch import LibrarySource, spread
 from vkiln.kernels.postops.fused import FusedOperation
 from vkiln.kernels.tensors import Shape, Sizes, element_type, reorder
+from vkiln.kernels.winners import Choice, TuningSource, Winners
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
-from vkiln.runtime.dtypes import convert
+from vkiln.runtime.dtypes import DTYPES, convert
 from vkiln.runtime.errors import ArgumentError, UnsupportedError
 from vkiln.runtime.library import Shader, VariantError
 from vkiln.runtime.parsing import one_of
 from vkiln.runtime.work import Work
 
+IMPLS = ("opencl", "glsl", "matrix")
 _ALGORITHMS: tuple[type[Algorithm], ...] = (Depthwise, Matrix, DirectGlsl, DirectOpencl)  # fastest first
+_ON_SOFTWARE: tuple[type[Algorithm], ...] = (Depthwise, DirectOpencl, DirectGlsl, Matrix)  # on lavapipe
+_TURNS_APART = 6
 
 
 class Conv2d(FusedOperation):
@@ -42,9 +48,13 @@ class Conv2d(FusedOperation):
         layout: "nchw" or "nhwc": the order of the axes of the input, the output and the operands.
         post_ops: A chain such as "add+relu", applied after the bias.
         out_dtype: f32, f16, bf16, s8, u8 or s32. The default is the input's type.
-        impl: "matrix", "glsl" or "opencl". The default is the fastest that can run; `self.impl` names it.
-        tile: One of `tiles(x.shape)`. By default a cost model picks one for each input shape.
+        impl: "matrix", "glsl" or "opencl". By default a stored winner or else a rule picks one.
+        tile: One of `tiles(x.shape)`. By default a stored winner or else a cost model picks one.
         library: A Library or its path, in place of the built-in kernels.
+        tuning: The file of winners. True is the one that `vkiln tune` writes by default, and False is none.
+
+    Attributes:
+        choice: The `impl`, `tile` and `winner` of the latest call. `winner` is None if none was used.
     """
 
     def __init__(
@@ -62,20 +72,32 @@ class Conv2d(FusedOperation):
         impl: str | None = None,
         tile: str | None = None,
         library: LibrarySource = None,
+        tuning: TuningSource = True,
     ) -> None:
         super().__init__(dev, post_ops, layout, out_dtype, library)
         weights = np.asarray(weights)
         self._weight_type = element_type(weights.dtype, "weights", ("f32", "f16", "bf16", "s8"))
         self.geometry = ConvGeometry.of(weights.shape, stride, padding, dilation, groups, self.layout)
         self._bias = _checked_bias(bias, weights)
-        self._algorithm = self._choose_algorithm(impl, weights.dtype)
-        self.impl = self._algorithm.impl
-        self._tile = None if tile is None else self._checked_tile(tile)
+        self._impl = None if impl is None else one_of(impl, IMPLS, "impl")
+        self._tile = None if tile is None else Tile.parse(tile)
+        self._algorithm = self._choose_algorithm()
+        self.choice = Choice(self._algorithm.impl, tile)
+        self._winners = Winners(
+            False if tile else tuning, dev, self.library, layer_name(self.geometry), self._impl
+        )
         self._best_tiles: dict[Extent, Tile] = {}
-        self._biases: dict[int, Array] = {}
+        self._biases: dict[tuple[int, int], Array] = {}
         self._weight_sums = weights.sum((1, 2, 3), np.int32) if self._weight_type == "s8" else 0
         grouped = weights.reshape(self.geometry.groups, -1, *weights.shape[1:])
-        self._weights = dev.array(self._algorithm.pack(grouped))
+        self._packed = {self._algorithm: dev.array(self._algorithm.pack(grouped))}
+        if self._winners:  # a winner's algorithm may need the weights in another order
+            self._weights = grouped.copy()
+
+    @property
+    def impl(self) -> str:
+        """The implementation of the latest call, or before any call the untuned choice."""
+        return self.choice.impl
 
     def output_shape(self, x_shape: Shape) -> Shape:
         """The shape of the result for an input of `x_shape`. Both are in the order `layout`."""
@@ -84,44 +106,95 @@ class Conv2d(FusedOperation):
 
     def tiles(self, x_shape: Shape) -> list[str]:
         """The values that `tile=` can take, the most promising for this input first."""
+        return self._ranked_tiles(self._algorithm, self._extent(x_shape))
+
+    def alternatives(self, x_shape: Shape) -> list[tuple[str, str]]:
+        """The pairs of `impl` and `tile` that `vkiln tune` searches, the untuned choice first."""
         extent = self._extent(x_shape)
-        return [
-            str(tile)
-            for tile in sorted(self._algorithm.candidates(), key=lambda tile: self._rank(tile, extent))
-        ]
+        # The other implementations get every few turns, so that a short search tries their best tiles too.
+        turns = {
+            (impl, tile): place if impl == self._algorithm.impl else _TURNS_APART * (place + 1)
+            for impl, algorithm in self._algorithms.items()
+            for place, tile in enumerate(self._ranked_tiles(algorithm, extent))
+            if not (place and self._is_slow_to_compile(Tile.parse(tile)))
+        }
+        return sorted(turns, key=turns.__getitem__)
 
     def _bind(self, x: Array, operands: Sequence[Array], out: Array) -> Work:
         accepted = ("s8", "u8") if self._weight_type == "s8" else (self._weight_type,)
-        shader = self._shader(
-            self._algorithm, element_type(x.dtype, f"With {self._weight_type} weights, x", accepted)
-        )
+        dtype = element_type(x.dtype, f"With {self._weight_type} weights, x", accepted)
         extent = self._extent(x.shape)
-        launch = self._algorithm.launch(
-            self._tile or self._best_tile(extent), extent, self._bias.dtype.kind == "f"
-        )
-        fusion = self._fuse(shader, x, operands, out, self._algorithm.aligned())
+        if self._winners and (choice := self._winner(extent, x, operands, out)):
+            algorithm, tile = self._algorithms[choice.impl], Tile.parse(str(choice.tile))
+        else:
+            algorithm, tile = self._algorithm, self._tile or self._best_tile(extent)
+            choice = Choice(algorithm.impl, str(tile))
+        if algorithm not in self._packed:
+            self._packed[algorithm] = self.device.array(algorithm.pack(self._weights))
+        shader = self._shader(algorithm, dtype)
+        launch = algorithm.launch(tile, extent, self._bias.dtype.kind == "f")
+        fusion = self._fuse(shader, x, operands, out, algorithm.aligned())
         kernel = self.device.kernel(shader, constants=launch.constants | fusion.constants, robust=False)
-        bias = self._packed_bias(self._algorithm.input_offset(x.dtype))
-        return kernel.bind(
+        call = kernel.bind(
             launch.arguments | fusion.arguments,
-            weights=self._weights,
-            bias=bias,
+            weights=self._packed[algorithm],
+            bias=self._packed_bias(algorithm.geometry.groups, algorithm.input_offset(x.dtype)),
             groups=spread(launch.workgroups),
         )
+        self.choice = choice
+        return choice.recorded_on(call)
+
+    def _winner(self, extent: Extent, x: Array, operands: Sequence[Array], out: Array) -> Choice | None:
+        if not isinstance(operands, Sequence) or not all(isinstance(each, Array) for each in operands):
+            return None  # the chain says what is wrong with them
+
+        def is_usable(impl: str, tile: str) -> bool:
+            return impl in self._algorithms and tile in map(str, self._algorithms[impl].candidates())
+
+        described = [(each.shape, each.dtype) for each in operands]
+        problem = problem_name(self.geometry, extent, (x.dtype, out.dtype), self.chain, described)
+        return self._winners.choice(problem, is_usable)
 
     def _extent(self, x_shape: Shape) -> Extent:
         if len(x_shape) != 4:
             raise ArgumentError(f"x must have the 4 axes {self.layout.upper()}, but has the shape {x_shape}.")
         return self.geometry.extent(*reorder(x_shape, self.layout, "nchw"))
 
-    def _choose_algorithm(self, impl: str | None, dtype: np.dtype[Any]) -> Algorithm:
-        wanted = None if impl is None else one_of(impl, ("opencl", "glsl", "matrix"), "impl")
-        refusals = []
-        for kind in _ALGORITHMS:
-            if wanted not in (None, kind.impl) or not kind.suits(self.geometry, requested=wanted is not None):
+    def _choose_algorithm(self) -> Algorithm:
+        """The first that can run, and that has the caller's tile."""
+        refusals: list[str] = []
+        kinds = _ON_SOFTWARE if self.device.info.is_software else _ALGORITHMS
+        tried = []
+        for algorithm in self._runnable(kinds, self._impl, refusals):
+            if not self._tile or self._tile in algorithm.candidates():
+                return algorithm
+            tried.append(repr(algorithm.impl))
+        if not tried:
+            raise UnsupportedError("\n".join(refusals))
+        impls = " or ".join(dict.fromkeys(tried))
+        raise ArgumentError(
+            f"The tile {self._tile} does not suit these weights with impl={impls} "
+            "on this device. conv.tiles(x.shape) lists those that do."
+        )
+
+    @cached_property
+    def _algorithms(self) -> dict[str, Algorithm]:
+        """One for each impl that the caller allows. All of them sum the same products in the same type."""
+        found = {self._algorithm.impl: self._algorithm}
+        for impl in () if self._impl else IMPLS:
+            if impl not in found and (algorithm := next(self._runnable(_ALGORITHMS, impl, []), None)):
+                found[impl] = algorithm
+        return found
+
+    def _runnable(
+        self, kinds: Sequence[type[Algorithm]], impl: str | None, refusals: list[str]
+    ) -> Iterator[Algorithm]:
+        """Those of `kinds` that can run. It adds to `refusals` why the others cannot."""
+        for kind in kinds:
+            if impl not in (None, kind.impl) or not kind.suits(self.geometry, requested=impl is not None):
                 continue
             try:
-                algorithm = kind(self.device, self.geometry, dtype)
+                algorithm = kind(self.device, self.geometry, DTYPES[self._weight_type])
                 if missing := self.device.missing(self._shader(algorithm, self._weight_type)):
                     raise UnsupportedError(f"{self.device.info.name} lacks {', '.join(missing)}.")
                 if not any(algorithm.candidates()):
@@ -131,8 +204,7 @@ class Conv2d(FusedOperation):
             except (UnsupportedError, VariantError) as error:
                 refusals.append(f"impl={kind.impl!r} cannot run this convolution: {error}")
             else:
-                return algorithm
-        raise UnsupportedError("\n".join(refusals))
+                yield algorithm
 
     def _shader(self, algorithm: Algorithm, dtype: str) -> Shader:
         axes = {"dtype": dtype, "layout": self.layout}
@@ -140,38 +212,34 @@ class Conv2d(FusedOperation):
         # default build has no other for integers.
         return self._variant(algorithm.kernel, axes | {"stride": self.geometry.stride_variant}, axes)
 
-    def _checked_tile(self, text: str) -> Tile:
-        if (tile := Tile.parse(text)) not in self._algorithm.candidates():
-            raise ArgumentError(
-                f"The tile {tile} does not suit these weights with impl={self.impl!r} on this device. "
-                "conv.tiles(x.shape) lists those that do."
-            )
-        return tile
+    def _is_slow_to_compile(self, tile: Tile) -> bool:
+        """A software device spends longer compiling a large register tile than that saves."""
+        return self.device.info.is_software and (tile.rows * tile.columns > 4 or tile.depth > 2)
 
-    def _rank(self, tile: Tile, extent: Extent) -> tuple[bool, float]:
-        # A software device spends longer compiling a large register tile than that saves.
-        slow_to_compile = self.device.info.is_software and (tile.rows * tile.columns > 4 or tile.depth > 2)
-        return slow_to_compile, self._algorithm.cost(tile, extent)
+    def _rank(self, algorithm: Algorithm, extent: Extent, tile: Tile) -> tuple[bool, float]:
+        return self._is_slow_to_compile(tile), algorithm.cost(tile, extent)
+
+    def _ranked_tiles(self, algorithm: Algorithm, extent: Extent) -> list[str]:
+        return list(map(str, sorted(algorithm.candidates(), key=partial(self._rank, algorithm, extent))))
 
     def _best_tile(self, extent: Extent) -> Tile:
         if extent not in self._best_tiles:
-            self._best_tiles[extent] = min(
-                self._algorithm.candidates(), key=lambda tile: self._rank(tile, extent)
-            )
+            rank = partial(self._rank, self._algorithm, extent)
+            self._best_tiles[extent] = min(self._algorithm.candidates(), key=rank)
         return self._best_tiles[extent]
 
-    def _packed_bias(self, input_offset: int) -> Array:
+    def _packed_bias(self, groups: int, input_offset: int) -> Array:
         """Two entries for each quad of filters: the bias in the sums' type, then the bias in f32.
 
         The first also makes up for the `input_offset` that the kernel subtracts from its inputs.
         """
-        if input_offset not in self._biases:
+        if (key := (groups, input_offset)) not in self._biases:
             parts = np.zeros((2, len(self._bias)), np.int32)
             parts[int(self._bias.dtype.kind == "f")] = self._bias.view(np.int32)
             parts[0] += input_offset * self._weight_sums
-            quads = pad_axis(parts.reshape(2, self._algorithm.geometry.groups, -1), 2, 4).reshape(2, -1, 4)
-            self._biases[input_offset] = self.device.array(quads.transpose(1, 0, 2).view(np.uint32))
-        return self._biases[input_offset]
+            quads = pad_axis(parts.reshape(2, groups, -1), 2, 4).reshape(2, -1, 4)
+            self._biases[key] = self.device.array(quads.transpose(1, 0, 2).view(np.uint32))
+        return self._biases[key]
 
 
 def _checked_bias(bias: ArrayLike | None, weights: NDArray[Any]) -> NDArray[Any]:

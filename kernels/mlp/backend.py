@@ -1,8 +1,10 @@
 """The interface between MLP and each of its implementations."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import dataclass
 from math import prod
+from typing import Self
 
 from vkiln.kernels.mlp.network import KernelFinder, Matrices, Network
 from vkiln.kernels.tensors import check_size
@@ -27,9 +29,23 @@ class TrainingStep:
 class Backend(ABC):
     """Owns the parameters on the device. It is given checked arrays with at least one sample."""
 
+    impl: str
+    impls: tuple[str, ...]  # those with its arithmetic and its layout of the parameters
+    tile: str | None = None  # None is the first of `tiles`
+
     def __init__(self, dev: Device, network: Network, kernels: KernelFinder) -> None:
         self.device, self.network, self.kernels = dev, network, kernels
         self._scratch: dict[object, Array] = {}
+
+    def using(self, impl: str, tile: str | None) -> Self:
+        """The same parameters, run by one of `impls` with one of `tiles`. Raises UnsupportedError."""
+        twin = copy(self)
+        twin.impl, twin.tile = impl, tile
+        return twin
+
+    @abstractmethod
+    def tiles(self, training: bool) -> list[str]:
+        """The tiles that fit the device, the untuned choice first."""
 
     @abstractmethod
     def read(self) -> tuple[Matrices, Matrices]:

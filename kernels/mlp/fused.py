@@ -24,6 +24,8 @@ _MAX_GRADIENT_BYTES = 128 << 20  # every Vulkan device can bind this much
 class Fused(Backend):
     """impl="matrix": the whole network in one cooperative-matrix kernel, and a second for the update."""
 
+    impl, impls = "matrix", ("matrix",)
+
     def __init__(self, dev: Device, network: Network, kernels: KernelFinder, khr_only: bool) -> None:
         super().__init__(dev, network, kernels)
         if max(network.sizes) > MAX_WIDTH:
@@ -64,7 +66,8 @@ class Fused(Backend):
         if not square:
             require_constant(self._fused, "M_PER_SIDE", dev)
             self._layout |= {"M_PER_SIDE": self.side // self.m, "N_PER_SIDE": self.side // n}
-        self._training_subgroups = self._subgroups(1, 2 * self.width, most=8, least=self.side // self.m)
+        self._rows = 1 if dev.info.is_software or self.lean else 2  # when it predicts
+        self._subgroups(training=True)  # refuses a network that does not fit
         # The update has up to 16 invocations for each quad of a block, and a vec4 of shared memory for each.
         room = (dev.info.limits.max_compute_shared_memory_size - 2 * self.side**2) // 16
         threads = _power_of_two_below(min(max_invocations(dev), room, 4 * self.side**2))
@@ -74,6 +77,11 @@ class Fused(Backend):
         self._parameters = dev.empty((self.layers, self.across + 1, self.across, self.side, self.side))
         self._weights = dev.empty(self._parameters.size, np.uint32)
         self._tables: dict[tuple[int, ...], Array] = {}
+
+    def tiles(self, training: bool) -> list[str]:
+        """A tile is the number of subgroups in a workgroup."""
+        counts = [self._subgroups(training, most) for most in (None, 8, 4, 2, 1)]
+        return [f"w{count}" for count in dict.fromkeys(counts)]
 
     def read(self) -> tuple[Matrices, Matrices]:
         padded = np.asarray(self._parameters).swapaxes(2, 3).reshape(self.layers, -1, self.width)
@@ -111,7 +119,7 @@ class Fused(Backend):
         return self._predict(x, kept, rows), outputs
 
     def train(self, x: Array, target: Array, step: TrainingStep, loss: Array) -> Work:
-        subgroups = self._training_subgroups
+        subgroups = self._subgroups(training=True)
         tiles = ceil_div(len(x), subgroups * self.m)
         groups = max(1, min(tiles, self.resident_groups, _MAX_GRADIENT_BYTES // self._parameters.nbytes))
         gradients = self.scratch("gradients", groups, self._parameters.size)
@@ -131,18 +139,18 @@ class Fused(Backend):
         return Steps([forward_and_backward, self._bind_update(gradients, losses, loss, groups, step)])
 
     def _predict(self, x: Array, y: Array, kept_rows: int) -> Work:
-        rows = 1 if self.device.info.is_software or self.lean else 2
-        subgroups = self._subgroups(rows, self.width, most=4)
+        rows, subgroups = self._rows, self._subgroups(training=False)
         tiles = ceil_div(len(x), subgroups * rows * self.m)
         constants = {"KEEP": kept_rows > 0, "PREFETCH": self.prefetches and not kept_rows}
         groups = spread(min(tiles, self.resident_groups) if constants["PREFETCH"] else tiles)
         return self._bind(x, rows, subgroups, groups, constants, {"y": y, "kept_rows": kept_rows})
 
-    def _subgroups(self, rows: int, halves: int, most: int, least: int = 1) -> int:
-        """Subgroups per workgroup: the largest power of two, up to `most`, that fits the device.
-
-        Each subgroup has `rows` fragments of samples, and each sample takes `halves` f16 values.
-        """
+    def _subgroups(self, training: bool, most: int | None = None) -> int:
+        """Subgroups per workgroup: the power of two that is nearest to `most`, or to the tile, and fits."""
+        most = most or (int(self.tile[1:]) if self.tile else 8 if training else 4)
+        # Each subgroup has `rows` fragments of samples, and each sample takes `halves` f16 values.
+        rows, halves = (1, 2 * self.width) if training else (self._rows, self.width)
+        least = self.side // self.m if training else 1
         each = rows * self.m * (2 * halves + 32) + 4
         label, shared = (
             f"matrix at width {self.width}",
@@ -151,7 +159,7 @@ class Fused(Backend):
         invocations = max_invocations(self.device)
         require(label, "bytes of shared memory", least * each, "maxComputeSharedMemorySize", shared)
         require(label, "invocations", least * self.lanes, "maxComputeWorkGroupInvocations", invocations)
-        return _power_of_two_below(min(most, shared // each, invocations // self.lanes))
+        return _power_of_two_below(min(max(most, least), shared // each, invocations // self.lanes))
 
     def _bind(
         self,

@@ -18,9 +18,10 @@ from vkiln.kernels.mlp.network import GIVEN_GRADIENT, KernelFinder, Matrices, Ne
 from vkiln.kernels.mlp.tiled import Tiled
 from vkiln.kernels.mlp.weights_file import WeightsError
 from vkiln.kernels.tensors import Shape, element_type
+from vkiln.kernels.winners import Choice, TuningSource, Winners
 from vkiln.runtime.array import Array, own_array
 from vkiln.runtime.device import Device
-from vkiln.runtime.dtypes import DTYPES
+from vkiln.runtime.dtypes import DTYPES, dtype_name
 from vkiln.runtime.errors import ArgumentError, UnsupportedError
 from vkiln.runtime.parsing import one_of
 from vkiln.runtime.work import Steps, Work
@@ -38,11 +39,16 @@ class MLP:
         activations: One for each layer: "identity", "relu", "leaky_relu", "sigmoid", "tanh", "gelu", "swish",
             or one of your own in `library`. The default is "relu", with "identity" last.
         loss: "mse", "bce", "cross_entropy", or one of your own in `library`.
-        impl: "matrix", "glsl" or "opencl". The default is the fastest for `dtype`; `self.impl` names it.
+        impl: "matrix", "glsl" or "opencl". By default a stored winner or else a rule picks one.
         seed: Seeds the initial weights.
         dtype: The outputs' type, f32 or f16. The default is f32, or f16 with impl="matrix".
         library: A Library or its path, searched before the built-in kernels.
         khr_only: Keeps "matrix" from using VK_NV_cooperative_matrix2.
+        tile: A tile of `alternatives()`. By default a stored winner or else a rule picks one.
+        tuning: The file of winners. True is the one that `vkiln tune` writes by default, and False is none.
+
+    Attributes:
+        choice: The `impl`, `tile` and `winner` of the latest call. `winner` is None if none was used.
     """
 
     def __init__(
@@ -56,6 +62,8 @@ class MLP:
         dtype: DTypeLike | None = None,
         library: LibrarySource = None,
         khr_only: bool = False,
+        tile: str | None = None,
+        tuning: TuningSource = True,
     ) -> None:
         kernels = KernelFinder(library)
         self.device = dev
@@ -64,8 +72,37 @@ class MLP:
         impl = None if impl is None else one_of(impl, IMPLS, "impl")
         usual = "f16" if impl == "matrix" else "f32"
         self.dtype = DTYPES[usual if dtype is None else element_type(dtype, "dtype", FLOATS)]
-        self.impl, self._backend = self._choose(impl, kernels, khr_only)
+        self._backend, self._khr_only = self._choose(impl, kernels, khr_only), bool(khr_only)
+        if tile is not None:
+            tiles = dict.fromkeys([*self._backend.tiles(False), *self._backend.tiles(True)])
+            self._backend = self._backend.using(self._backend.impl, one_of(tile, tuple(tiles), "tile"))
         self._backend.write(*network.initial(seed))
+        self._rule = {
+            training: Choice(self._backend.impl, self._backend.tile or self._backend.tiles(training)[0])
+            for training in (False, True)
+        }
+        self.choice = self._rule[False]
+        built_in, prefix = kernels.library_with("mlp_total_glsl"), network.name(dtype_name(self.dtype))
+        self._winners = Winners(False if tile else tuning, dev, built_in, prefix, impl)
+        self._tuned_backends: dict[Choice, Backend] = {}
+
+    @property
+    def impl(self) -> str:
+        """The implementation of the latest call, or before any call the untuned choice."""
+        return self.choice.impl
+
+    def alternatives(self, training: bool = False) -> list[tuple[str, str]]:
+        """The pairs of `impl` and `tile` that `vkiln tune` searches, the untuned choice first.
+
+        All have the arithmetic of that choice, so that no winner changes the precision.
+        """
+        found = []
+        for impl in dict.fromkeys([self._backend.impl, *self._backend.impls]):
+            for tile in self._backend.tiles(training):
+                with suppress(UnsupportedError):
+                    self._backend.using(impl, tile)
+                    found.append((impl, tile))
+        return found
 
     @classmethod
     def from_file(cls, dev: Device, path: str | PathLike[str], **options: Any) -> Self:
@@ -94,7 +131,7 @@ class MLP:
         """Return the output, or with `keep` a list of each layer's. They are device arrays if `x` is one."""
         batch = self._batch(x)
         if keep and batch.size:
-            work, outputs = self._backend.predict_all_layers(batch.x)
+            work, outputs = self._untuned(training=False).predict_all_layers(batch.x)
         else:
             widths = self._network.sizes[1 if keep else -1 :]
             outputs = [self.device.empty((batch.size, width), self.dtype) for width in widths]
@@ -129,7 +166,8 @@ class MLP:
         step = TrainingStep(network.loss_code, network.mean_factor(batch.size), *_rates(lr, lr_bias))
         loss = self.device.empty(1) if loss is None else own_array(self.device, loss, "loss")
         loss = batch.output(loss.reshape(1) if loss.size == 1 else loss, "loss", (1,), _F32)
-        return batch.with_copies(self._backend.train(batch.x, target, step, loss))
+        work = self._tuned(batch, True, lambda backend: backend.train(batch.x, target, step, loss))
+        return batch.with_copies(work)
 
     def bind_follow(self, x: Values, delta: Values, lr: float, lr_bias: float | None = None) -> Work:
         """Return `follow` as work, for `dev.run`, a stream or a graph."""
@@ -137,7 +175,9 @@ class MLP:
         delta = batch.target(delta, "delta", self._network.sizes[-1])
         if not batch.size:
             return Steps([])
-        return batch.with_copies(self._backend.train(batch.x, delta, step, self.device.empty(1)))
+        return batch.with_copies(
+            self._untuned(training=True).train(batch.x, delta, step, self.device.empty(1))
+        )
 
     @property
     def weights(self) -> list[NDArray[Any]]:
@@ -179,28 +219,46 @@ class MLP:
             )
         self._backend.write(weights, biases)
 
-    def _choose(self, impl: str | None, kernels: KernelFinder, khr_only: bool) -> tuple[str, Backend]:
-        def make(name: str) -> tuple[str, Backend]:
+    def _choose(self, impl: str | None, kernels: KernelFinder, khr_only: bool) -> Backend:
+        def make(name: str) -> Backend:
             if name != "matrix":
-                return name, Tiled(self.device, self._network, kernels, name, self.dtype)
+                return Tiled(self.device, self._network, kernels, name, self.dtype)
             if self.dtype != np.float16:
                 raise UnsupportedError(f"matrix works in f16, not {self.dtype}. Use glsl or opencl.")
-            return name, Fused(self.device, self._network, kernels, khr_only)
+            return Fused(self.device, self._network, kernels, khr_only)
 
         if impl:
             return make(impl)
-        # A software device only emulates cooperative matrices, so it tries them last.
-        for name in ("glsl", "opencl", "matrix") if self.device.info.is_software else IMPLS:
+        for name in IMPLS:
             with suppress(UnsupportedError):
                 return make(name)
         return make("glsl")  # raises the reason why it cannot run
+
+    def _untuned(self, training: bool) -> Backend:
+        self.choice = self._rule[training]
+        return self._backend
+
+    def _tuned(self, batch: Batch, training: bool, bind: Callable[[Backend], Work]) -> Work:
+        """Bind a call on the winner's kernels, if it has one."""
+        if not self._winners or not (choice := self._winner(batch, training)):
+            return bind(self._untuned(training))
+        if choice not in self._tuned_backends:
+            self._tuned_backends[choice] = self._backend.using(choice.impl, choice.tile)
+        self.choice = choice
+        return choice.recorded_on(bind(self._tuned_backends[choice]))
+
+    def _winner(self, batch: Batch, training: bool) -> Choice | None:
+        problem = self._network.problem_name(dtype_name(self.dtype), self._khr_only, batch.size, training)
+        return self._winners.choice(problem, lambda *way: way in self.alternatives(training))
 
     def _batch(self, x: Values) -> Batch:
         return Batch(self.device, x, self._network.sizes[0], self.dtype)
 
     def _bind_predict(self, batch: Batch, out: Array) -> Work:
         out = batch.output(out, "out", (batch.size, self._network.sizes[-1]), self.dtype)
-        return self._backend.predict(batch.x, out) if batch.size else Steps([])
+        if not batch.size:
+            return Steps([])
+        return self._tuned(batch, False, lambda backend: backend.predict(batch.x, out))
 
     def _bias_shapes(self) -> list[Shape]:
         return [(outputs,) for outputs in self._network.sizes[1:]]

@@ -134,6 +134,14 @@ class Network:
         names = [*self.activations[:-1], "identity"] if loss_code == LOSSES.index("bce") else self.activations
         return [_code(name, ACTIVATIONS) for name in names]
 
+    def name(self, dtype: str) -> str:
+        """The start of `problem_name`, which does not depend on the call."""
+        return f"mlp:{'-'.join(map(str, self.sizes))}:{'-'.join(self.activations)}:{dtype}:"
+
+    def problem_name(self, dtype: str, khr_only: bool, batch: int, training: bool) -> str:
+        """The name under which a winner is stored. `vkiln tune` reads it as this problem."""
+        return self.name(dtype) + "khr:" * khr_only + f"mb{batch}" + f":{self.loss}" * training
+
     def mean_factor(self, batch: int) -> float:
         """The factor that turns the sum of the loss's terms into PyTorch's mean."""
         return 1 / (batch if self.loss == "cross_entropy" else batch * self.sizes[-1])

@@ -1,7 +1,7 @@
 """The host side of the layer, loss and total kernels: any network, a few dispatches a layer, in f32."""
 
 from enum import IntEnum
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -31,21 +31,35 @@ class Product(IntEnum):
 class Tiled(Backend):
     """impl="glsl" or "opencl": tiled matrix products in f32, with activations in device memory."""
 
+    impls = ("glsl", "opencl")
+
     def __init__(
         self, dev: Device, network: Network, kernels: KernelFinder, language: str, dtype: np.dtype[Any]
     ) -> None:
         super().__init__(dev, network, kernels)
-        self.dtype = dtype
+        self.impl, self.dtype = language, dtype
+        self._load_kernels()
+        self._parameters = [dev.empty(outputs * (inputs + 1)) for outputs, inputs in network.shapes]
+
+    def using(self, impl: str, tile: str | None) -> Self:
+        twin = super().using(impl, tile)
+        twin._load_kernels()
+        return twin
+
+    def tiles(self, training: bool) -> list[str]:
+        return ["64x64", "32x32"] if max_invocations(self.device) >= 256 else ["32x32"]
+
+    def _load_kernels(self) -> None:
+        dev, network, kernels, language = self.device, self.network, self.kernels, self.impl
         layer = kernels.runnable(dev, f"mlp_layer_{language}", activation=network.custom_activation)
         self._loss = kernels.runnable(dev, f"mlp_loss_{language}", loss=network.custom_loss)
         self._total = kernels.runnable(dev, f"mlp_total_{language}")
-        self._tile = 64 if max_invocations(dev) >= 256 else 32
+        self._tile = int((self.tile or self.tiles(False)[0]).partition("x")[0])
         threads = (self._tile // 4) ** 2
         constants = {"THREADS": threads} if language == "glsl" and threads < 256 else {}
         if constants:
             require_constant(layer, "THREADS", dev)
         self._layer, self._local_size = dev.kernel(layer, constants, robust=False), threads
-        self._parameters = [dev.empty(outputs * (inputs + 1)) for outputs, inputs in network.shapes]
 
     def read(self) -> tuple[Matrices, Matrices]:
         layers = list(zip(map(np.asarray, self._parameters), self.network.sizes[1:], strict=True))

@@ -12,15 +12,20 @@ import pytest
 from vkiln.bench import peers
 from vkiln.bench.core import options, warmup
 from vkiln.bench.core.benchmark import Benchmark, Sample, Session, Trial
-from vkiln.bench.core.case import WrongResultError
+from vkiln.bench.core.case import WrongResultError, check
 from vkiln.bench.core.checks import counted, require_close, require_equal
 from vkiln.bench.core.measure import Measurer
 from vkiln.bench.core.plan import plan
-from vkiln.bench.core.results import Untimed, select
+from vkiln.bench.core.results import Untimed, load, save
 from vkiln.bench.core.tables import all_tables
 from vkiln.bench.core.timing import calibrate
-from vkiln.bench.ops.conv import problem_sets, workload
+from vkiln.bench.gate.comparison import compare
+from vkiln.bench.history.store import runs_of
+from vkiln.bench.ops.conv import notation, problem_sets, workload
 from vkiln.kernels.probes.reference import xorshift
+from vkiln.runtime.errors import ArgumentError
+from vkiln.runtime.tuning import Tuning
+from vkiln.runtime.tuning_device import winner_of
 
 TINY = "mb1ic8ih8oc8kh3ph1"
 
@@ -80,11 +85,29 @@ def test_the_build_suite_edits_a_copy_of_a_users_tree(session, tmp_path):
     assert {path.name: path.read_text() for path in tree.iterdir()} == files
 
 
-def test_a_sweep_has_a_benchmark_for_each_tile(session):
-    swept = session(f"--impl=glsl {TINY} --sweep-tiles")
-    tiled = [each for each in plan(swept) if "tile" in each.axes]
-    assert len(tiled) > 1
-    assert select(measure(swept, tiled[-1:]), "conv", tile=tiled[-1].axes["tile"])
+@pytest.mark.parametrize("flag", ["--sweep-tiles", "--most-tiles=4"])
+def test_a_sweep_of_tiles_points_to_the_tuner(flag):
+    with pytest.raises(ArgumentError, match="vkiln tune"):
+        options.parse([TINY, flag])
+
+
+def test_results_record_a_winner_which_the_gate_and_the_history_keep_apart(session, tmp_path, monkeypatch):
+    monkeypatch.setenv("VKILN_TUNING", str(tmp_path / "tuning.json"))
+    both = session(f"{TINY} mlp:8-8:mb16")
+    untuned = measure(both)
+    (case,) = notation.tuning_cases([TINY], None)
+    config = {"impl": "glsl", "tile": "2x1w32x2d1"}
+    work = check(case.configured(config), both.dev).work
+    Tuning().record(winner_of(both.dev, case.name, config, work, 1e-3))
+    save(measure(both), tmp_path / "tuned.json")
+    tuned = load(tmp_path / "tuned.json")
+
+    assert [each.tuned for each in [*untuned, *tuned]] == [{}, {}, {case.name: "glsl 2x1w32x2d1"}, {}]
+    assert "glsl 2x1w32x2d1" in "".join(table.text() for table in all_tables(tuned))
+    (change,) = compare(untuned[:1], tuned[:1]).changes
+    assert (change.verdict, change.shaders) == ("inconclusive", {}) and "stored winner" in change.reason
+    before, after = ({*itertools.chain(*next(runs_of(side)).seconds.values())} for side in (untuned, tuned))
+    assert before & after == {untuned[1].name}
 
 
 def test_on_a_gpu_the_plans_hold_the_large_problems(dev, tmp_path):

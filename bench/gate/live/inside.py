@@ -74,6 +74,7 @@ def holds_vkiln(root: Path) -> bool:
 @contextmanager
 def serve(copy: Copy | None) -> Iterator[Callable[[Request], Reply]]:
     os.environ.update(NO_SPINNING | os.environ)
+    os.environ["VKILN_TUNING"] = "off"  # a winner fits one side's shaders at most, if they differ
     if copy:
         copy.enter()
     error_class = import_module("vkiln.runtime.errors").Error

@@ -1,15 +1,22 @@
-"""benchdnn's descriptors and options, on the command lines of measuring runs and of `verify`."""
+"""benchdnn's descriptors and options, on the command lines of measuring runs, `verify` and `tune`."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import vkiln
 from vkiln.bench.core.case import Case
+from vkiln.bench.core.notations import own_words
+from vkiln.bench.ops.common.layouts import shape_in
+from vkiln.bench.ops.common.spaces import with_space
 from vkiln.bench.ops.conv import batch
 from vkiln.bench.ops.conv.batch import Spec
-from vkiln.bench.ops.conv.descriptors import ConvDescriptor
-from vkiln.bench.ops.conv.specs import spec_case
+from vkiln.bench.ops.conv.descriptors import ConvDescriptor, DescriptorError
+from vkiln.bench.ops.conv.specs import blank_host, spec_case, stored_name
 from vkiln.kernels.launch import open_library
+from vkiln.kernels.winners import restricted
+from vkiln.runtime.device import Device
+from vkiln.runtime.errors import UnsupportedError
 from vkiln.runtime.library import Library
 
 FLAGS = batch.FLAGS
@@ -25,12 +32,43 @@ a benchdnn descriptor such as mb2ic16ih14oc32kh5ph2, or a shape such as
 
 def is_problem(word: str) -> bool:
     """Whether `word` looks like a batch file, a descriptor or a shape."""
-    return bool(re.search(r"(?i)^--batch|^[^-].*[ck][hw]?\d|^\d+x\d+x\d+x\d+$", word))
+    return bool(re.search(r"(?i)^--batch|^[^-][^:]*[ck][hw]?\d|^\d+x\d+x\d+x\d+$", word))
+
+
+def specs(words: Sequence[str]) -> list[Spec]:
+    return batch.expand(own_words(words, is_problem))
 
 
 def cases(words: Sequence[str], library: Library | None) -> Iterator[Case]:
-    for spec in batch.expand(words):
+    for spec in specs(words):
         yield from map(spec_case, _implementations(spec, library))
+
+
+def tuning_cases(words: Sequence[str], library: Library | None) -> Iterator[Case]:
+    """A case for each distinct convolution. The device decides which tiles there are."""
+    found = {}
+    for spec in specs(words):
+        if not isinstance(spec.problem, ConvDescriptor) or spec.tile:
+            cause = "--tile leaves" if spec.tile else "a chain on its own has"
+            raise DescriptorError(f"{' '.join(spec.arguments())}: {cause} nothing to tune.")
+        found[restricted(stored_name(spec, spec.problem), spec.impl)] = spec, spec.problem
+    with vkiln.Device() as dev:
+        made = [
+            with_space(replace(spec_case(spec), name=name), _ways(dev, library, spec, problem))
+            for name, (spec, problem) in found.items()
+        ]
+    return iter(made)
+
+
+def _ways(
+    dev: Device, library: Library | None, spec: Spec, problem: ConvDescriptor
+) -> Sequence[tuple[str, str | None]]:
+    try:
+        return blank_host(dev, library, spec, problem).alternatives(
+            shape_in(problem.input_shape, spec.layout)
+        )
+    except UnsupportedError:
+        return [(spec.impl or "glsl", None)]  # the search reports why, and goes on to the other problems
 
 
 def _implementations(spec: Spec, library: Library | None) -> Iterator[Spec]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from vkiln.bench.core.benchmark import Session
+from vkiln.bench.ops.conv import notation
 from vkiln.bench.ops.conv.batch import Spec, expand
 
 HEADLINE = "mb32ic64ih64oc64kh5ph2"
@@ -38,7 +39,7 @@ def chosen(session: Session) -> list[Spec]:
     words = session.options.words
     problems = SMALL if session.small else FIVE_BY_FIVE
     if words:  # options alone apply to the set
-        return expand(words if session.options.has_problems else [*words, *problems])
+        return notation.specs(words if session.options.has_problems else [*words, *problems])
     if session.options.quick:
         return _crossed(SMALL[:1] if session.small else [HEADLINE], QUICK)
     return _crossed(problems, FULL) + _crossed(

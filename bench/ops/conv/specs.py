@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vkiln
-from vkiln.bench.core.case import Arrays, Case
+from vkiln.bench.core.case import Arrays, Case, Config
 from vkiln.bench.core.data import Data
 from vkiln.bench.core.interval import ULP, Interval
 from vkiln.bench.ops.common.by_words import by_words
@@ -22,6 +22,8 @@ from vkiln.bench.ops.common.layouts import in_layout, in_nchw, shape_in
 from vkiln.bench.ops.conv.batch import Shape, Spec
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor
 from vkiln.bench.verify.bounds import is_whole, summed
+from vkiln.kernels.conv.geometry import ConvGeometry
+from vkiln.kernels.conv.naming import problem_name
 from vkiln.kernels.conv.reference import conv2d
 from vkiln.kernels.launch import BY_WORDS
 from vkiln.kernels.postops.reference import BINARY, parse
@@ -55,6 +57,29 @@ def variant_case(spec: Spec, kernel: str, variant: Mapping[str, object]) -> Case
     name = " ".join([kernel, *(f"{axis}={value}" for axis, value in variant.items())])
     case = replace(spec_case(spec), name=name, axes={"kernel": kernel, **variant})
     return by_words(case) if kernel.endswith(BY_WORDS) else case
+
+
+def stored_name(spec: Spec, problem: ConvDescriptor) -> str:
+    """The name under which Conv2d looks for this convolution's winner."""
+    maker = _Convolution(spec, problem)
+    geometry = ConvGeometry.of(problem.weights_shape, **problem.geometry, layout=spec.layout)
+    operands = [
+        (shape_in(shape, maker.layout_of(name)), DTYPES[dtype])
+        for name, (shape, dtype) in maker.tensors.items()
+        if name in maker.binary
+    ]
+    types = DTYPES[spec.dtype], DTYPES[spec.out_dtype]
+    return problem_name(
+        geometry, geometry.extent(*problem.input_shape), types, vkiln.Chain(spec.post_ops), operands
+    )
+
+
+def blank_host(dev: Any, library: Any, spec: Spec, problem: ConvDescriptor) -> "vkiln.Conv2d":
+    """The untuned convolution with weights of zero, to ask what it would do."""
+    if prod(problem.weights_shape) > MAX_ELEMENTS:
+        raise UnsupportedError(f"The reference takes tensors of up to {MAX_ELEMENTS:,} elements.")
+    weights = np.zeros(problem.weights_shape, DTYPES["s8" if spec.dtype == "u8" else spec.dtype])
+    return _Convolution(spec, problem).host(dev, library, {"weights": weights}, tuning=False)
 
 
 class _Chain:
@@ -111,13 +136,13 @@ class _Chain:
             "library": library,
         }
 
-    def bind(self, dev: Any, library: Any, **arrays: Any) -> Any:
-        return self.host(dev, library, arrays).bind(
+    def bind(self, dev: Any, library: Any, config: Config | None = None, /, **arrays: Any) -> Any:
+        return self.host(dev, library, arrays, **config or {}).bind(
             arrays["x"], operands=[arrays[name] for name in self.binary], out=arrays["y"]
         )
 
-    def host(self, dev: Any, library: Any, arrays: Mapping[str, Any]) -> Any:
-        return vkiln.PostOps(dev, self.spec.post_ops, **self.options(library))
+    def host(self, dev: Any, library: Any, arrays: Mapping[str, Any], **config: Any) -> Any:
+        return vkiln.PostOps(dev, self.spec.post_ops, **self.options(library) | config)
 
     def reference(self, **inputs: NDArray[Any]) -> Interval:
         operands = [in_layout(in_nchw(inputs[n], self.layout_of(n)), self.spec.layout) for n in self.binary]
@@ -166,12 +191,12 @@ class _Convolution(_Chain):
                 )
         return arrays | {"x": in_layout(arrays["x"], self.spec.layout)}
 
-    def host(self, dev: Any, library: Any, arrays: Mapping[str, Any]) -> Any:
+    def host(self, dev: Any, library: Any, arrays: Mapping[str, Any], **config: Any) -> "vkiln.Conv2d":
         parameters: dict[str, Any] = {
             name: np.asarray(arrays[name]) for name in ("weights", "bias") if name in arrays
         }
         options: dict[str, Any] = self.options(library) | self.problem.geometry | {"tile": self.spec.tile}
-        return vkiln.Conv2d(dev, **parameters, post_ops=self.spec.post_ops, **options)
+        return vkiln.Conv2d(dev, **parameters, post_ops=self.spec.post_ops, **options | config)
 
     def reference(self, **inputs: NDArray[Any]) -> Interval:
         if self.integer and self.spec.out_dtype == "s32" and self.spec.bias != "f32" and not self.stages:

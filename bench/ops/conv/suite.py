@@ -1,54 +1,31 @@
 """Convolution: the 5×5 set in each type, layout and implementation, or your own descriptors."""
 
-from argparse import _ArgumentGroup
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
 from math import prod
-from typing import Any
 
-import numpy as np
-
-import vkiln
 from vkiln.bench.core.benchmark import Benchmark, Clock, Session
 from vkiln.bench.core.ceilings import MATRIX_TYPES, matrix_shapes
-from vkiln.bench.core.options import count
 from vkiln.bench.core.roofline import plain_ceiling
-from vkiln.bench.ops.common.layouts import shape_in
 from vkiln.bench.ops.conv import ncnn_peer, problem_sets, torch_peer
 from vkiln.bench.ops.conv.batch import Spec
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor
-from vkiln.bench.ops.conv.specs import MAX_ELEMENTS, spec_case
+from vkiln.bench.ops.conv.specs import blank_host, spec_case
 from vkiln.bench.ops.conv.tables import tables
 from vkiln.bench.ops.conv.workload import ConvWorkload, spec_axes
 from vkiln.runtime.dtypes import DTYPES
 from vkiln.runtime.errors import Error
 
-__all__ = ["add_arguments", "benchmarks", "tables"]
+__all__ = ["benchmarks", "tables"]
 
 IN_QUICK_REPORT = True
-
-
-def add_arguments(group: _ArgumentGroup) -> None:
-    group.add_argument("--sweep-tiles", action="store_true", help="also time other tile shapes that fit")
-    group.add_argument(
-        "--most-tiles",
-        type=count,
-        default=32,
-        metavar="N",
-        help="the most promising first (default: %(default)s)",
-    )
 
 
 def benchmarks(session: Session) -> Iterator[Benchmark]:
     for spec in problem_sets.chosen(session):
         if isinstance(spec.problem, ConvDescriptor):
             yield convolution(session, spec)
-            if session.options.sweep_tiles:
-                yield from (
-                    convolution(session, replace(spec, tile=tile))
-                    for tile in _tiles(session, spec, spec.problem)
-                )
             yield from _peers(session, spec, spec.problem)
 
 
@@ -71,8 +48,9 @@ def _ceiling(session: Session, spec: Spec) -> str:
     matrices, impl = MATRIX_TYPES.get(spec.dtype), spec.impl
     if matrices not in matrix_shapes(session):
         return plain_ceiling(spec.dtype)
-    if not impl and isinstance(spec.problem, ConvDescriptor) and (conv := _host(session, spec, spec.problem)):
-        impl = conv.impl
+    if not impl and isinstance(spec.problem, ConvDescriptor):
+        with suppress(Error):  # its benchmark will say why it cannot run
+            impl = blank_host(session.dev, session.library, spec, spec.problem).impl
     return f"matrix-{matrices}" if impl == "matrix" else plain_ceiling(spec.dtype)
 
 
@@ -108,27 +86,3 @@ def _peers(session: Session, spec: Spec, problem: ConvDescriptor) -> Iterator[Be
             precision=precision,
             clock="host",
         )
-
-
-def _tiles(session: Session, spec: Spec, problem: ConvDescriptor) -> list[str]:
-    conv = _host(session, spec, problem)
-    return (
-        conv.tiles(shape_in(problem.input_shape, spec.layout))[: session.options.most_tiles] if conv else []
-    )
-
-
-def _host(session: Session, spec: Spec, problem: ConvDescriptor) -> "vkiln.Conv2d | None":
-    """The convolution with blank weights, or None if it cannot run. Its benchmark then says why."""
-    if prod(problem.weights_shape) > MAX_ELEMENTS:
-        return None
-    weights = np.zeros(problem.weights_shape, DTYPES["s8" if spec.dtype == "u8" else spec.dtype])
-    options: dict[str, Any] = {
-        "layout": spec.layout,
-        "post_ops": spec.post_ops,
-        "impl": spec.impl,
-        "library": session.library,
-    }
-    try:
-        return vkiln.Conv2d(session.dev, weights, **problem.geometry, **options)
-    except Error:
-        return None

@@ -12,14 +12,11 @@ from vkiln.bench.ops.conv.problem_sets import FIVE_BY_FIVE
 
 def tables(results: Sequence[Result]) -> Iterator[Table]:
     ours = select(results, "conv")
-    swept = {each.axes["problem"] for each in ours if "tile" in each.axes}
     groups = defaultdict(list)
     for each in ours:
-        problem = each.axes["problem"] if each.axes["problem"] in swept else None
-        groups[problem, each.axes["dtype"], each.axes["bias"], each.axes["post_ops"]].append(each)
-    for (problem, *_), group in groups.items():
-        title = "Convolution, with a blank for the default tile:" if problem else "Convolution"
-        yield kernel_table(title, sorted(group, key=_by_time if problem else _by_variant), results)
+        groups[each.axes["dtype"], each.axes["bias"], each.axes["post_ops"]].append(each)
+    for group in groups.values():
+        yield kernel_table("Convolution", sorted(group, key=_variant), results)
 
     untuned = [each for each in ours if "tile" not in each.axes]
     in_set = [each for each in untuned if each.axes["problem"] in FIVE_BY_FIVE]
@@ -63,11 +60,3 @@ def _variant(result: Result) -> str:
     stages = [stage.partition(":")[0] for stage in str(axes["post_ops"]).split("+")]
     extras = [name for name in ["none" if axes["bias"] == "none" else "bias", *stages] if name != "none"]
     return f"{axes['dtype']} {axes['layout']} {implementation(result)} {'+'.join(extras)}".strip()
-
-
-def _by_time(result: Result) -> tuple[str, float]:
-    return _variant(result), result.seconds
-
-
-def _by_variant(result: Result) -> tuple[str, float]:
-    return _variant(result), 0

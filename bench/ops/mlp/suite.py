@@ -1,4 +1,4 @@
-"""The MLP: predicting and a training step, with four layers of width 32, 64 and 128."""
+"""The MLP: predicting and a training step, with four layers of width 32, 64 and 128, or your own networks."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -9,11 +9,12 @@ import numpy as np
 
 import vkiln
 from vkiln.bench.core.benchmark import Benchmark, Clock, Session, Trial
-from vkiln.bench.core.checks import require_close
+from vkiln.bench.core.checks import case_trial, require_close
 from vkiln.bench.core.results import Result, select
 from vkiln.bench.core.tables import Table, kernel_table
 from vkiln.bench.core.timing import on_device
-from vkiln.bench.ops.mlp import torch_peer
+from vkiln.bench.ops.mlp import notation, torch_peer
+from vkiln.bench.ops.mlp.problem import MlpProblem
 from vkiln.bench.ops.mlp.workload import ACTIVATIONS, GRADIENT_TOLERANCE, LR, OUTPUT_TOLERANCE, MlpWorkload
 
 WIDTHS, MAIN_WIDTH = (32, 64, 128), 64
@@ -24,6 +25,9 @@ IMPLS = {"matrix": "f16", "matrix-khr": "f16", "glsl": "f32", "opencl": "f32"}
 
 
 def benchmarks(session: Session) -> Iterator[Benchmark]:
+    if own := notation.problems(session.options.words):
+        yield from (_own_network(session, problem) for problem in own)
+        return
     for (op, batch), width in product(SMALL_JOBS if session.small else JOBS, WIDTHS):
         workload, layers = MlpWorkload(width, batch), len(ACTIVATIONS)
         axes: dict[str, str | int] = {"op": op, "width": width, "batch": batch}
@@ -57,6 +61,16 @@ def benchmarks(session: Session) -> Iterator[Benchmark]:
 def tables(results: Sequence[Result]) -> Iterator[Table]:
     for op in ("predict", "train"):
         yield kernel_table("mlp", select(results, "mlp", op=op), results)
+
+
+def _own_network(session: Session, problem: MlpProblem) -> Benchmark:
+    def prepare() -> Trial:
+        impl = problem.host(session.dev, session.library).impl
+        return case_trial(session, notation.case(problem, impl), session.library)
+
+    case = notation.case(problem, problem.impl)
+    axes = {"op": "train" if problem.loss else "predict", "problem": case.name}
+    return Benchmark("mlp", axes, prepare, int(case.flops or 0))
 
 
 def _network(session: Session, workload: MlpWorkload, impl: str) -> Any:

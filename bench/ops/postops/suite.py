@@ -11,8 +11,9 @@ from vkiln.bench.core.results import Result, select
 from vkiln.bench.core.roofline import implementation
 from vkiln.bench.core.tables import Table, kernel_table, micros, times
 from vkiln.bench.ops.conv import problem_sets
-from vkiln.bench.ops.conv.batch import Spec, expand
+from vkiln.bench.ops.conv.batch import Spec
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor, parse
+from vkiln.bench.ops.conv.notation import specs
 from vkiln.bench.ops.conv.specs import spec_case
 from vkiln.bench.ops.conv.suite import convolution
 from vkiln.bench.ops.conv.workload import ConvWorkload, spec_axes
@@ -27,7 +28,7 @@ LARGER_THAN_CACHES = 200 << 20
 
 def benchmarks(session: Session) -> Iterator[Benchmark]:
     if session.options.words:
-        for spec in expand(session.options.words):
+        for spec in specs(session.options.words):
             if not isinstance(spec.problem, ConvDescriptor):
                 yield _chain(session, spec, spec_axes(spec))
         return
