@@ -16,6 +16,7 @@ from vkiln.kernels.conv.naming import layer_name, problem_name
 from vkiln.kernels.conv.tile import Tile
 from vkiln.kernels.launch import LibrarySource, spread
 from vkiln.kernels.postops.fused import FusedOperation
+from vkiln.kernels.postops.notation import MAX_STAGES
 from vkiln.kernels.tensors import Shape, Sizes, element_type, reorder
 from vkiln.kernels.winners import Choice, TuningSource, Winners
 from vkiln.runtime.array import Array
@@ -29,6 +30,7 @@ from vkiln.runtime.work import Work
 IMPLS = ("opencl", "glsl", "matrix")
 _ALGORITHMS: tuple[type[Algorithm], ...] = (Depthwise, Matrix, DirectGlsl, DirectOpencl)  # fastest first
 _ON_SOFTWARE: tuple[type[Algorithm], ...] = (Depthwise, DirectOpencl, DirectGlsl, Matrix)  # on lavapipe
+_OPENCL_BINDINGS = MAX_STAGES + 8
 _TURNS_APART = 6
 
 
@@ -163,7 +165,9 @@ class Conv2d(FusedOperation):
     def _choose_algorithm(self) -> Algorithm:
         """The first that can run, and that has the caller's tile."""
         refusals: list[str] = []
-        kinds = _ON_SOFTWARE if self.device.info.is_software else _ALGORITHMS
+        # OpenCL C takes a binding for each stage of a chain, and some more, which a small device lacks.
+        bindings = self.device.info.limits.max_per_stage_descriptor_storage_buffers
+        kinds = _ON_SOFTWARE if self.device.info.is_software and bindings >= _OPENCL_BINDINGS else _ALGORITHMS
         tried = []
         for algorithm in self._runnable(kinds, self._impl, refusals):
             if not self._tile or self._tile in algorithm.candidates():
