@@ -57,7 +57,7 @@ def make_parser(prog: str = "python -m bench") -> ArgumentParser:
 
 
 def parse(argv: Sequence[str], parser: ArgumentParser | None = None) -> Namespace:
-    """Adds `suites`, case `files`, problems' `words`, `has_problems` and `quick` to the options."""
+    """Adds `suites`, case `files`, problems' `words` and `quick` to the options."""
     parser = parser or make_parser()
     options, rest = parser.parse_known_args(argv)
     known = discovery.modules("suite")
@@ -85,11 +85,9 @@ def parse(argv: Sequence[str], parser: ArgumentParser | None = None) -> Namespac
 
     if options.files:
         suites.append("user")
-    options.has_problems = False
     taking_flags = [name for notation in with_flags for name in notation.SUITES if name in suites]
     for notation in discovery.notations_for(options.words, taking_flags):
         if any(map(notation.is_problem, options.words)):
-            options.has_problems = True
             suites += notation.SUITES  # each takes the problems of its kind
         elif notation.FLAGS and set(suites).isdisjoint(notation.SUITES):
             suites.append(notation.SUITES[0])

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from vkiln.bench.core.benchmark import Session
-from vkiln.bench.ops.conv import notation
+from vkiln.bench.core.notations import own_words
 from vkiln.bench.ops.conv.batch import Spec, expand
+from vkiln.bench.ops.conv.notation import is_problem
 
 HEADLINE = "mb32ic64ih64oc64kh5ph2"
 FIVE_BY_FIVE = [
@@ -36,10 +37,10 @@ QUICK = [
 
 
 def chosen(session: Session) -> list[Spec]:
-    words = session.options.words
+    words = own_words(session.options.words, is_problem)
     problems = SMALL if session.small else FIVE_BY_FIVE
     if words:  # options alone apply to the set
-        return notation.specs(words if session.options.has_problems else [*words, *problems])
+        return expand(words if any(map(is_problem, words)) else [*words, *problems])
     if session.options.quick:
         return _crossed(SMALL[:1] if session.small else [HEADLINE], QUICK)
     return _crossed(problems, FULL) + _crossed(

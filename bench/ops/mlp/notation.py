@@ -66,7 +66,7 @@ def _problem(widths: str, *fields: str) -> MlpProblem:
 def problems(words: Sequence[str]) -> list[MlpProblem]:
     own = [word for word in words if is_problem(word)]
     if own and not is_shared(words, is_problem) and (stray := [word for word in words if word not in own]):
-        raise ArgumentError(f"{stray[0]} does not apply to a network. Write all of it as one word, {HELP}")
+        raise ArgumentError(f"{stray[0]} does not apply to a network. Write it as one word: mlp:4-2:mb8:f16.")
     return list(map(parse, dict.fromkeys(own)))
 
 

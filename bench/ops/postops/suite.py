@@ -27,8 +27,8 @@ LARGER_THAN_CACHES = 200 << 20
 
 
 def benchmarks(session: Session) -> Iterator[Benchmark]:
-    if session.options.words:
-        for spec in specs(session.options.words):
+    if named := specs(session.options.words):
+        for spec in named:
             if not isinstance(spec.problem, ConvDescriptor):
                 yield _chain(session, spec, spec_axes(spec))
         return
