@@ -103,9 +103,10 @@ def _tune(
     with ExitStack() as stack:
         folder = journal.path.with_suffix(".answers").absolute()
         stack.enter_context(answers.saved(folder, case.configured(default), library))
-        job = Job(
-            selection, case.name, fingerprint.of_library(library), folder, options.robust, options.validate
-        )
+        # Workers make this case alone, and not all those of a batch file.
+        words = tuple(case.arguments) if entry.source == DESCRIPTORS and case.arguments else selection.words
+        alone = replace(selection, words=words)
+        job = Job(alone, case.name, fingerprint.of_library(library), folder, options.robust, options.validate)
         pool = stack.enter_context(Pool(job.service, jobs, options.timeout, has_lost_its_device, eager=True))
         tuner = Tuner(pool, journal, not dev.info.is_software, stack.enter_context(status_line(case.name)))
         tuner.forget_if_stale(shaders)
