@@ -26,7 +26,7 @@ from vkiln.runtime.tuning_device import winner_of
 from vkiln.runtime.tuning_format import Winner
 from vkiln.runtime.work import Work
 
-SAMPLE_SECONDS, FINAL_SAMPLE_SECONDS = 0.001, 0.005
+SAMPLE_SECONDS, FINAL_SAMPLE_SECONDS = 0.001, 0.002
 MAX_LOOPS = 256  # recording more would take longer than running them
 SAMPLES, MAX_SAMPLING_SECONDS = 5, 0.25  # of one candidate in the search
 SLOW, HOPELESS = 1.5, 10  # times the best: timing ends after two such samples, or after one

@@ -22,7 +22,7 @@ from vkiln.runtime.tuning_format import Winner
 from vkiln.runtime.workers import Pool, Worker, WorkerLostError
 
 FINALISTS, FINALIST_LIMIT = 8, 2  # the fastest so many, if they take at most this multiple of the best time
-MIN_ROUNDS, MAX_ROUNDS, MAX_FINAL_SECONDS = 3, 15, 3
+MIN_ROUNDS, MAX_ROUNDS, MAX_FINAL_SECONDS = 3, 31, 3
 RUNS_A_STEP = 4  # the most that a step of the final makes
 
 Request = Callable[[Trials], Any]
