@@ -1,13 +1,17 @@
 """What the host classes share: finding the built kernels, and sizing dispatches."""
 
+from __future__ import annotations
+
 from os import PathLike
+from typing import TYPE_CHECKING
 
 from vkiln.runtime import paths
-from vkiln.runtime.array import Array
-from vkiln.runtime.device import Device
 from vkiln.runtime.dtypes import DTYPES
 from vkiln.runtime.library import Library, Shader
-from vkiln.runtime.specialisation import module_of
+
+if TYPE_CHECKING:  # reports on stored results import this module, and must not load Vulkan
+    from vkiln.runtime.array import Array
+    from vkiln.runtime.device import Device
 
 LibrarySource = Library | str | PathLike[str] | None
 
@@ -37,6 +41,8 @@ def as_bound(shader: Shader, array: Array) -> Array:
 
 def storage_bindings(shader: Shader) -> int:
     """How many storage buffers a shader takes, with its default constants."""
+    from vkiln.runtime.specialisation import module_of  # late import: it loads Vulkan
+
     entries = module_of(shader).entry_points
     return max(sum(each.count or 1 for each in entry.buffers if each.kind == "storage") for entry in entries)
 

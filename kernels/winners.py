@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from vkiln.runtime import paths
-from vkiln.runtime.device import Device
 from vkiln.runtime.library import Library
 from vkiln.runtime.work import Work
 
 if TYPE_CHECKING:
+    from vkiln.runtime.device import Device
     from vkiln.runtime.tuning import Tuning
 
 TuningSource = bool | str | os.PathLike[str]  # True is the user's own file
@@ -42,7 +42,7 @@ class Winners:
     """
 
     def __init__(
-        self, source: TuningSource, dev: Device, library: Library, prefix: str, impl: str | None
+        self, source: TuningSource, dev: "Device", library: Library, prefix: str, impl: str | None
     ) -> None:
         self._device, self._library, self._impl = dev, library, impl
         self._tuning = _opened(source)

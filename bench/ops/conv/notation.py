@@ -15,7 +15,6 @@ from vkiln.bench.ops.conv.descriptors import ConvDescriptor, DescriptorError
 from vkiln.bench.ops.conv.specs import blank_host, spec_case, stored_name
 from vkiln.kernels.launch import open_library
 from vkiln.kernels.winners import restricted
-from vkiln.runtime.device import Device
 from vkiln.runtime.errors import UnsupportedError
 from vkiln.runtime.library import Library
 
@@ -61,7 +60,7 @@ def tuning_cases(words: Sequence[str], library: Library | None) -> Iterator[Case
 
 
 def _ways(
-    dev: Device, library: Library | None, spec: Spec, problem: ConvDescriptor
+    dev: "vkiln.Device", library: Library | None, spec: Spec, problem: ConvDescriptor
 ) -> Sequence[tuple[str, str | None]]:
     try:
         return blank_host(dev, library, spec, problem).alternatives(

@@ -22,8 +22,6 @@ from vkiln.bench.ops.common.layouts import in_layout, in_nchw, shape_in
 from vkiln.bench.ops.conv.batch import Shape, Spec
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor
 from vkiln.bench.verify.bounds import is_whole, summed
-from vkiln.kernels.conv.geometry import ConvGeometry
-from vkiln.kernels.conv.naming import problem_name
 from vkiln.kernels.conv.reference import conv2d
 from vkiln.kernels.launch import BY_WORDS
 from vkiln.kernels.postops.reference import BINARY, parse
@@ -61,6 +59,9 @@ def variant_case(spec: Spec, kernel: str, variant: Mapping[str, object]) -> Case
 
 def stored_name(spec: Spec, problem: ConvDescriptor) -> str:
     """The name under which Conv2d looks for this convolution's winner."""
+    from vkiln.kernels.conv.geometry import ConvGeometry  # late imports: they load Vulkan
+    from vkiln.kernels.conv.naming import problem_name
+
     maker = _Convolution(spec, problem)
     geometry = ConvGeometry.of(problem.weights_shape, **problem.geometry, layout=spec.layout)
     operands = [

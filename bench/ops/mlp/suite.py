@@ -13,8 +13,7 @@ from vkiln.bench.core.checks import case_trial, require_close
 from vkiln.bench.core.results import Result, select
 from vkiln.bench.core.tables import Table, kernel_table
 from vkiln.bench.core.timing import on_device
-from vkiln.bench.ops.mlp import notation, torch_peer
-from vkiln.bench.ops.mlp.problem import MlpProblem
+from vkiln.bench.ops.mlp import torch_peer
 from vkiln.bench.ops.mlp.workload import ACTIVATIONS, GRADIENT_TOLERANCE, LR, OUTPUT_TOLERANCE, MlpWorkload
 
 WIDTHS, MAIN_WIDTH = (32, 64, 128), 64
@@ -25,8 +24,8 @@ IMPLS = {"matrix": "f16", "matrix-khr": "f16", "glsl": "f32", "opencl": "f32"}
 
 
 def benchmarks(session: Session) -> Iterator[Benchmark]:
-    if own := notation.problems(session.options.words):
-        yield from (_own_network(session, problem) for problem in own)
+    if own := list(_own_networks(session)):
+        yield from own
         return
     for (op, batch), width in product(SMALL_JOBS if session.small else JOBS, WIDTHS):
         workload, layers = MlpWorkload(width, batch), len(ACTIVATIONS)
@@ -63,14 +62,17 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
         yield kernel_table("mlp", select(results, "mlp", op=op), results)
 
 
-def _own_network(session: Session, problem: MlpProblem) -> Benchmark:
-    def prepare() -> Trial:
+def _own_networks(session: Session) -> Iterator[Benchmark]:
+    from vkiln.bench.ops.mlp import notation  # late import: it loads Vulkan
+
+    def prepare(problem: Any) -> Trial:
         impl = problem.host(session.dev, session.library).impl
         return case_trial(session, notation.case(problem, impl), session.library)
 
-    case = notation.case(problem, problem.impl)
-    axes = {"op": "train" if problem.loss else "predict", "problem": case.name}
-    return Benchmark("mlp", axes, prepare, int(case.flops or 0))
+    for problem in notation.problems(session.options.words):
+        case = notation.case(problem, problem.impl)
+        axes = {"op": "train" if problem.loss else "predict", "problem": case.name}
+        yield Benchmark("mlp", axes, partial(prepare, problem), int(case.flops or 0))
 
 
 def _network(session: Session, workload: MlpWorkload, impl: str) -> Any:
