@@ -35,13 +35,14 @@ uvec2 f16_quad(vec4 v) {
     return pairs;
 }
 
-uvec4 encode_results(vec4 v, uvec4 at) {
-    v = post_ops(v, at);
+uvec4 encode_quad(vec4 v) {
     if (OUT_TYPE == id_f16) return f16_quad(v).xxyy >> uvec4(0, 16, 0, 16) & 0xFFFFu;
     uvec4 bits;
     EACH (i, 4) bits[i] = encode(v[i], OUT_TYPE);
     return bits;
 }
+
+uvec4 encode_results(vec4 v, uvec4 at) { return encode_quad(post_ops(v, at)); }
 
 // With no post-ops, s32 results are stored as they are: a trip through f32 would keep only 24 bits.
 uvec4 encode_results(ivec4 v, uvec4 at) {

@@ -15,14 +15,17 @@ uint4 quad_indices(uint first, uint stride, uint count) {
     return first + min((uint4)(0, 1, 2, 3), count - 1) * stride;
 }
 
-__attribute__((overloadable)) uint4 encode_results(float4 v, uint4 at, OUTPUT_PARAMETERS) {
-    v = post_ops(v, at);
+uint4 encode_quad(float4 v, uint out_type) {
     uint4 bits = as_uint4(v);
     if (out_type != id_f32) {
 #pragma nounroll
         for (uint i = 0; i < 4; i++) bits = (uint4)(bits.yzw, encode(as_float(bits.x), out_type));
     }
     return bits;
+}
+
+__attribute__((overloadable)) uint4 encode_results(float4 v, uint4 at, OUTPUT_PARAMETERS) {
+    return encode_quad(post_ops(v, at), out_type);
 }
 
 // With no post-ops, s32 results are stored as they are: a trip through f32 would keep only 24 bits.

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from vkiln.kernels.conv.epilogue import Epilogue
 from vkiln.kernels.conv.geometry import ConvGeometry, Extent
 from vkiln.kernels.conv.tile import Tile, divisors
 from vkiln.kernels.launch import ceil_div, divisor, max_invocations
@@ -34,8 +35,8 @@ class Algorithm(ABC):
     impl: ClassVar[str]
     kernel: ClassVar[str]
 
-    def __init__(self, dev: Device, geometry: ConvGeometry, dtype: np.dtype[Any]) -> None:
-        self.device, self.geometry, self.dtype = dev, geometry, dtype
+    def __init__(self, dev: Device, geometry: ConvGeometry, dtype: np.dtype[Any], epilogue: Epilogue) -> None:
+        self.device, self.geometry, self.dtype, self.epilogue = dev, geometry, dtype, epilogue
         self.limits = dev.info.limits
         self.sum_type = np.dtype(np.int32 if dtype.kind == "i" else np.float32)
 
@@ -57,8 +58,8 @@ class Algorithm(ABC):
         """A prediction of the time, good only for ranking tiles."""
 
     @abstractmethod
-    def launch(self, tile: Tile, extent: Extent, float_bias: bool) -> Launch:
-        """The dispatch for one input. `float_bias` says that the bias is f32, not in the sums' type."""
+    def launch(self, tile: Tile, extent: Extent) -> Launch:
+        """The dispatch for one input."""
 
     def aligned(self) -> bool:
         """Whether every quad of outputs is contiguous and starts at a multiple of 4."""
@@ -68,7 +69,7 @@ class Algorithm(ABC):
         """What the kernel subtracts from every input of this type, padding included."""
         return 0
 
-    def _constants(self, float_bias: bool) -> dict[str, int]:
+    def _constants(self) -> dict[str, int]:
         """The constants of geometry.glsl."""
         g = self.geometry
         return {
@@ -81,7 +82,9 @@ class Algorithm(ABC):
             "DILATION_X": g.x.dilation,
             "ANY_STRIDE_Y": g.y.stride,
             "ANY_STRIDE_X": g.x.stride,
-            "FLOAT_BIAS": float_bias,
+            "FLOAT_BIAS": self.epilogue.float_bias,
+            "SCALED": self.epilogue.scaled,
+            "PADDING": self.epilogue.input_zero_point,
         }
 
     def _sizes(self, extent: Extent, pitch: int, per_tile: int) -> dict[str, Any]:
@@ -101,6 +104,8 @@ class Algorithm(ABC):
             "width": extent.width,
             "pad_top": self.geometry.y.before,
             "pad_left": self.geometry.x.before,
+            "output_factor": self.epilogue.output_factor,
+            "output_zero_point": float(self.epilogue.output_zero_point),
         }
 
 

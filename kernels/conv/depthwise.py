@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vkiln.kernels.conv.algorithm import Algorithm, Launch, pad_axis
+from vkiln.kernels.conv.epilogue import Epilogue
 from vkiln.kernels.conv.geometry import ConvGeometry, Extent
 from vkiln.kernels.conv.tile import Tile
 from vkiln.kernels.launch import ceil_div
@@ -22,9 +23,12 @@ class Depthwise(Algorithm):
 
     impl, kernel = "glsl", "conv_depthwise"
 
-    def __init__(self, dev: Device, geometry: ConvGeometry, dtype: np.dtype[Any]) -> None:
+    def __init__(self, dev: Device, geometry: ConvGeometry, dtype: np.dtype[Any], epilogue: Epilogue) -> None:
         super().__init__(
-            dev, replace(geometry, groups=1, channels=geometry.groups, filters=geometry.groups), dtype
+            dev,
+            replace(geometry, groups=1, channels=geometry.groups, filters=geometry.groups),
+            dtype,
+            epilogue,
         )
 
     @classmethod
@@ -53,8 +57,8 @@ class Depthwise(Algorithm):
         loads = self.geometry.y.taps * (self._window(tile.rows) * apart + self.geometry.x.taps)
         return ceil_div(extent.out_width, tile.rows) * (loads + tile.rows**2)
 
-    def launch(self, tile: Tile, extent: Extent, float_bias: bool) -> Launch:
+    def launch(self, tile: Tile, extent: Extent) -> Launch:
         across = ceil_div(extent.out_width, tile.rows)
         groups = ceil_div(extent.out_rows * across, _THREADS) * ceil_div(self.geometry.filters, 4)
-        constants = self._constants(float_bias) | {"ROWS": tile.rows}
+        constants = self._constants() | {"ROWS": tile.rows}
         return Launch(groups, constants, self._sizes(extent, across * tile.rows, _THREADS * tile.rows))

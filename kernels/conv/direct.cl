@@ -16,11 +16,14 @@ typedef struct {
     uint per_tile; // pixels that a work-group owns; fewer if the gaps between rows fill the strip
     uint height, width;
     int pad_top, pad_left;
+    float output_factor, output_zero_point; // the factor is 1 / output_scale
     uint stride_y, stride_x, dilation_y, dilation_x;
     uint channels, filters; // of a group
     uint taps, phase_slots;
     uint log_depth;  // a step has 2^log_depth channel quads
     uint float_bias; // 0 if the bias has the sums' type
+    uint scaled;     // 1 if there are scales, or an output zero point
+    int padding;     // the input's zero point
 } ConvGeometry;
 
 #define STRIDE_Y (STRIDE ? STRIDE : g.stride_y)
@@ -101,7 +104,7 @@ void stage_strip(ConvGeometry g, INPUT_PARAMETERS, local const uint4 *corners, l
         uint depth = NHWC ? i & (DEPTH - 1) : quotient(i, g.slots), channel = 4 * (first + depth);
         uint4 corner = corners[NHWC ? i >> g.log_depth : i - depth * g.slots.x];
         uint index = corner.z + (down * g.width + right) * PIXEL_STRIDE + channel * CHANNEL_STRIDE;
-        SUM4 v = 0;
+        SUM4 v = IS_INTEGER(DTYPE) ? g.padding : 0;
         if ((corner.y + down < g.height) & (corner.x + right < g.width))
             v = load_channels(g, x, x_quads, index, g.channels - channel);
         strip[depth * STRIP_SIZE + corner.w] = v;
@@ -140,9 +143,9 @@ void accumulate(ConvGeometry g, Tile tile, local const SUM4 *strip, local const 
     } while (++n < g.taps << g.log_depth);
 }
 
-// The epilogue of one quad: bias, post-ops, conversion and store. `bias` holds two entries for each quad: one
-// in the sums' type, then one in f32.
-void finish(ConvGeometry g, Tile tile, SUM4 sums, uint pixel, global const uint4 *bias, OUTPUT_PARAMETERS) {
+// The epilogue of one quad: as `finish` in geometry.glsl, which describes `per_filter`, and then the store.
+void finish(ConvGeometry g, Tile tile, SUM4 sums, uint pixel, global const uint4 *per_filter,
+            OUTPUT_PARAMETERS) {
     uint quad = tile.quad + tile.own_quad, filter = tile.group * g.filters + 4 * quad;
     if (pixel >= g.out_rows * g.out_width.x || quad >= FILTER_QUADS) return;
     uint all_filters = g.groups.x * g.filters, stride = NHWC ? 1 : g.out_plane.x;
@@ -150,14 +153,21 @@ void finish(ConvGeometry g, Tile tile, SUM4 sums, uint pixel, global const uint4
                       : pixel + (quotient(pixel, g.out_plane) * (all_filters - 1) + filter) * stride;
     uint count = min(g.filters - 4 * quad, 4u);
     uint4 at = quad_indices(first, stride, count), bits;
-    bias += 2 * (tile.group * FILTER_QUADS + quad);
-    if (IS_INTEGER(DTYPE)) sums += PASTE(as_, SUM4)(bias[0]);
-    if (IS_INTEGER(DTYPE) && STAGES == 0 && !g.float_bias && out_type == id_s32) bits = as_uint4(sums);
-    else bits = encode_results(convert_float4(sums) + as_float4(bias[1]), at, OUTPUT_ARGUMENTS);
+    uint entry = tile.group * FILTER_QUADS + quad, all_quads = g.groups.x * FILTER_QUADS;
+    if (IS_INTEGER(DTYPE)) sums += PASTE(as_, SUM4)(per_filter[entry]);
+    if (IS_INTEGER(DTYPE) && STAGES == 0 && !(g.float_bias | g.scaled) && out_type == id_s32)
+        bits = as_uint4(sums);
+    else {
+        float4 v = convert_float4(sums), bias = as_float4(per_filter[all_quads + entry]);
+        if (g.scaled) v *= as_float4(per_filter[2 * all_quads + entry]);
+        v = post_ops(v + bias, at);
+        if (g.scaled) v = v * g.output_factor + g.output_zero_point;
+        bits = encode_quad(v, out_type);
+    }
     store_quad(at, count, bits, OUTPUT_ARGUMENTS);
 }
 
-kernel void conv(INPUT_PARAMETERS, global const SUM4 *weights, global const uint4 *bias,
+kernel void conv(INPUT_PARAMETERS, global const SUM4 *weights, global const uint4 *per_filter,
                  constant ConvGeometry *problem, local uint4 *corners, local SUM4 *staged,
                  OUTPUT_PARAMETERS) {
     ConvGeometry g = *problem;
@@ -187,7 +197,7 @@ kernel void conv(INPUT_PARAMETERS, global const SUM4 *weights, global const uint
     // them would move them out of registers.
 #pragma nounroll
     for (uint along = tile.own_pixel; along < g.per_tile; along += ACROSS_PIXELS) {
-        finish(g, tile, sums[0], tile.pixel + along, bias, OUTPUT_ARGUMENTS);
+        finish(g, tile, sums[0], tile.pixel + along, per_filter, OUTPUT_ARGUMENTS);
         EACH (k, MAX_ROWS - 1) sums[k] = sums[k + 1];
     }
 }

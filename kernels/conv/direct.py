@@ -108,10 +108,8 @@ class DirectGlsl(Direct):
     def _registers(self, tile: Tile, strip_loads: int, tap_loads: int) -> int:
         return 6 * tile.rows * tile.columns + tile.rows + 7 * strip_loads + 3 * tap_loads + 22
 
-    def launch(self, tile: Tile, extent: Extent, float_bias: bool) -> Launch:
-        constants = (
-            self._constants(float_bias) | tile.constants() | {"TAPS": self.taps, "THREADS": tile.workers}
-        )
+    def launch(self, tile: Tile, extent: Extent) -> Launch:
+        constants = self._constants() | tile.constants() | {"TAPS": self.taps, "THREADS": tile.workers}
         return Launch(self.workgroups(tile, extent), constants, self.sizes(tile, extent))
 
 
@@ -139,7 +137,7 @@ class DirectOpencl(Direct):
             if self.channel_quads % depth == 0 and self.fits(tile, threads):
                 yield tile
 
-    def launch(self, tile: Tile, extent: Extent, float_bias: bool) -> Launch:
+    def launch(self, tile: Tile, extent: Extent) -> Launch:
         g, sizes = self.geometry, self.sizes(tile, extent)
         phases, slots, tap_chunks = g.phases(self.taps), self.slots(tile, self.taps), g.x.taps // self.taps
         divided_by = (
@@ -154,10 +152,12 @@ class DirectOpencl(Direct):
             *map(divisor, divided_by),
             *sizes.values(),
             *(g.y.stride, g.x.stride, g.y.dilation, g.x.dilation, g.channels, g.filters),
-            *(self.taps, slots // phases, tile.depth.bit_length() - 1, float_bias),
+            *(self.taps, slots // phases, tile.depth.bit_length() - 1),
+            *(self.epilogue.float_bias, self.epilogue.scaled, self.epilogue.input_zero_point),
         ]
         corners, staged = self._local_quads(tile, self.taps)
-        geometry = self.device.array(np.hstack(fields).astype(np.uint32))
+        words = [np.float32(field).view(np.uint32) if isinstance(field, float) else field for field in fields]
+        geometry = self.device.array(np.hstack(words).astype(np.uint32))
         arguments = {"problem": geometry, "corners": corners, "staged": staged}
         local_size = opencl_local_size(tile.across_pixels, tile.across_filters)
         return Launch(self.workgroups(tile, extent), local_size, arguments)

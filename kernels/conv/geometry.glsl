@@ -19,6 +19,8 @@ layout(constant_id = 7) const uint DILATION_X = 1;
 layout(constant_id = 8) const uint ANY_STRIDE_Y = 1;
 layout(constant_id = 9) const uint ANY_STRIDE_X = 1;
 layout(constant_id = 10) const bool FLOAT_BIAS = true; // false if the bias has the sums' type
+layout(constant_id = 12) const bool SCALED = false;    // there are scales, or an output zero point
+layout(constant_id = 13) const int PADDING = 0;        // the input's zero point
 // The macro STRIDE is 0 in the variant that takes any stride.
 const uint STRIDE_Y = STRIDE > 0 ? STRIDE : ANY_STRIDE_Y, STRIDE_X = STRIDE > 0 ? STRIDE : ANY_STRIDE_X;
 const uint FILTER_QUADS = (FILTERS + 3) / 4;
@@ -29,10 +31,13 @@ layout(push_constant) uniform Sizes {
     uint per_tile;                                 // pixels or positions that a workgroup owns
     uint height, width;
     int pad_top, pad_left;
+    float output_factor, output_zero_point;        // the factor is 1 / output_scale
 };
 
-// Two entries for each quad: the bias in the sums' type, then the bias in f32.
-layout(binding = 3) readonly buffer Bias { uvec4 bias[]; };
+// Three rows, with an entry for each quad: the bias in s32, the bias in f32, and the sums' scale in f32. The
+// first also takes the input's zero point, times the filter's sum of weights, off the sums.
+layout(binding = 3) readonly buffer PerFilter { uvec4 per_filter[]; };
+const uint ALL_QUADS = GROUPS * FILTER_QUADS;
 
 uint pixel_stride() { return NHWC ? GROUPS * CHANNELS : 1; }
 uint channel_stride() { return NHWC ? 1 : height * width; }
@@ -69,9 +74,12 @@ InputPixel shifted(InputPixel from, uint down, uint right) {
 
 bool inside(InputPixel pixel) { return pixel.y < height && pixel.x < width; }
 
-// Four channels of a pixel; zero in the padding and past the group's last channel.
+// 32 bits of padding, as x would store them. Only 8-bit inputs have a zero point.
+uint padding_word() { return uint(PADDING & 0xFF) * 0x01010101u; }
+
+// Four channels of a pixel; PADDING outside the image, and past the group's last channel, whose weights are 0.
 SUM4 load_channels(InputPixel pixel, uint channel) {
-    SUM4 v = SUM4(0);
+    SUM4 v = SUM4(IS_INTEGER(DTYPE) ? PADDING : 0);
     if (NHWC && CHANNELS % 4 == 0) {
         if (inside(pixel)) v = load_x_quad((pixel.index + channel) / 4);
     } else {
@@ -92,19 +100,24 @@ struct Result {
     uint count;
 };
 
-// The epilogue of one quad: bias, post-ops and conversion to the output's type. It has no run-time branch, so
-// the post-ops' loads for several quads can be in flight together.
+// The epilogue of one quad: scale, bias, post-ops, the output's scale and zero point, and conversion to its
+// type. It has no run-time branch, so the post-ops' loads for several quads can be in flight together.
 Result finish(SUM4 sums, uint pixel, uint group, uint quad) {
     bool exists = pixel < out_rows * out_width.x && quad < FILTER_QUADS;
     quad = min(quad, FILTER_QUADS - 1);
     uint channel = group * FILTERS + 4 * quad, stride = NHWC ? 1 : out_plane.x;
     uint first = NHWC ? pixel * GROUPS * FILTERS + channel
                       : pixel + (quotient(pixel, out_plane) * (GROUPS * FILTERS - 1) + channel) * stride;
-    uint count = FILTERS % 4 == 0 ? 4 : min(FILTERS - 4 * quad, 4), entry = 2 * (group * FILTER_QUADS + quad);
+    uint count = FILTERS % 4 == 0 ? 4 : min(FILTERS - 4 * quad, 4), entry = group * FILTER_QUADS + quad;
     uvec4 at = quad_indices(exists ? first : 0, stride, count), bits;
-    if (IS_INTEGER(DTYPE)) sums += as_sums(bias[entry], sums);
-    if (IS_INTEGER(DTYPE) && STAGES == 0 && !FLOAT_BIAS && OUT_TYPE == id_s32) bits = uvec4(sums);
-    else bits = encode_results(vec4(sums) + uintBitsToFloat(bias[entry + 1]), at);
+    if (IS_INTEGER(DTYPE)) sums += as_sums(per_filter[entry], sums);
+    if (IS_INTEGER(DTYPE) && STAGES == 0 && !FLOAT_BIAS && !SCALED && OUT_TYPE == id_s32) bits = uvec4(sums);
+    else {
+        vec4 v = vec4(sums);
+        if (SCALED) v *= uintBitsToFloat(per_filter[2 * ALL_QUADS + entry]);
+        v = post_ops(v + uintBitsToFloat(per_filter[ALL_QUADS + entry]), at);
+        bits = encode_quad(SCALED ? v * output_factor + output_zero_point : v);
+    }
     return Result(at, bits, exists ? count : 0);
 }
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from vkiln.kernels.conv.algorithm import Algorithm, pad_axis
 from vkiln.kernels.conv.depthwise import Depthwise
 from vkiln.kernels.conv.direct import DirectGlsl, DirectOpencl
+from vkiln.kernels.conv.epilogue import Epilogue
 from vkiln.kernels.conv.geometry import ConvGeometry, Extent
 from vkiln.kernels.conv.matrix import Matrix
 from vkiln.kernels.conv.naming import layer_name, problem_name
@@ -21,7 +22,7 @@ from vkiln.kernels.tensors import Shape, Sizes, element_type, reorder
 from vkiln.kernels.winners import Choice, TuningSource, Winners
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
-from vkiln.runtime.dtypes import DTYPES, convert
+from vkiln.runtime.dtypes import DTYPES
 from vkiln.runtime.errors import ArgumentError, UnsupportedError
 from vkiln.runtime.library import Shader, VariantError
 from vkiln.runtime.parsing import one_of
@@ -54,6 +55,11 @@ class Conv2d(FusedOperation):
         tile: One of `tiles(x.shape)`. By default a stored winner or else a cost model picks one.
         library: A Library or its path, in place of the built-in kernels.
         tuning: The file of winners. True is the one that `vkiln tune` writes by default, and False is none.
+        input_scale: An element of x stands for input_scale * (x - input_zero_point).
+        input_zero_point: For s8 and u8 inputs. The padding has this value, and so adds nothing.
+        weight_scales: One number, or one for each output channel. The bias is added after the scales.
+        output_scale: The result of the post-ops is divided by this.
+        output_zero_point: Added after that, before the result is rounded and saturated.
 
     Attributes:
         choice: The `impl`, `tile` and `winner` of the latest call. `winner` is None if none was used.
@@ -75,12 +81,20 @@ class Conv2d(FusedOperation):
         tile: str | None = None,
         library: LibrarySource = None,
         tuning: TuningSource = True,
+        *,
+        input_scale: float = 1.0,
+        input_zero_point: int = 0,
+        weight_scales: ArrayLike = 1.0,
+        output_scale: float = 1.0,
+        output_zero_point: int = 0,
     ) -> None:
         super().__init__(dev, post_ops, layout, out_dtype, library)
         weights = np.asarray(weights)
         self._weight_type = element_type(weights.dtype, "weights", ("f32", "f16", "bf16", "s8"))
         self.geometry = ConvGeometry.of(weights.shape, stride, padding, dilation, groups, self.layout)
-        self._bias = _checked_bias(bias, weights)
+        self._epilogue = Epilogue(
+            weights, bias, input_scale, input_zero_point, weight_scales, output_scale, output_zero_point
+        )
         self._impl = None if impl is None else one_of(impl, IMPLS, "impl")
         self._tile = None if tile is None else Tile.parse(tile)
         self._algorithm = self._choose_algorithm()
@@ -89,8 +103,7 @@ class Conv2d(FusedOperation):
             False if tile else tuning, dev, self.library, layer_name(self.geometry), self._impl
         )
         self._best_tiles: dict[Extent, Tile] = {}
-        self._biases: dict[tuple[int, int], Array] = {}
-        self._weight_sums = weights.sum((1, 2, 3), np.int32) if self._weight_type == "s8" else 0
+        self._tables: dict[tuple[int, int], Array] = {}
         grouped = weights.reshape(self.geometry.groups, -1, *weights.shape[1:])
         self._packed = {self._algorithm: dev.array(self._algorithm.pack(grouped))}
         if self._winners:  # a winner's algorithm may need the weights in another order
@@ -125,6 +138,7 @@ class Conv2d(FusedOperation):
     def _bind(self, x: Array, operands: Sequence[Array], out: Array) -> Work:
         accepted = ("s8", "u8") if self._weight_type == "s8" else (self._weight_type,)
         dtype = element_type(x.dtype, f"With {self._weight_type} weights, x", accepted)
+        self._epilogue.check_types(x.dtype, out.dtype)
         extent = self._extent(x.shape)
         if self._winners and (choice := self._winner(extent, x, operands, out)):
             algorithm, tile = self._algorithms[choice.impl], Tile.parse(str(choice.tile))
@@ -134,13 +148,13 @@ class Conv2d(FusedOperation):
         if algorithm not in self._packed:
             self._packed[algorithm] = self.device.array(algorithm.pack(self._weights))
         shader = self._shader(algorithm, dtype)
-        launch = algorithm.launch(tile, extent, self._bias.dtype.kind == "f")
+        launch = algorithm.launch(tile, extent)
         fusion = self._fuse(shader, x, operands, out, algorithm.aligned())
         kernel = self.device.kernel(shader, constants=launch.constants | fusion.constants, robust=False)
         call = kernel.bind(
             launch.arguments | fusion.arguments,
             weights=self._packed[algorithm],
-            bias=self._packed_bias(algorithm.geometry.groups, algorithm.input_offset(x.dtype)),
+            per_filter=self._per_filter(algorithm.geometry.groups, algorithm.input_offset(x.dtype)),
             groups=spread(launch.workgroups),
         )
         self.choice = choice
@@ -198,7 +212,7 @@ class Conv2d(FusedOperation):
             if impl not in (None, kind.impl) or not kind.suits(self.geometry, requested=impl is not None):
                 continue
             try:
-                algorithm = kind(self.device, self.geometry, DTYPES[self._weight_type])
+                algorithm = kind(self.device, self.geometry, DTYPES[self._weight_type], self._epilogue)
                 if missing := self.device.missing(self._shader(algorithm, self._weight_type)):
                     raise UnsupportedError(f"{self.device.info.name} lacks {', '.join(missing)}.")
                 if not any(algorithm.candidates()):
@@ -232,29 +246,9 @@ class Conv2d(FusedOperation):
             self._best_tiles[extent] = min(self._algorithm.candidates(), key=rank)
         return self._best_tiles[extent]
 
-    def _packed_bias(self, groups: int, input_offset: int) -> Array:
-        """Two entries for each quad of filters: the bias in the sums' type, then the bias in f32.
-
-        The first also makes up for the `input_offset` that the kernel subtracts from its inputs.
-        """
-        if (key := (groups, input_offset)) not in self._biases:
-            parts = np.zeros((2, len(self._bias)), np.int32)
-            parts[int(self._bias.dtype.kind == "f")] = self._bias.view(np.int32)
-            parts[0] += input_offset * self._weight_sums
-            quads = pad_axis(parts.reshape(2, groups, -1), 2, 4).reshape(2, -1, 4)
-            self._biases[key] = self.device.array(quads.transpose(1, 0, 2).view(np.uint32))
-        return self._biases[key]
-
-
-def _checked_bias(bias: ArrayLike | None, weights: NDArray[Any]) -> NDArray[Any]:
-    """The bias as s32 if it can be added exactly, and else as f32."""
-    values = np.zeros(len(weights), np.int32) if bias is None else np.asarray(bias)
-    if values.shape != (len(weights),):
-        raise ArgumentError(
-            f"bias must have the shape ({len(weights)},), one per output channel, not {values.shape}."
-        )
-    if not np.can_cast(values.dtype, np.float64):
-        raise ArgumentError(f"bias must hold real numbers, not {values.dtype}.")
-    return convert(
-        values, np.int32 if weights.dtype.kind == "i" and values.dtype.kind in "iu" else np.float32
-    )
+    def _per_filter(self, groups: int, input_offset: int) -> Array:
+        """The epilogue's table, with each group's filters padded to whole quads."""
+        if (key := (groups, input_offset)) not in self._tables:
+            table = self._epilogue.table(input_offset)
+            self._tables[key] = self.device.array(pad_axis(table.reshape(len(table), groups, -1), 2, 4))
+        return self._tables[key]

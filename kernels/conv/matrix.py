@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from vkiln.kernels.conv.algorithm import Launch, StripAlgorithm, pad_axis
 from vkiln.kernels.conv.cost import Workgroup, predict
+from vkiln.kernels.conv.epilogue import Epilogue
 from vkiln.kernels.conv.geometry import ConvGeometry, Extent
 from vkiln.kernels.conv.tile import Tile, divisors
 from vkiln.kernels.launch import ceil_div
@@ -28,8 +29,8 @@ class Matrix(StripAlgorithm):
     impl, kernel = "matrix", "conv_matrix"
     typical_tile = Tile(2, 4, 4, 1, 1)
 
-    def __init__(self, dev: Device, geometry: ConvGeometry, dtype: np.dtype[Any]) -> None:
-        super().__init__(dev, geometry, dtype)
+    def __init__(self, dev: Device, geometry: ConvGeometry, dtype: np.dtype[Any], epilogue: Epilogue) -> None:
+        super().__init__(dev, geometry, dtype, epilogue)
         operand, sums = dtype_name(dtype), dtype_name(self.sum_type)
         if not (shapes := dev.info.matrix_shapes_for(operand, sums)):
             raise UnsupportedError(
@@ -155,7 +156,7 @@ class Matrix(StripAlgorithm):
         )
         return predict(self.device, self.workgroups(tile, extent), each)
 
-    def launch(self, tile: Tile, extent: Extent, float_bias: bool) -> Launch:
+    def launch(self, tile: Tile, extent: Extent) -> Launch:
         quads_each = self.m * tile.columns * self.n // 4 / (tile.slices * self.lanes)
         constants = tile.constants() | {
             "THREADS": tile.workers * self.lanes,
@@ -169,4 +170,4 @@ class Matrix(StripAlgorithm):
             "AT_ONCE": max(count for count in (1, 2, 3, 4) if count == 1 or quads_each % count == 0),
         }
         sizes = self._sizes(extent, self.geometry.pitch(extent, self.taps), self.tile_size(tile)[0])
-        return Launch(self.workgroups(tile, extent), self._constants(float_bias) | constants, sizes)
+        return Launch(self.workgroups(tile, extent), self._constants() | constants, sizes)

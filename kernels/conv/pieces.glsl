@@ -48,14 +48,14 @@ bool has_piece(uint n) {
 void fetch_piece(uint n, InputPixel pixel, uint fragment) {
     uint first = fragment * K + piece_at(n) * PIECE;
     if (whole_pieces()) {
-        next_pieces[n] = uvec4(0);
+        next_pieces[n] = uvec4(padding_word());
         if (inside(pixel) && (CHANNELS % K == 0 || first < CHANNELS))
             next_pieces[n] = x_pieces[(pixel.index + first) / PIECE];
     } else
         EACH (i, PIECE) {
             uint k = first + i, row = FOLDED ? k / CHANNELS : 0;
             InputPixel from = shifted(pixel, row * DILATION_Y, 0);
-            next_elements[n * PIECE + i] = BITS(DTYPE)(0);
+            next_elements[n * PIECE + i] = BITS(DTYPE)(padding_word());
             if (inside(from) && (SUMMED % K == 0 || k < SUMMED))
                 next_elements[n * PIECE + i] = x_bits[from.index + (k - row * CHANNELS) * channel_stride()];
         }
