@@ -3,9 +3,12 @@
 from math import prod
 from typing import NamedTuple
 
-from vkiln.kernels.postops.notation import Stage
-from vkiln.kernels.tensors import Shape, reorder
+from vkiln.kernels.postops.notation import Operand
+from vkiln.kernels.postops.tags import axis_order
+from vkiln.kernels.tensors import Shape
 from vkiln.runtime.errors import ArgumentError
+
+Order = tuple[int, ...]  # the logical number of each axis in memory
 
 
 class Run(NamedTuple):
@@ -19,47 +22,62 @@ class Run(NamedTuple):
     operand_stride: int
 
 
-def find_runs(stage: Stage, operand: Shape, out: Shape, layout: str) -> list[Run]:
-    """The runs of an operand, innermost first."""
-    order = stage.layout or layout
-    if order != layout and not _fits(stage, operand, reorder(out, layout, order), order):
-        # Ignore the stage's layout tag where both orders describe the same memory, as they do for one value
-        # per channel.
-        varying = [axis for axis, size in zip(layout, operand, strict=True) if size > 1]
-        if varying == sorted(varying, key=order.index):
-            order = layout
-    full = reorder(out, layout, order)
-    if not _fits(stage, operand, full, order):
-        wanted = (
-            f"sizes of 1 or as in {full}"
-            if stage.axes is None
-            else f"the shape {_shape(stage.axes, full, order)}"
-        )
+def find_runs(
+    operand: Operand, shape: Shape, out: Shape, layout: str, what: str, matmul: bool = False
+) -> list[Run]:
+    """The runs of an operand of `shape`, innermost first. `what` names it in errors."""
+    if len(shape) != len(out):
         raise ArgumentError(
-            f"The operand of {stage.text!r} has the shape {operand}, but needs {wanted} ({order.upper()})."
+            f"{what} must have {len(out)} axes, as the output {out} has, but has the shape {shape}."
+            " Reshape it, with a size of 1 along each axis that is broadcast."
+        )
+    out_order, tag = axis_order(layout, out, "out"), operand.tag or layout
+    order, sizes = axis_order(tag, shape, what), dict(zip(out_order, out, strict=True))
+    mask = _mask(operand.policy, len(out), matmul)
+    if mask is not None and mask >> len(out):
+        raise ArgumentError(
+            f"{what} varies along axis {mask.bit_length() - 1}, but the output {out} has no such axis."
         )
 
+    def fits(order: Order) -> bool:
+        if mask is None:
+            return all(size in (1, sizes[axis]) for axis, size in zip(order, shape, strict=True))
+        return shape == _masked(sizes, order, mask)
+
+    # Ignore the operand's tag where both orders describe the same memory, as with one value per channel.
+    varying = [axis for axis, size in zip(out_order, shape, strict=True) if size > 1]
+    if not fits(order) and fits(out_order) and varying == sorted(varying, key=order.index):
+        order = out_order
+    if not fits(order):
+        wanted = "sizes of 1 or as in" if mask is None else "the shape"
+        full = _masked(sizes, order, -1 if mask is None else mask)
+        raise ArgumentError(f"{what} has the shape {shape}, but needs {wanted} {full} ({tag.upper()}).")
+
     runs: list[Run] = []
-    for axis in reversed(layout):
-        length = operand[order.index(axis)]
-        if length == 1:
+    for at in reversed(range(len(out))):
+        own = order.index(out_order[at])
+        if shape[own] == 1:
             continue
-        run = Run(prod(out[layout.index(axis) + 1 :]), length, prod(operand[order.index(axis) + 1 :]))
+        run = Run(prod(out[at + 1 :]), shape[own], prod(shape[own + 1 :]))
         if runs and _continues(runs[-1], run):
-            runs[-1] = runs[-1]._replace(length=runs[-1].length * length)
+            runs[-1] = runs[-1]._replace(length=runs[-1].length * run.length)
         else:
             runs.append(run)
     return runs
 
 
-def _shape(axes: str, full: Shape, order: str) -> Shape:
-    return tuple(size if axis in axes else 1 for axis, size in zip(order, full, strict=True))
+def _mask(policy: int | str | None, ndim: int, matmul: bool) -> int | None:
+    """A bit for each logical axis along which the operand varies."""
+    if not isinstance(policy, str):
+        return policy
+    every = 2**ndim - 1
+    if matmul:
+        return {"per_tensor": every, "per_oc": every - (every >> 1), "per_ocic": every - (every >> 2)}[policy]
+    return {"per_tensor": every, "per_oc": 0b10, "per_ocic": 0b11}[policy]
 
 
-def _fits(stage: Stage, operand: Shape, full: Shape, order: str) -> bool:
-    if stage.axes is not None:
-        return operand == _shape(stage.axes, full, order)
-    return all(size in (1, whole) for size, whole in zip(operand, full, strict=True))
+def _masked(sizes: dict[int, int], order: Order, mask: int) -> Shape:
+    return tuple(sizes[axis] if mask >> axis & 1 else 1 for axis in order)
 
 
 def _continues(inner: Run, outer: Run) -> bool:

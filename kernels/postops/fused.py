@@ -10,12 +10,14 @@ from vkiln.kernels.headers import type_id
 from vkiln.kernels.launch import LibrarySource, as_bound, kernel_for
 from vkiln.kernels.operation import BaseOperation
 from vkiln.kernels.postops.chain import Chain, Fusion
-from vkiln.kernels.tensors import Shape, check_tensor, element_type
+from vkiln.kernels.postops.tags import axis_order
+from vkiln.kernels.tensors import LAYOUTS, Shape, element_type
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
 from vkiln.runtime.dtypes import DTYPES
 from vkiln.runtime.errors import ArgumentError
 from vkiln.runtime.library import Shader, VariantError
+from vkiln.runtime.parsing import one_of
 from vkiln.runtime.specialisation import module_of
 from vkiln.runtime.work import Work
 
@@ -26,6 +28,7 @@ class FusedOperation(BaseOperation):
     """Maps a tensor to a tensor, and applies a chain of post-ops before it stores each result."""
 
     in_place = False  # whether `out` may be `x`
+    any_rank = False  # whether it takes any layout of 1 to 6 axes, or only "nchw" and "nhwc"
 
     def __init__(
         self,
@@ -36,6 +39,7 @@ class FusedOperation(BaseOperation):
         library: LibrarySource,
     ) -> None:
         super().__init__(dev, library)
+        layout = layout if self.any_rank else one_of(layout, LAYOUTS, "layout")
         self.chain = Chain("" if post_ops is None else post_ops, layout)
         self.layout = self.chain.layout
         self.out_dtype = None if out_dtype is None else DTYPES[element_type(out_dtype, "out_dtype")]
@@ -44,7 +48,7 @@ class FusedOperation(BaseOperation):
     def __call__(self, x: Array, operands: Sequence[Array] | None = None, out: Array | None = None) -> Array:
         """Run on `x` and wait. Return `out`, or a new array if none is given.
 
-        `operands` has one device array for each binary or prelu stage, in order.
+        `operands` has the device arrays of the binary, prelu and select stages, in order.
         """
         if out is None:
             if self.chain.reads_output:
@@ -68,7 +72,8 @@ class FusedOperation(BaseOperation):
         """As `bind`, with `x` and `out` already checked."""
 
     def _output_of(self, x: Array) -> tuple[Shape, np.dtype[np.generic]]:
-        shape = self.output_shape(check_tensor(x, "x", self.layout).shape)
+        axis_order(self.layout, x.shape, "x")
+        shape = self.output_shape(x.shape)
         element_type(x.dtype, "x")
         return shape, x.dtype if self.out_dtype is None else self.out_dtype
 

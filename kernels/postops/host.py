@@ -19,24 +19,24 @@ _THREADS_ID = 10
 
 
 class PostOps(FusedOperation):
-    """Applies a chain of post-ops to a 4-D tensor, in one pass. `out` may be `x`. See docs/post-ops.md.
+    """Applies a chain of post-ops to a tensor of 1 to 6 axes. `out` may be `x`. See docs/post-ops.md.
 
     Args:
         dev: The device that runs the kernel.
         chain: Up to 32 stages in oneDNN's notation, such as "add+relu".
-        layout: "nchw" or "nhwc": the order of the axes of the input, the output and the operands.
+        layout: The order of the axes of the input, the output and the operands, as for `Chain`.
         out_dtype: f32, f16, bf16, s8, u8 or s32. The default is the input's type.
         impl: "glsl" or "opencl". The default is "glsl" if the library holds it.
         library: A Library or its path, in place of the built-in kernels.
     """
 
-    in_place = True
+    in_place = any_rank = True
 
     def __init__(
         self,
         dev: Device,
         chain: str,
-        layout: str = "nchw",
+        layout: str = "abx",
         out_dtype: DTypeLike | None = None,
         impl: str | None = None,
         library: LibrarySource = None,

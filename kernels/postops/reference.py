@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy.special import erfc, expit
@@ -48,17 +49,21 @@ BINARY: dict[str, Callable[[Reals, Reals], Any]] = {
     "ne": np.not_equal,
     "prelu": lambda x, slope: np.where(x > 0, x, x * slope),
 }
-POLICIES = {
-    "common": 0,
-    "per_dim_0": 1,
-    "per_oc": 2,
-    "per_dim_1": 2,
-    "per_dim_01": 3,
-    "per_dim_2": 4,
-    "per_dim_3": 8,
-    "per_tensor": 15,
+# PyTorch's names in oneDNN's notation. Parameters that the text gives replace the first of these.
+PYTORCH = {
+    "gelu": "gelu_erf",
+    "sigmoid": "logistic",
+    "silu": "swish:1",
+    "relu6": "clip:0:6",
+    "leaky_relu": "relu:0.01",
+    "softplus": "soft_relu:1",
+    "hardtanh": "clip:-1:1",
+    "logsigmoid": "soft_relu:-1",
+    "selu": "elu:1.67326324:0:1.05070099",
+    "identity": "linear:1",
 }
-TAGS = dict.fromkeys(["abx", "abcd", "nchw"], "nchw") | dict.fromkeys(["axb", "acdb", "nhwc"], "nhwc")
+POLICIES = {"common": 0, "per_oc": 2, "per_ocic": 3, "per_tensor": 63}
+_TYPES = {"f32": "f4", "f16": "f2", "bf16": ml_dtypes.bfloat16, "s8": "i1", "u8": "u1", "s32": "i4"}
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,7 @@ class Stage:
     dtype: str | None = None
     mask: int | None = None
     layout: str | None = None
+    condition: "Stage | None" = None  # describes the second operand of `select`
 
 
 def parse(chain: str) -> list[Stage]:
@@ -80,17 +86,44 @@ def parse(chain: str) -> list[Stage]:
     return [_stage(*(field.strip() for field in text.split(":"))) for text in texts]
 
 
+def operands_of(stages: Sequence[Stage]) -> list[Stage]:
+    """A description of each array that the stages take, in order."""
+    takers = [stage for stage in stages if stage.name in (*BINARY, "select")]
+    return [each for stage in takers for each in (stage, stage.condition) if each]
+
+
 def _stage(name: str, *fields: str) -> Stage:
-    name = re.sub(r"^(eltwise|binary)_|(_v2)?(_dst)?$", "", name)
+    name = re.sub(r"^(eltwise|binary)_|(_v2)?(_dst|_use_dst_for_bwd)?$", "", name).replace(
+        "srelu", "soft_relu"
+    )
+    if name in PYTORCH:
+        name, *defaults = PYTORCH[name].split(":")
+        fields = (*fields, *defaults[len(fields) :])
+    if name == "select":
+        other, condition, *_ = *fields, "", ""
+        second = _with_operand("condition", "s8", *(condition or "per_tensor").split("."))
+        return replace(_with_operand(name, *other.split(".")), condition=second)
     if name in BINARY:
-        dtype, policy, tag, *_ = (*[""] * (name == "prelu"), *fields, "", "", "")
-        mask = POLICIES[policy] if policy in POLICIES else int(policy) if policy else None
-        return Stage(name, dtype=dtype or None, mask=mask, layout=TAGS.get(tag))
+        return _with_operand(name, *[""] * (name == "prelu"), *fields)
     if name != "sum" and name not in ELTWISE:
         raise ValueError(f"unknown stage {name!r}")
     names = ("scale", "b") if name == "sum" else ("a", "b", "scale")
     numbers: dict[str, Any] = {key: float(np.float32(text)) for key, text in zip(names, fields, strict=False)}
-    return Stage(name, **numbers)
+    return Stage(name, **numbers, dtype=fields[2] if name == "sum" and fields[2:] else None)
+
+
+def _with_operand(name: str, dtype: str = "", policy: str = "", tag: str = "any") -> Stage:
+    if policy.startswith("per_dim_"):
+        mask: int | None = sum(2 ** int(axis) for axis in policy.removeprefix("per_dim_"))
+    else:
+        mask = POLICIES[policy] if policy in POLICIES else int(policy) if policy else None
+    return Stage(name, dtype=dtype or None, mask=mask, layout=None if tag == "any" else tag)
+
+
+def summand(stage: Stage, old: NDArray[Any] | None) -> NDArray[Any]:
+    """The old output as a `sum` stage reads it: the same bits, in the stage's type if it names one."""
+    assert old is not None
+    return old.view(_TYPES[stage.dtype]) if stage.dtype else old
 
 
 def post_ops(
@@ -102,7 +135,10 @@ def post_ops(
     with np.errstate(all="ignore"):
         for stage in parse(chain):
             if stage.name == "sum":
-                v = v + stage.scale * (np.asarray(old, np.float64) - stage.b)
+                v = v + stage.scale * (summand(stage, old).astype(np.float64) - stage.b)
+            elif stage.name == "select":
+                other, condition = next(remaining), next(remaining)
+                v = np.where(condition != 0, v, other.astype(np.float64))
             elif stage.name in BINARY:
                 v = BINARY[stage.name](v, next(remaining).astype(np.float64)).astype(np.float64)
             else:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from vkiln.bench.core.interval import LARGEST, SMALLEST, ULP, Interval, Reals
 from vkiln.bench.verify.bounds import DIVISION
-from vkiln.kernels.postops.reference import BINARY, ELTWISE, Stage, parse
+from vkiln.kernels.postops.reference import BINARY, ELTWISE, Stage, parse, summand
 
 FUNCTION = 16 * ULP
 
@@ -45,9 +45,11 @@ def through_chain(
     v = v.in_f32()
     for stage in parse(chain):
         if stage.name == "sum":
-            assert old is not None
-            term = _step(_step(Interval.around(old).in_f32(), np.subtract, stage.b), np.multiply, stage.scale)
+            held = Interval.around(summand(stage, old)).in_f32()
+            term = _step(_step(held, np.subtract, stage.b), np.multiply, stage.scale)
             v = _binary("add", v, term)
+        elif stage.name == "select":
+            v = _select(v, Interval.around(next(remaining)).in_f32(), next(remaining) != 0)
         elif stage.name in BINARY:
             v = _binary(stage.name, v, Interval.around(next(remaining)).in_f32())
         else:
@@ -58,6 +60,12 @@ def through_chain(
 
 def _step(v: Interval, operation: Callable[[Reals, float], Any], number: float) -> Interval:
     return v.map(lambda x: operation(x, number), [0] if number == 0 else []).in_f32()
+
+
+def _select(v: Interval, other: Interval, keep: NDArray[np.bool_]) -> Interval:
+    return Interval(
+        np.where(keep, v.low, other.low), np.where(keep, v.high, other.high), np.where(keep, v.nan, other.nan)
+    )
 
 
 def _binary(name: str, v: Interval, operand: Interval) -> Interval:

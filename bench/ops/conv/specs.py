@@ -18,13 +18,13 @@ from vkiln.bench.core.data import Data
 from vkiln.bench.core.interval import ULP, Interval
 from vkiln.bench.ops.common.by_words import by_words
 from vkiln.bench.ops.common.chain_bounds import through_chain
-from vkiln.bench.ops.common.layouts import in_layout, in_nchw, shape_in
+from vkiln.bench.ops.common.layouts import ANY_RANK, in_layout, in_nchw, shape_in
 from vkiln.bench.ops.conv.batch import Shape, Spec
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor
 from vkiln.bench.verify.bounds import is_whole, summed
 from vkiln.kernels.conv.reference import conv2d
 from vkiln.kernels.launch import BY_WORDS
-from vkiln.kernels.postops.reference import BINARY, parse
+from vkiln.kernels.postops.reference import operands_of, parse
 from vkiln.runtime.dtypes import DTYPES
 from vkiln.runtime.errors import UnsupportedError
 
@@ -88,7 +88,7 @@ class _Chain:
         self.spec, self.shape = spec, shape
         vkiln.Chain(spec.post_ops)  # Raises a clear error for a bad chain; `parse` does not.
         self.stages = parse(spec.post_ops)
-        self.binary = {f"operand{i}": s for i, s in enumerate(s for s in self.stages if s.name in BINARY)}
+        self.binary = {f"operand{i}": s for i, s in enumerate(operands_of(self.stages))}
         # The shape, in NCHW, and the type of each input.
         self.tensors: dict[str, tuple[tuple[int, ...], str]] = {"x": (shape, spec.dtype)}
         for name, stage in self.binary.items():
@@ -117,6 +117,8 @@ class _Chain:
                     and (small or data.kind != "special")
                 ):
                     array[array == 0] = 1
+                if name != "y" and self.binary[name].name == "condition":
+                    array[data.rng.random(shape) < 0.5] = 0
                 arrays[name] = in_layout(array, self.layout_of(name))
         return arrays
 
@@ -143,7 +145,8 @@ class _Chain:
         )
 
     def host(self, dev: Any, library: Any, arrays: Mapping[str, Any], **config: Any) -> Any:
-        return vkiln.PostOps(dev, self.spec.post_ops, **self.options(library) | config)
+        options = self.options(library) | {"layout": ANY_RANK[self.spec.layout]}
+        return vkiln.PostOps(dev, self.spec.post_ops, **options | config)
 
     def reference(self, **inputs: NDArray[Any]) -> Interval:
         operands = [in_layout(in_nchw(inputs[n], self.layout_of(n)), self.spec.layout) for n in self.binary]
@@ -157,6 +160,9 @@ class _Chain:
             with np.errstate(all="ignore"):
                 return through_chain(self.spec.post_ops, start.rearranged(part), [*map(part, operands)], old)
 
+        if len(self.shape) < 3:  # its images are too small to take one at a time
+            with np.errstate(all="ignore"):
+                return through_chain(self.spec.post_ops, start, operands, inputs.get("y"))
         # An image at a time stays in the cache, and large ones are worth a thread each.
         with ThreadPoolExecutor(None if start.low.size > 2**20 else 1) as threads:
             return Interval.stacked(list(threads.map(of_image, range(self.shape[0]))))

@@ -23,8 +23,8 @@ EACH_STAGE(DECLARE_CODE, STAGE_CODE_)
 // One for each stage that has an operand, and at least one, as no array is empty.
 layout(constant_id = 1032) const uint OPERAND_BINDINGS = 1;
 
-layout(set = POST_OPS_SET, binding = 0) uniform StageParameters {
-    uvec4 stage_parameters[STAGE_ENTRIES * STAGES];
+layout(set = POST_OPS_SET, binding = 0) uniform StageTable {
+    uvec4 stage_table[STAGE_ENTRIES * STAGES];
 };
 
 layout(set = POST_OPS_SET, binding = 1) readonly buffer Operand { uint at[]; } operands[OPERAND_BINDINGS];
@@ -37,9 +37,13 @@ layout(set = POST_OPS_SET, binding = 1)
 uint operand_index(uint stage, uint runs, uint at) {
     if (runs == RUNS_ALL) return at;
     uint index = 0;
+#ifdef ROLLED_STAGES
+    [[dont_unroll]] for (uint run = 0; run < runs; run++) {
+#else
     EACH (run, MAX_RUNS) if (run < runs) {
+#endif
         uint entry = STAGE_ENTRIES * stage + 2 * run + 1;
-        uvec4 step = stage_parameters[entry], size = stage_parameters[entry + 1];
+        uvec4 step = stage_table[entry], size = stage_table[entry + 1];
         index += modulo(quotient(at, step), size) * step.w;
     }
     return index;
@@ -84,26 +88,32 @@ uvec4 load_operand(uint stage, uint code, uvec4 at) {
 }
 #endif
 
-vec4 apply_stage(uint stage, uint code, vec4 v, uvec4 at) {
-    vec3 p = float_of(stage_parameters[STAGE_ENTRIES * stage].xyz);
+vec4 apply_stage(uint stage, uint code, vec4 v, uvec4 at, inout bvec4 condition) {
+    vec3 p = float_of(stage_table[STAGE_ENTRIES * stage].xyz);
     uvec4 bits = load_operand(stage, code, at);
-    EACH (i, 4) v[i] = apply_operation(OPERATION(code), v[i], decode(bits[i], OPERAND_TYPE(code)), p.x, p.y);
+    EACH (i, 4) {
+        float operand = decode(bits[i], OPERAND_TYPE(code));
+        if (OPERATION(code) == OP_CONDITION) condition[i] = operand != 0;
+        if (OPERATION(code) == OP_SELECT) v[i] = condition[i] ? v[i] : operand;
+        v[i] = apply_operation(OPERATION(code), v[i], operand, p.x, p.y);
+    }
     return SCALED(code) ? p.z * v : v;
 }
 
 // Applies the chain to four results. `at` holds their flat indices in the output, which must all be in range.
 vec4 post_ops(vec4 v, uvec4 at) {
+    bvec4 condition = bvec4(false);
 #ifdef ROLLED_STAGES
     // For drivers that do not fold constants. SwiftShader takes minutes over 32 copies of every operation.
     [[dont_unroll]] for (uint stage = 0; stage < STAGES; stage++) {
-        uint code = stage_parameters[STAGE_ENTRIES * stage].w;
+        uint code = stage_table[STAGE_ENTRIES * stage].w;
         if (code == 0) break;
-        v = apply_stage(stage, code, v, at);
+        v = apply_stage(stage, code, v, at, condition);
     }
 #else
     // Workaround for NVIDIA 580: the stages are expanded by a macro, not a loop. The driver decides whether
     // to unroll before it folds the stages' codes, finds the loop too large, and leaves them to run time.
-#define APPLY_STAGE(code, i) if (code != 0) v = apply_stage(min(i, STAGES - 1), code, v, at);
+#define APPLY_STAGE(code, i) if (code != 0) v = apply_stage(min(i, STAGES - 1), code, v, at, condition);
     EACH_STAGE(APPLY_STAGE, STAGE_CODE_)
 #endif
     return v;

@@ -13,8 +13,8 @@
 
 #define DECLARE_OPERAND(name, i) , global const uint *name
 #define PASS_OPERAND(name, i) , name
-#define POST_OPS_PARAMETERS global const uint4 *stage_parameters EACH_STAGE(DECLARE_OPERAND, operands_)
-#define POST_OPS_ARGUMENTS stage_parameters EACH_STAGE(PASS_OPERAND, operands_)
+#define POST_OPS_PARAMETERS global const uint4 *stage_table EACH_STAGE(DECLARE_OPERAND, operands_)
+#define POST_OPS_ARGUMENTS stage_table EACH_STAGE(PASS_OPERAND, operands_)
 
 // Maps a flat index in the output to one in the broadcast operand. stages.h describes the runs.
 uint operand_index(global const uint4 *run, uint runs, uint at) {
@@ -41,7 +41,7 @@ uint4 load_words(global const uint *words, uint4 at, uint wide) {
 
 uint4 load_operand(uint stage, uint code, uint4 at, POST_OPS_PARAMETERS) {
     uint size = size_of(OPERAND_TYPE(code));
-    uint4 byte = operand_indices(stage_parameters + STAGE_ENTRIES * stage + 1, code, at) * size, words = 0;
+    uint4 byte = operand_indices(stage_table + STAGE_ENTRIES * stage + 1, code, at) * size, words = 0;
     uint wide = ACCESS(code) == ACCESS_WIDE ? size : 0;
 #define LOAD_IF_CURRENT(name, i) \
     if (i < STAGES && (STAGES == 1 || OPERAND_BINDING(code) == i)) words = load_words(name, byte / 4, wide);
@@ -55,13 +55,19 @@ float4 decode_quad(uint4 bits, uint type_id) {
     return v;
 }
 
-float4 apply_to_quad(uint operation, float4 v, float4 operand, float a, float b) {
+// `condition` has a bit for each of the four values, so that it takes one register between stages.
+float4 apply_to_quad(uint operation, float4 v, float4 operand, float a, float b, uint *condition) {
     // For cheap operations the switch costs more than the arithmetic, so it is taken once for the whole quad.
 #define QUAD_CASE(known) \
     case known: EACH (i, 4) v[i] = apply_operation(known, v[i], operand[i], a, b); return v;
     switch (operation) {
         QUAD_CASE(OP_SUM) QUAD_CASE(OP_ADD) QUAD_CASE(OP_SUB) QUAD_CASE(OP_MUL) QUAD_CASE(OP_RELU)
         QUAD_CASE(OP_LEAKY_RELU) QUAD_CASE(OP_LINEAR) QUAD_CASE(OP_CLIP)
+    case OP_CONDITION:
+        *condition = 0;
+        EACH (i, 4) *condition |= operand[i] != 0 ? 1u << i : 0;
+        return v;
+    case OP_SELECT: EACH (i, 4) v[i] = *condition >> i & 1 ? v[i] : operand[i]; return v;
     }
     // The loop stays rolled so that apply_operation is inlined once. Rotation avoids indexing the vectors.
 #pragma nounroll
@@ -71,15 +77,16 @@ float4 apply_to_quad(uint operation, float4 v, float4 operand, float a, float b)
 }
 
 __attribute__((overloadable)) float4 apply_chain(float4 v, uint4 at, POST_OPS_PARAMETERS) {
+    uint condition = 0;
 #pragma nounroll
     for (uint stage = 0; stage < LONGEST_CHAIN; stage++) {
-        uint4 entry = stage_parameters[STAGE_ENTRIES * stage];
+        uint4 entry = stage_table[STAGE_ENTRIES * stage];
         uint code = entry.w;
         float4 p = as_float4(entry), operand = 0;
         if (code == 0) break;
         if (ACCESS(code) != ACCESS_NONE)
             operand = decode_quad(load_operand(stage, code, at, POST_OPS_ARGUMENTS), OPERAND_TYPE(code));
-        v = p.z * apply_to_quad(OPERATION(code), v, operand, p.x, p.y);
+        v = p.z * apply_to_quad(OPERATION(code), v, operand, p.x, p.y, &condition);
     }
     return v;
 }

@@ -40,6 +40,9 @@
 #define OP_TANH 33
 #define OP_LOGISTIC 34
 #define OP_ROUND 35
+// A stage reads at most one array, so `select` is two: the first keeps the condition for the second.
+#define OP_CONDITION 36
+#define OP_SELECT 37
 
 // A stage's code packs four bytes, lowest first: the operation, the operand's type id, the ACCESS_ mode for a
 // quad of the operand, and the number of runs (see below). The top bit is set if the scale is not 1. The
@@ -57,14 +60,14 @@
 #define ACCESS_WIDE 1   // four contiguous elements, in one load
 #define ACCESS_SAME 2   // one element serves all four
 #define ACCESS_GATHER 3 // four separate loads
-#define RUNS_ALL 4      // in place of a count of runs: the operand is indexed as the output is
 
 // A run is a set of adjacent output axes along which a broadcast operand varies, merged into one axis. A
 // stage has STAGE_ENTRIES entries of four words: first (a, b, scale, code), then `step` and `size` for each
 // run. `step` is the run's stride in the output and `size` its length, both as divisors. step.w is the run's
 // stride in the operand.
-#define MAX_RUNS 3
-#define STAGE_ENTRIES 7
+#define MAX_RUNS 6
+#define RUNS_ALL (MAX_RUNS + 1) // in place of a count of runs: the operand is indexed as the output is
+#define STAGE_ENTRIES (1 + 2 * MAX_RUNS)
 
 // EACH_STAGE(F, name) is F(name00000, 0) F(name00001, 1) and so on, up to the power of two that holds STAGES.
 #define TWICE_1(F, name, i) F(name##0, 2 * (i)) F(name##1, 2 * (i) + 1)

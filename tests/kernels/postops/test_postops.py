@@ -21,17 +21,15 @@ ELTWISE = [
     ),
     *("soft_relu:2", "soft_relu:-1", "hardsigmoid:0.2:0.5", "hardswish:0.2:0.5", "abs", "exp", "log", "sqrt"),
     *("square", "tanh", "logistic", "round:0:0:3", "pow:2:2", "pow:1:-3", "pow:1:0.5", "pow:1:0", "pow:1:11"),
+    *("gelu", "sigmoid", "silu", "relu6", "leaky_relu", "leaky_relu:0.2", "softplus", "hardtanh"),
+    *("logsigmoid", "selu", "identity"),
 ]
 
 
 def apply(dev, impl, chain, x, operands=(), **options):
     x = np.asarray(x, getattr(x, "dtype", np.float32))
-    tensors = [
-        dev.array(array.reshape(1, 1, 1, -1) if array.ndim == 1 else array) for array in (x, *operands)
-    ]
-    return np.asarray(vkiln.PostOps(dev, chain, impl=impl, **options)(tensors[0], tensors[1:])).reshape(
-        x.shape
-    )
+    run = vkiln.PostOps(dev, chain, impl=impl, **options)
+    return np.asarray(run(dev.array(x), [dev.array(operand) for operand in operands]))
 
 
 @pytest.mark.parametrize("chain", ELTWISE)
@@ -79,6 +77,40 @@ def test_every_broadcast_mask_with_every_type(dev, impl, layout, shape):
     np.testing.assert_array_equal(
         apply(dev, impl, chain, x, operands, layout=layout), post_ops(chain, x, operands)
     )
+
+
+@pytest.mark.parametrize("shape", [(7,), (3, 8), (2, 3, 5), (2, 3, 2, 3, 4), (2, 3, 2, 2, 3, 4)])
+def test_every_mask_in_other_ranks(dev, impl, shape):
+    rng, masks = np.random.default_rng(0), range(2 ** len(shape))
+    for some in masks[::4], masks[1::4], masks[2::4], masks[3::4]:
+        operands = [
+            rng.integers(-99, 99, [size if mask >> at & 1 else 1 for at, size in enumerate(shape)], np.int8)
+            for mask in some
+        ]
+        found = apply(dev, impl, "+".join(f"add:s8:{mask}" for mask in some), np.zeros(shape, "f4"), operands)
+        np.testing.assert_array_equal(found, sum(operands, np.zeros(shape)))
+
+
+def test_an_operand_with_all_six_axes_reversed(dev, impl):
+    operand = np.arange(288, dtype=np.float32).reshape(4, 3, 2, 2, 3, 2)
+    found = apply(dev, impl, "add:f32:per_tensor:fedcba", np.zeros(operand.T.shape, "f4"), [operand])
+    np.testing.assert_array_equal(found, operand.T)
+
+
+def test_select_keeps_the_value_where_the_condition_is_not_zero(dev, impl):
+    x = np.array([[1, np.nan, np.inf, 4, np.nan]] * 2, np.float32)
+    other, condition = np.array([[-np.inf], [7]], np.float16), np.array([[1, 0, 0, -128, 2]], np.int8)
+    found = apply(dev, impl, "linear:2+select:f16.1:2+linear:1:1", x, [other, condition])
+    np.testing.assert_array_equal(found, [[3, -np.inf, -np.inf, 9, np.nan], [3, 8, 8, 9, np.nan]])
+    found = apply(dev, impl, "select+select", x, [other, condition, -other, (condition < 1).view("u1")])
+    np.testing.assert_array_equal(found, [[np.inf, -np.inf, -np.inf, 4, np.inf], [-7, 7, 7, 4, -7]])
+
+
+def test_sum_reinterprets_the_old_output(dev, impl):
+    x, out = dev.zeros(3, np.uint8), dev.array(np.array([255, 128, 5], np.uint8))
+    assert np.asarray(vkiln.PostOps(dev, "sum:-1:10:s8", impl=impl)(x, out=out)).tolist() == [11, 138, 5]
+    with pytest.raises(vkiln.Error, match="sizes differ"):
+        vkiln.PostOps(dev, "sum:1:0:f16", impl=impl)(x, out=out)
 
 
 def test_broadcast_along_the_width_in_nhwc(dev, impl):
@@ -143,6 +175,8 @@ def test_wrong_operands_are_named(dev, impl):
         ("add", [np.zeros((1, 4, 1, 1), "f4")], None, "must be a device array"),
         ("add", [gain.reshape(4)], None, "4 axes"),
         ("add", [gain.reshape(1, 1, 4, 1)], None, r"sizes of 1 or as in \(1, 4, 2, 2\)"),
+        ("add:f32:16", [gain], None, "no such axis"),
+        ("select", [gain, gain], None, "must have one of: s8, u8"),
         ("add:f16", [gain], None, "has the type f32, not f16"),
         ("add:f32:common", [gain], None, r"needs the shape \(1, 1, 1, 1\)"),
         ("add", [x.reshape(16)[:4].reshape(1, 4, 1, 1)], x, "overlaps out"),

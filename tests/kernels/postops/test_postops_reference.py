@@ -18,7 +18,7 @@ def test_functions_do_not_overflow_inside():
 def test_every_spelling_of_a_stage():
     assert parse("Eltwise_Clip_v2_dst:-1e+1:2:3+BINARY_add:s8:per_oc:axb+prelu:12+sum:2:5+mul") == [
         Stage("clip", -10, 2, 3),
-        Stage("add", dtype="s8", mask=2, layout="nhwc"),
+        Stage("add", dtype="s8", mask=2, layout="axb"),
         Stage("prelu", mask=12),
         Stage("sum", b=5, scale=2),
         Stage("mul"),
