@@ -6,7 +6,7 @@ from vkiln.runtime.errors import ArgumentError, UnsupportedError
 
 MAX_AXES = 6
 _LETTERS = "abcdef"
-_NAMED_AXES = ("nc", "ncw", "nchw", "ncdhw")
+_NAMED_AXES = ("x", "nc", "ncw", "nchw", "ncdhw")
 
 
 def parse_tag(tag: object, what: str) -> str:
@@ -29,7 +29,7 @@ def axis_order(tag: str, shape: tuple[int, ...], what: str) -> tuple[int, ...]:
     """
     if len(shape) <= MAX_AXES and (order := _order(tag, len(shape))):
         return order
-    wanted = f"1 to {MAX_AXES} axes" if "x" in tag else f"the {len(tag)} axes {tag.upper()}"
+    wanted = f"1 to {MAX_AXES} axes" if {"a", "x"} <= set(tag) else f"the {len(tag)} axes {tag.upper()}"
     raise ArgumentError(f"{what} must have {wanted}, but has the shape {shape}.")
 
 
