@@ -1,5 +1,6 @@
 """The errors that vkiln expects. Commands print them without a traceback."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -31,9 +32,26 @@ class AssumptionError(Error, AssertionError):
     exit_status = 1
 
 
+def closest(word: str, choices: Iterable[str]) -> str | None:
+    """The one of `choices` that `word` is probably a spelling of."""
+    by_folded, word = {choice.casefold(): choice for choice in choices}, word.casefold()
+    possible = [choice for choice in by_folded if not _is_another_name(word, choice)]
+    close = get_close_matches(word, possible, n=1, cutoff=0.6 if len(word) <= 4 else 0.75)
+    return by_folded[close[0]] if close else None
+
+
+def _is_another_name(word: str, choice: str) -> bool:
+    """Similar names often mean different things: gelu and elu, sigmoid and hardsigmoid, relu6 and relu."""
+    return (
+        word.lstrip("-_")[:1] != choice.lstrip("-_")[:1]
+        or abs(len(word) - len(choice)) > max(2, len(word) // 4)
+        or (word.startswith(choice) and bool(re.search("[0-9]", word[len(choice) :])))
+    )
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return the hint for a misspelt `word`, with a leading space: the closest of `choices`, or all."""
-    by_folded = {choice.casefold(): choice for choice in choices}
-    if close := get_close_matches(word.casefold(), by_folded, n=1):
-        return f" Did you mean {by_folded[close[0]]!r}?"
-    return f" Choose from: {', '.join(by_folded.values())}." if by_folded else ""
+    names = list({choice.casefold(): choice for choice in choices}.values())
+    if close := closest(word, names):
+        return f" Did you mean {close!r}?"
+    return f" Choose from: {', '.join(names)}." if names else ""

@@ -30,6 +30,8 @@ def _run(options: Namespace, scratch: Path) -> int:
         benchmarks, info = plan.plan(session), session.dev.info
     if options.list:
         print("\n".join(each.name for each in benchmarks))
+        if session.skipped:
+            print(session.skipped, file=sys.stderr)
         return 0
     results.require_replaceable(options.output)
 
@@ -55,6 +57,8 @@ def _run(options: Namespace, scratch: Path) -> int:
         for table in all_tables(finished):
             print(f"\n{table.title}\n\n{table.text()}\n{table.note}".rstrip())
         _print_untimed(run.untimed)
+        if session.skipped:
+            print(f"\n{session.skipped}")
     finally:  # save the results even if printing fails on a closed pipe
         message = _store(run, options.output, status)
     print(f"\n{message}")

@@ -14,6 +14,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
+from vkiln.bench.core.notations import Skipped
 from vkiln.runtime import paths
 from vkiln.runtime.errors import UnsupportedError
 from vkiln.runtime.library import Library, Shader
@@ -36,6 +37,7 @@ class Session:
     dev: Device
     options: Namespace
     scratch: Path  # a folder that the run's processes share, removed when it ends
+    skipped: Skipped = field(default_factory=Skipped)  # the problems for which there is no benchmark
 
     @cached_property
     def library(self) -> Library:
@@ -89,6 +91,7 @@ class Benchmark:
     clock: Clock = "device"
     cache: Literal["warm", "cold"] = "warm"  # whether the data may still be in the device's cache
     slow: bool = False  # a loop takes seconds: one sample of one loop a process, with no warm-up
+    metadata: Metadata = field(default_factory=dict)  # stored with the result; not part of its name
 
     @property
     def labels(self) -> Axes:

@@ -16,7 +16,9 @@ notation.py lets users write the operator's problems on the command line. It def
 
 - `is_problem(word)`, `FLAGS` (the options that apply to problems) and `HELP` (for `verify --help`);
 - `SUITES`, which time such problems and find them in `session.options.words`. The first is the default;
-- `cases(words, library)`, which yields the cases that `verify` runs for them.
+- `cases(words, library)`, which yields the cases that `verify` runs for them. It may yield a
+  `Deferred` in place of a case, and a `Skipped` for valid problems that are not implemented. A suite adds
+  those to `session.skipped`.
 
 report.py adds to reports. All of these are optional:
 

@@ -96,6 +96,7 @@ class Measurer:
         described = ("suite", "name", "flops", "bytes", "ceiling", "peer", "precision", "clock", "cache")
         metadata = {
             **self._provenance,
+            **benchmark.metadata,
             **trial.metadata,
             **{key: value for key in described if (value := getattr(benchmark, key))},
             "tags": [benchmark.suite],

@@ -17,6 +17,8 @@ def plan(session: Session) -> list[Benchmark]:
         for benchmark in discovery.module("suite", name).benchmarks(session)
         if options.peers or not benchmark.peer
     ]
+    if not chosen and session.skipped:
+        raise ArgumentError(f"Nothing can run. {session.skipped}")
     if options.cold:
         chosen = [_from_cold(benchmark) for benchmark in chosen]
     for axis, values in options.only:

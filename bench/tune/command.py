@@ -44,7 +44,8 @@ def main(argv: Sequence[str]) -> int:
     _ = tuning.winners  # a file that cannot be added to is refused before the search
     if options.report:
         report.check(options.report)
-    entries = _with_spaces(selection.entries(selection.opened()))
+    entries, skipped = selection.read(selection.opened())
+    entries = _with_spaces(entries)
     code = {entry.source: fingerprint.of_code(_case_file(entry)) for entry in entries}
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or each worker starts a thread a core
 
@@ -63,6 +64,8 @@ def main(argv: Sequence[str]) -> int:
             unsolved += [] if tuned.winner else [tuned.case]
     if options.report and searches:
         report.write(options.report, searches)
+    if skipped:
+        print(skipped)
     if solved := len(entries) - len(unsolved):
         print(f"Stored the winners of {solved} of {len(entries)} cases in {tuning.path}")
     for name in unsolved:

@@ -15,7 +15,7 @@ from vkiln.bench.core import discovery
 from vkiln.bench.verify import coverage, report
 from vkiln.bench.verify.case_runner import Outcome
 from vkiln.bench.verify.report import CaseResult
-from vkiln.bench.verify.sweep import FAMILIES, Entry, Selection, pairwise, replacements
+from vkiln.bench.verify.sweep import DESCRIPTORS, FAMILIES, Entry, Selection, pairwise, replacements
 from vkiln.bench.verify.workers import CasePool, Job
 from vkiln.runtime.errors import ArgumentError, Error
 from vkiln.runtime.files import write_atomically
@@ -87,11 +87,13 @@ def _natural(text: str) -> int:
 def _verify(options: argparse.Namespace, selection: Selection) -> int:
     part, parts = options.shard = parse_shard("--shard", options.shard)
     library = selection.opened()
-    entries = selection.entries(library)
+    entries, skipped = selection.read(library)
     chosen = (list(range(len(entries))) if options.all else pairwise(entries))[part - 1 :: parts]
     if options.list:
         for index in chosen:
             print(_command(entries[index].arguments, options))
+        if skipped:
+            print(skipped, file=sys.stderr)
         return 0
     if options.junit and not report.replaceable(options.junit):
         raise ArgumentError(f"{options.junit} exists and is not a JUnit report. Give --junit another name.")
@@ -104,7 +106,9 @@ def _verify(options: argparse.Namespace, selection: Selection) -> int:
         ran = [(entries[index], outcome) for index, outcome in done.items()]
         built = coverage.touched(ran, library) if selection.words else coverage.variants(library)
         results += _coverage(ran, built, dev, options)
-    print(*report.summary(results), report.tally(results), sep="\n")
+    print(*report.summary(results), *[skipped] * bool(skipped), report.tally(results), sep="\n")
+    for reason, count in skipped.items():
+        results.append(CaseResult(DESCRIPTORS, f"{count:,} for {reason}", Outcome("skipped", reason), ""))
     if options.junit:
         try:
             write_atomically(options.junit, report.junit(results, device))
@@ -127,7 +131,9 @@ def _sweep(
     done: dict[int, Outcome] = {}
     with pool, Progress(console=console, transient=True, disable=not sys.stdout.isatty()) as bar:
         while chosen:
-            for index, outcome in bar.track(pool.outcomes(chosen), len(chosen), description="verify"):
+            for index, outcome in bar.track(
+                pool.outcomes(entries, chosen), len(chosen), description="verify"
+            ):
                 done[index] = outcome
                 if (result := _result(entries[index], outcome, options)).bad or options.verbose:
                     print(result, flush=True)
@@ -151,7 +157,7 @@ def _coverage(
 
 
 def _result(entry: Entry, outcome: Outcome, options: argparse.Namespace) -> CaseResult:
-    return CaseResult(entry.source, entry.case.name, outcome, _command(entry.arguments, options))
+    return CaseResult(entry.source, entry.name, outcome, _command(entry.arguments, options))
 
 
 def _command(arguments: Sequence[str], options: argparse.Namespace) -> str:

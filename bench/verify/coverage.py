@@ -41,7 +41,7 @@ def unreached(built: Sequence[Shader], done: Done, dev: "Device") -> Iterator[tu
     A variant is left out if the case meant for it was skipped or failed, as that case reports the reason.
     """
     ran = labels_run(done)
-    explained = [entry.case.axes.items() for entry, outcome in done if outcome.status != "passed"]
+    explained = [entry.axes.items() for entry, outcome in done if outcome.status != "passed"]
     by_words = [
         entry.case.axes.items()
         for entry, outcome in done

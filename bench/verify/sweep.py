@@ -3,13 +3,14 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from pathlib import Path
 
 from vkiln.bench.core import discovery
 from vkiln.bench.core.case import Case, CaseError, load_cases
+from vkiln.bench.core.notations import Deferred, Skipped
 from vkiln.kernels.launch import open_library
 from vkiln.runtime.errors import suggest
 from vkiln.runtime.library import Library
@@ -20,20 +21,32 @@ DESCRIPTORS = "descriptors"
 Pair = tuple[str, frozenset[tuple[str, object]]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
     """A case, and the family or file that it came from."""
 
     source: str
-    case: Case
+    given: Case | Deferred
+
+    @property
+    def case(self) -> Case:
+        return self.given if isinstance(self.given, Case) else self.given.case()
+
+    @property
+    def name(self) -> str:
+        return self.given.name if isinstance(self.given, Case) else shlex.join(self.given.arguments)
+
+    @property
+    def axes(self) -> Mapping[str, object]:
+        return self.given.axes if isinstance(self.given, Case) else {}
 
     @property
     def arguments(self) -> Sequence[str]:
-        return self.case.arguments or [self.source, f"--case={self.case.name}"]
+        return self.given.arguments or [self.source, f"--case={self.name}"]
 
     @property
     def pairs(self) -> set[Pair]:
-        return {(self.source, frozenset(p)) for p in combinations_with_replacement(self.case.axes.items(), 2)}
+        return {(self.source, frozenset(p)) for p in combinations_with_replacement(self.axes.items(), 2)}
 
 
 @dataclass(frozen=True)
@@ -49,9 +62,12 @@ class Selection:
         return Library(self.library) if self.library else None
 
     def entries(self, library: Library | None) -> list[Entry]:
+        return self.read(library)[0]
+
+    def read(self, library: Library | None) -> tuple[list[Entry], Skipped]:
         sources = [word for word in self.words if word in FAMILIES or _is_file(word)]
         problems = [word for word in self.words if word not in sources]
-        found = []
+        found, skipped = [], Skipped()
         for source in dict.fromkeys(sources if self.words else FAMILIES):
             if source in FAMILIES:
                 cases = load_cases(FAMILIES[source], open_library(library))
@@ -65,15 +81,21 @@ class Selection:
                 raise CaseError(f"There is no family of cases {word!r}.{suggest(word, FAMILIES)}")
         for notation in discovery.notations_for(problems):
             make = getattr(notation, "tuning_cases", notation.cases) if self.tuning else notation.cases
-            found += [Entry(DESCRIPTORS, case) for case in make(problems, library)]
+            for each in make(problems, library):
+                if isinstance(each, Skipped):
+                    skipped.update(each)
+                else:
+                    found.append(Entry(DESCRIPTORS, each))
+        if skipped and not found:
+            raise CaseError(f"Nothing can run. {skipped}")
         if self.case is not None:
-            found = [entry for entry in found if entry.case.name == self.case]
+            found = [entry for entry in found if entry.name == self.case]
         if not found:
             named = f"named {self.case!r} " if self.case else ""
             raise CaseError(
                 f"There are no cases {named}in {shlex.join(self.words) or 'the built-in families'}."
             )
-        return found
+        return found, skipped
 
 
 def _is_file(word: str) -> bool:
@@ -97,9 +119,9 @@ def _pairs_of(entries: Sequence[Entry], indices: Iterable[int]) -> set[Pair]:
 
 def pairwise(entries: Sequence[Entry]) -> list[int]:
     """Every case without axes, and enough of the others for every pair of axis values."""
-    every = range(len(entries))
-    plain = [index for index in every if not entries[index].case.axes]
-    return sorted(plain + _covering(entries, every, _pairs_of(entries, every)))
+    plain = [index for index, entry in enumerate(entries) if not entry.axes]
+    others = [index for index, entry in enumerate(entries) if entry.axes]
+    return sorted(plain + _covering(entries, others, _pairs_of(entries, others)))
 
 
 def replacements(entries: Sequence[Entry], tried: Collection[int], skipped: Collection[int]) -> list[int]:

@@ -5,11 +5,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import NamedTuple
 
 import vkiln
+from vkiln.bench.core.notations import Deferred
 from vkiln.bench.verify.case_runner import Outcome, verify_case
-from vkiln.bench.verify.sweep import Selection
+from vkiln.bench.verify.sweep import Entry, Selection
 from vkiln.runtime.errors import Error
 from vkiln.runtime.workers import Pool, WorkerLostError
 
@@ -26,37 +28,44 @@ class Job:
     validate: bool
 
     @contextmanager
-    def service(self) -> Iterator[Callable[[int], Reply]]:
-        """In a worker: open the device, then verify each case whose index arrives."""
+    def service(self) -> Iterator[Callable[[int | Deferred], Reply]]:
+        """In a worker: open the device, then verify each case that arrives, or whose index does."""
+
+        def verify(request: int | Deferred) -> Reply:
+            try:
+                case = entries()[request].case if isinstance(request, int) else request.case()
+            except Error as error:
+                return Reply(Outcome("error", str(error)), False)
+            return Reply(verify_case(case, dev, library, self.seed), dev.engine.context.is_usable)
+
         with ExitStack() as stack:
             try:
                 library = self.selection.opened()
-                entries = self.selection.entries(library)
+                entries = cache(partial(self.selection.entries, library))
                 dev = stack.enter_context(vkiln.Device(validate=self.validate, robust=False))
             except Error as error:
                 unusable = Reply(Outcome("error", str(error)), False)
                 yield lambda _: unusable
             else:
-                yield lambda index: Reply(
-                    verify_case(entries[index].case, dev, library, self.seed), dev.engine.context.is_usable
-                )
+                yield verify
 
 
-class CasePool(Pool[int, Reply]):
+class CasePool(Pool[int | Deferred, Reply]):
     """Up to `size` workers for `job`, each with `timeout` seconds for a case."""
 
     def __init__(self, job: Job, size: int, timeout: float) -> None:
         super().__init__(job.service, size, timeout, retires=lambda reply: not reply.worker_is_usable)
 
-    def outcomes(self, indices: Sequence[int]) -> Iterator[tuple[int, Outcome]]:
+    def outcomes(self, entries: Sequence[Entry], indices: Sequence[int]) -> Iterator[tuple[int, Outcome]]:
         """Give each case's outcome as it finishes."""
         if min(len(indices), self.size) > 1:
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or each worker starts a thread a core
         started = {}
 
-        def request(index: int) -> int:
+        def request(index: int) -> int | Deferred:
             started[index] = time.monotonic()
-            return index
+            given = entries[index].given
+            return given if isinstance(given, Deferred) else index
 
         for index, reply in self.run(indices, request):
             if isinstance(reply, WorkerLostError):

@@ -4,9 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from vkiln.bench.core.data import Data
 from vkiln.bench.ops.conv import batch
-from vkiln.bench.ops.conv.batch import Spec, expand
+from vkiln.bench.ops.conv.batch import Spec, expand, read_batch
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor, DescriptorError, SpatialAxis, parse
+from vkiln.bench.ops.conv.spec import Scales, ZeroPoints
+from vkiln.bench.ops.conv.specs import spec_case
 
 SMALL = "ic8ih10oc8kh3"
 
@@ -43,7 +46,12 @@ def test_width_alone_is_one_dimensional():
         ("ic8ih10kh3", "lacks oc"),
         ("ic8oc8", "lacks ih and kh"),
         (SMALL + "iw5", "lacks kw"),
-        (SMALL + "id4kd3", "3-D"),
+        ("ic8oc8id4kd3", "3-D"),
+        (SMALL + "id1kd1", "both a height and a width"),
+        (SMALL + 'n"a",' + SMALL, "follows the name"),
+        (SMALL + "na," + SMALL, "follows the name"),
+        (SMALL + "na" + SMALL, "follows the name"),
+        (SMALL + 'n"a"sh2', "'sh2' follows the name"),
         (SMALL + "zz1", "'zz' is not one of the keys"),
         (SMALL + "sh0", "sh must be from 1"),
         (SMALL + "g3", "3 groups"),
@@ -88,10 +96,123 @@ def test_a_spec_reads_back_from_its_arguments(spec):
     assert expand(spec.arguments()) == [spec]
 
 
-@given(st.lists(st.text('icohwkspdgmbnx0123-_=,:"') | st.sampled_from(["--dt=", "--mb=", "--reset", SMALL])))
+@given(
+    st.builds(
+        Scales, st.floats(0.001, 100), st.floats(0.001, 100) | st.just("per_oc"), st.floats(1e-8, 1e20)
+    ),
+    st.builds(ZeroPoints, st.integers(0, 255), st.integers(-128, 127)),
+)
+def test_a_quantised_spec_reads_back_with_its_name(scales, zero_points):
+    spec = Spec(parse(SMALL + 'n"net:a*2"'), "u8", "s8", scales=scales, zero_points=zero_points)
+    assert [(each, each.name) for each in expand(spec.arguments())] == [(spec, "net:a*2")]
+
+
+pieces = [*'icohwkspdgmbnx0123-_=,:+."', "src", "common", "per_oc", "f16", "add", "sum", "axb", "1e999"]
+texts = st.lists(st.sampled_from(pieces), max_size=8).map("".join)
+options = st.builds("{}={}".format, st.sampled_from(batch.FLAGS), texts)
+
+
+@given(st.lists(texts | options | st.just(SMALL), max_size=4))
 def test_any_words_give_specs_or_a_named_error(words):
     with contextlib.suppress(DescriptorError):
-        assert len(expand(words)) >= words.count(SMALL)
+        found = read_batch([*words, SMALL])
+        assert list(found.specs()) or found.skipped
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("--bia-dt=f16 --dir=FWD_I", "--bia-dt=f16"),
+        ("--dir=FWD_I --bia-dt=f32", ""),
+        ("--dir=FWD_D", "--bia-dt=undef"),
+        ("--dir=FWD_B --bia-dt=f16", ""),
+        ("--stag=any --dtag=acdb --wtag=gOIhw16i16o", "--stag=nhwc"),
+        ("--stag=nwc --dtag=axb", "--stag=nhwc"),
+        ("--cfg=u8s8f32", "--dt=u8:f32"),
+        ("--mode=P --alg=AUTO --skip-impl=ref,x64:gemm --attr-fpmath=tf32 --strides=:: -v1", ""),
+        ("--skip-impl=matrix", "--impl=opencl,glsl"),
+        ("--global-impl=glsl --match=absent --reset --impl=ref", "--impl=glsl"),
+        ("--attr-scales=src0:host_scalar:2+wei:1", "--attr-scales=src:common:2+wei:per_oc"),
+        ("--attr-scales=dst:common:1.001:bf16", ""),
+        ("--attr-post-ops=linear", "--attr-post-ops=linear:0"),
+    ],
+)
+def test_options_mean_what_they_do_in_benchdnn(written, meant):
+    assert expand([*written.split(), SMALL]) == expand([*meant.split(), SMALL])
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        ("--dir=BWD_WB", "backward"),
+        ("--dt=f8_e4m3", "f8_e4m3"),
+        ("--dt=u8:u8:s32", "u8 weights"),
+        ("--stag=aBx16b", "aBx16b"),
+        ("--dtag=nChw8c", "nChw8c"),
+        ("--stag=abx --dtag=axb", "different layouts"),
+        ("--alg=wino", "Winograd"),
+        ("--strides=800x1x80x8::", "strides"),
+        ("--impl=brg", "oneDNN's implementation brg"),
+        ("--attr-scales=dst:per_oc", "dst:per_oc"),
+        ("--dt=s8 --attr-zero-points=wei:common:1:s8", "wei:common"),
+        ("--dt=u8 --attr-zero-points=src:common:-2", "outside its tensor's type"),
+        ("--attr-zero-points=src:common:1", "floating-point"),
+        ("--attr-post-ops=relu+dw:k3s1p1", "depthwise"),
+        ("--attr-post-ops=add:f8_e5m2", "f8_e5m2"),
+        ("--attr-rounding-mode=dst:stochastic", "stochastic"),
+        ("ic8oc8id4kd3 --match=absent", "3-D"),
+        ("ic8oc8id1kd3pd1 --match=absent", "3-D"),
+        ("ic1oc1iw4294967311kw3 --match=absent", "2^31"),
+    ],
+)
+def test_what_is_valid_but_lacking_is_counted(words, reason):
+    found = read_batch([*words.split(), SMALL, "--reset", SMALL])
+    assert list(found.specs()) == expand([SMALL])
+    ((given, count),) = found.skipped.items()
+    assert (reason in given, count) == (True, 1)
+
+
+@pytest.mark.parametrize(
+    ("problem", "mask", "flat", "shape"),
+    [
+        ("ic2oc4iw9kw3", "4", "ic2oc4ih1kh1iw9kw3", (1, 1, 1, 7)),
+        ("ic2oc4iw9kw3ph0sh1", "per_dim_2", "ic2oc4ih1kh1iw9kw3", (1, 1, 1, 7)),
+        ("ic2oc4id1kd1ih5kh1iw9kw3", "10", "ic2oc4ih5kh1iw9kw3", (1, 4, 5, 1)),
+    ],
+)
+def test_a_mask_counts_the_axes_of_the_problem_as_written(problem, mask, flat, shape):
+    (spec,) = expand([f"--attr-post-ops=add:f32:{mask}", problem])
+    assert spec.problem == parse(flat)
+    assert spec_case(spec).contents(Data())["operand0"].shape == shape
+
+
+def test_match_sees_the_descriptor_as_benchdnn_prints_it():
+    problems = ["ic8ih10oc8kh31ph15", 'kh3ic8ih10oc8iw10kw3n"a"', "ic8oc8id4kd1"]
+    for pattern in ".*kh3[^0-9].*", '^mb4ic8ih10oc8oh8kh3ph0n"a"$':
+        found = read_batch(["--mb=4", f"--match={pattern}", *problems])
+        assert ([spec.name for spec in found.specs()], found.skipped) == (["a"], {})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"--dt=f16, \\\n  f32 {SMALL}",
+        f"--dt=f16,\\\n# why\n  f32 \\\n --mb=2 \\\n {SMALL} \\",
+        "--dt=f16 \\\r\n ,f32 ic8ih10 \\\n oc8kh3",
+    ],
+)
+def test_a_backslash_continues_a_word(tmp_path, text):
+    (tmp_path / "file").write_text(text)
+    assert expand([f"--batch={tmp_path}/file"]) == expand(["--dt=f16,f32", SMALL])
+
+
+def test_lists_are_not_multiplied_out_for_each_problem(tmp_path):
+    chains = ",".join(f"relu:{n}" for n in range(250))
+    problems = " ".join(f"ic{n + 1}ih1oc1kh1" for n in range(1000))
+    (tmp_path / "file").write_text(f"--dir=FWD_B,BWD_D --dt=f32,f16 --attr-post-ops={chains} {problems}")
+    found = read_batch([f"--batch={tmp_path}/file"])
+    assert sum(len(line.variants) for line in found.lines) == found.skipped.total() == 500_000
+    assert len({id(line.variants) for line in found.lines}) == 1
 
 
 def test_options_stick_multiply_and_reset():
@@ -128,18 +249,33 @@ def test_a_batch_file_reads_the_same_however_it_was_saved(tmp_path, text):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"\n--dt=f17 x", "file:2: --dt: 'f17' is not supported. Did you mean 'f16'"),
-        (b"--dir=BWD_D", "'BWD_D' is not supported"),
-        (b"--dt=f32:s8:f32", "f32 takes f32 weights"),
+        (b"\n--dt=f17 x", "file:2: --dt: 'f17' is not one of its values. Did you mean 'f16'"),
+        (b"--dir=BWD_X", "'BWD_X' is not one of"),
+        (b"--stag=nhcw", "'nhcw' is not one of"),
+        (b"--dtag=aBx16", "'aBx16' is not one of"),
+        (b"--wtag=oihv", "'oihv' is not one of"),
+        (b"--dt=f64:f65:f64", "'f65' is not one of"),
+        (b"--alg=dirct", "Did you mean 'direct'"),
+        (b"--impl=glls", "Did you mean 'glsl'"),
+        (b"--skip-impl=matrx", "Did you mean 'matrix'"),
+        (b"--match=(", "--match: missing"),
+        (b"--match=absent 1x1x1x1", "--match leaves no problem"),
+        (b"--attr-scales=src:per_oc+wie:per_oc", "Did you mean 'wei'"),
+        (b"--attr-scales=src:common", "needs a number"),
+        (b"--attr-zero-points=src:common:1.5", "whole number"),
+        (b"--attr-post-ops=dw:k3s1p1+rellu", "Did you mean 'relu'"),
+        (b"--dir=BWD_D ic8oc8ih3", "lacks kh"),
+        (b"1x1x1x1 --dt=f16", "No problem follows --dt=f16 in .*file"),
+        (b"--mb=2 1x1x1x1\n--dt=f16\n", "No problem follows --dt=f16 in .*file"),
         (b"--attr-postops=relu", "Did you mean '--attr-post-ops'"),
         (b"--batch=file", "includes itself"),
         (b"--batch=absent", "Cannot read batch file .*absent"),
         (SMALL.encode("utf-16"), "UTF-8"),
         (b"# nothing", "names no problem"),
-        (b" " * batch.MAX_BYTES + b"x", "limit of 4,194,304 bytes"),
+        (b" " * batch.MAX_BYTES + b"x", "limit of 33,554,432 bytes"),
         (b"--mb=1" + b",1" * 999 + b" --dt=f32" + b",f32" * 999 + b" 1x1x1x1", "more than 100,000"),
     ],
-    ids=range(10),
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
 def test_a_bad_batch_file_names_its_cause(tmp_path, content, cause):
     (tmp_path / "file").write_bytes(content)

@@ -1,162 +1,155 @@
 """benchdnn's command line: problems, their options, and batch files. See docs/descriptors.md."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from itertools import product
-from math import prod
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from vkiln.bench.ops.conv.descriptors import ConvDescriptor, DescriptorError, parse
+from vkiln.bench.ops.conv import options
+from vkiln.bench.ops.conv.descriptors import ConvDescriptor, DescriptorError, read
+from vkiln.bench.ops.conv.options import Fields, Form, Options
+from vkiln.bench.ops.conv.spec import Shape, Spec
 from vkiln.runtime.errors import suggest
 
-MAX_BYTES = 4 * 2**20  # Of batch files, counting one as often as it is read.
+__all__ = ["FLAGS", "Batch", "Line", "Shape", "Spec", "expand", "read_batch"]
+
+MAX_BYTES = 32 * 2**20  # Of batch files, counting one as often as it is read.
 MAX_READS = 10_000
 DEEPEST_NESTING = 16
-MAX_SPECS = 100_000
+MAX_PROBLEMS = 5_000_000
 
-Shape = tuple[int, int, int, int]
+FLAGS = [*options.NAMES, "--batch", "--reset", "--conv"]
 
 
-@dataclass(frozen=True)
-class Spec:
-    """A problem and the options in force. If the problem is a shape, only the post-op chain runs."""
+class Line(NamedTuple):
+    """A problem as it was written. It shares `variants` with its neighbours, which keeps a batch small."""
 
     problem: ConvDescriptor | Shape
-    dtype: str = "f32"
-    out_dtype: str = "f32"
-    layout: str = "nchw"
-    post_ops: str = ""
-    bias: str | None = "f32"
-    impl: str | None = None
-    tile: str | None = None
+    variants: list[Fields]  # empty if it is skipped, or left out by --match
+    file: Path | None
+    place: int  # of its word in the file
 
-    def arguments(self) -> list[str]:
-        """The words that `expand` reads as this spec."""
-        types = self.dtype if self.dtype == self.out_dtype else f"{self.dtype}:{self.out_dtype}"
-        options = {"impl": self.impl, "tile": self.tile, "dt": types, "stag": self.layout}
-        options["bia-dt"] = None if self.bias == "f32" else self.bias or "undef"
-        options["attr-post-ops"] = self.post_ops
-        problem = (
-            str(self.problem)
-            if isinstance(self.problem, ConvDescriptor)
-            else "x".join(map(str, self.problem))
-        )
-        return [*(f"--{name}={value}" for name, value in options.items() if value), problem]
+    def specs(self) -> Iterator[Spec]:
+        return (Spec(self.problem, **fields) for fields in self.variants)
 
 
-def expand(words: Iterable[str], defaults: Mapping[str, Any] | None = None) -> list[Spec]:
-    """Read descriptors and options. `defaults` replaces Spec's own, for the fields that it names."""
-    reader, words = _Reader(defaults or {}), _in_order(words)
+@dataclass
+class Batch:
+    """What a command line asks for. `skipped` counts problems by what vkiln lacks for them."""
+
+    lines: list[Line] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    def specs(self) -> Iterator[Spec]:
+        return (spec for line in self.lines for spec in line.specs())
+
+
+def read_batch(words: Iterable[str]) -> Batch:
+    reader, words = _Reader(), _in_order(words)
     for word in words:
-        reader.read(word, ())
-    if reader.unused:
-        raise DescriptorError(
-            f"No problem follows {reader.unused}: options apply to the problems after them."
-        )
-    if words and not reader.specs:
+        reader.read(word, (), 0)
+    batch = reader.batch
+    if words and not batch.lines:
         raise DescriptorError(f"{' '.join(words)} names no problem.")
-    return reader.specs
+    if reader.unused:
+        raise _unused(reader.unused)
+    if words and not batch.skipped and not any(line.variants for line in batch.lines):
+        raise DescriptorError("--match leaves no problem.")
+    return batch
+
+
+def expand(words: Iterable[str]) -> list[Spec]:
+    """The problems among `words` that vkiln has, in each of their variants."""
+    return list(read_batch(words).specs())
 
 
 def _in_order(words: Iterable[str]) -> list[str]:
     """Allow what people type at other tools: a space for the equals sign, and all the options at the end."""
     rest = iter(words)
-    joined = [f"{word}={next(rest, '')}" if word in (*_OPTIONS, "--batch") else word for word in rest]
-    options = [word for word in joined if word.partition("=")[0] in _OPTIONS]
-    first = len(joined) - len(options)
-    return options + joined[:first] if joined[first:] == options else joined
+    joined = [f"{word}={next(rest, '')}" if word in (*options.NAMES, "--batch") else word for word in rest]
+    given = [word for word in joined if word.partition("=")[0].lower() in options.NAMES]
+    first = len(joined) - len(given)
+    return given + joined[:first] if joined[first:] == given else joined
 
 
-def _choice(value: str, meanings: Mapping[str, Any] | Iterable[str]) -> Any:
-    meanings = meanings if isinstance(meanings, Mapping) else {name: name for name in meanings}
-    if value.lower() not in meanings:
-        raise DescriptorError(f"{value!r} is not supported.{suggest(value, meanings)}")
-    return meanings[value.lower()]
-
-
-def _types(value: str) -> dict[str, Any]:
-    names = [_choice(name, ("f32", "f16", "bf16", "s8", "u8", "s32")) for name in value.split(":")]
-    weights = "s8" if names[0] == "u8" else names[0]
-    if names[1:-1] not in ([], [weights]):
-        raise DescriptorError(f"Expected IN, IN:OUT or IN:WEIGHTS:OUT; {names[0]} takes {weights} weights.")
-    return {"dtype": names[0], "out_dtype": names[-1]}
-
-
-def _batch_size(value: str) -> dict[str, Any]:
-    if not re.fullmatch("[0-9]{1,9}", value):
-        raise DescriptorError(f"{value!r} is not a batch size.")
-    return {"mb": int(value)}
-
-
-_LAYOUTS = dict.fromkeys(["nchw", "abx", "abcd", "any"], "nchw") | dict.fromkeys(
-    ["nhwc", "axb", "acdb"], "nhwc"
-)
-
-# Each option's reader turns one value of its comma list into fields of a Spec.
-_OPTIONS: dict[str, Callable[[str], dict[str, Any]]] = {
-    "--dt": _types,
-    "--stag": lambda value: {"layout": _choice(value, _LAYOUTS)},
-    "--mb": _batch_size,
-    "--attr-post-ops": lambda value: {"post_ops": value.lower()},
-    "--dir": lambda value: {"bias": _choice(value, {"fwd_b": "f32", "fwd_d": None, "fwd_i": None})},
-    "--bia-dt": lambda value: {"bias": _choice(value, {"f32": "f32", "s32": "s32", "undef": None})},
-    "--impl": lambda value: {"impl": _choice(value, ("opencl", "glsl", "matrix"))},
-    "--tile": lambda value: {"tile": value},
-}
-FLAGS = [*_OPTIONS, "--batch", "--reset", "--conv"]
+def _unused(option: str) -> DescriptorError:
+    return _LocatedError(f"No problem follows {option}: options apply to the problems after them.")
 
 
 class _Reader:
-    def __init__(self, defaults: Mapping[str, Any]) -> None:
-        self.defaults = defaults
-        self.options: dict[str, list[dict[str, Any]]] = {}
-        self.specs: list[Spec] = []
-        self.unused = ""
-        self.bytes_left, self.reads = MAX_BYTES, 0
+    def __init__(self) -> None:
+        self.options, self.batch = Options(), Batch()
+        self.unused = ""  # the latest option, until a problem follows it
+        self.bytes_left, self.reads, self.problems = MAX_BYTES, 0, 0
 
-    def read(self, word: str, within: tuple[Path, ...]) -> None:
+    def read(self, word: str, within: tuple[Path, ...], place: int) -> None:
+        if not word.startswith("-"):
+            self._add(_problem(word), within[-1] if within else None, place)
+            return
         name, equals, values = word.partition("=")
         name, values = name.lower(), values.strip("'\"")
-        if not word.startswith("-"):
-            self._add(word)
-        elif name == "--reset":
-            self.options.clear()
-        elif name == "--conv":
-            pass  # benchdnn's name for its convolution driver, the only one here.
+        if name == "--reset":
+            self.options.reset()
+        elif name == "--conv" or re.fullmatch("-v[0-9]+", name):
+            pass  # benchdnn's name for its convolution driver, the only one here, and how much it prints.
         elif name not in FLAGS:
-            raise DescriptorError(f"Unknown option {name}.{suggest(name, FLAGS)}")
+            raise DescriptorError(f"Unknown option {name[:80]}.{suggest(name[:80], FLAGS)}")
         elif not equals:
             raise DescriptorError(f"{name} needs a value, written {name}=VALUE.")
         elif name == "--batch":
             self._read_file(within[-1].parent / values if within else Path(values), within)
         else:
-            self._set(name, values)
-            self.unused = "" if within else word
+            self.options.set(name, values)
+            if values or not within:  # files often end by restoring a default
+                self.unused = f"{word} in {within[-1]}" if within else word
 
-    def _set(self, name: str, values: str) -> None:
-        self.options.pop(name, None)
-        try:
-            if values or name == "--attr-post-ops":
-                listed = [values] if name == "--tile" else values.split(",")
-                self.options[name] = [_OPTIONS[name](value.strip("'\"")) for value in listed]
-        except DescriptorError as error:
-            raise DescriptorError(f"{name}: {error}") from None
-
-    def _add(self, word: str) -> None:
-        problem = _shape(word) if word[:1].isdigit() else parse(word)
-        if len(self.specs) + prod(map(len, self.options.values())) > MAX_SPECS:
-            raise DescriptorError(f"The problems and options multiply out to more than {MAX_SPECS:,} cases.")
-        for choice in product(*self.options.values()):
-            fields = {**self.defaults, **{key: value for option in choice for key, value in option.items()}}
-            self.specs.append(Spec(_batched(problem, fields.pop("mb", 0)), **fields))
+    def _add(self, written: ConvDescriptor | Shape, file: Path | None, place: int) -> None:
         self.unused = ""
+        if isinstance(written, ConvDescriptor):
+            variants = self.options.variants(Form(written.axes, written.grouped))
+        else:
+            variants = self.options.variants(Form(is_convolution=False))
+        count = len(variants.fields) + variants.skipped.total()
+        self.problems += count * len(self.options.batch_sizes)
+        if self.problems > MAX_PROBLEMS:
+            raise DescriptorError(f"The problems and options multiply out to more than {MAX_PROBLEMS:,}.")
+        for mb in self.options.batch_sizes:
+            problem, fields = _batched(written, mb), []
+            if self._matches(problem):
+                self.batch.skipped.update(variants.skipped)
+                if not (isinstance(problem, ConvDescriptor) and problem.lacking):
+                    fields = variants.fields
+                elif variants.fields:
+                    self.batch.skipped[problem.lacking] += len(variants.fields)
+            self.batch.lines.append(Line(problem, fields, file, place))
+
+    def _matches(self, problem: ConvDescriptor | Shape) -> bool:
+        if not (pattern := self.options.pattern).pattern:
+            return True
+        text = problem.as_benchdnn_prints() if isinstance(problem, ConvDescriptor) else Spec(problem).sizes
+        return bool(pattern.search(text))
 
     def _read_file(self, path: Path, within: tuple[Path, ...]) -> None:
         if len(within) >= DEEPEST_NESTING:
             cause = "includes itself" if path.resolve() in map(Path.resolve, within) else "is nested too deep"
             raise DescriptorError(f"{path} {cause}: the limit is {DEEPEST_NESTING} levels of batch files.")
+        within, number, last_problem = (*within, path), 0, -1
+        for place, (number, word) in enumerate(_words(self._text(path))):
+            try:
+                self.read(word, within, place)
+            except _LocatedError:
+                raise
+            except DescriptorError as error:
+                raise _LocatedError(f"{path}:{number}: {error}") from None
+            if not word.startswith("-"):
+                last_problem = number
+        if self.unused and number == last_problem:  # on that line, it is not meant for the next file
+            raise _unused(self.unused)
+
+    def _text(self, path: Path) -> str:
         self.reads += 1
         if self.reads > MAX_READS:
             raise DescriptorError(f"The batch files include each other more than {MAX_READS:,} times.")
@@ -166,37 +159,46 @@ class _Reader:
             self.bytes_left -= len(content)
             if self.bytes_left < 0:
                 raise DescriptorError(f"With {path}, the batch files pass the limit of {MAX_BYTES:,} bytes.")
-            text = content.decode("utf-8-sig")
+            return content.decode("utf-8-sig")
         except (OSError, ValueError) as error:
             raise DescriptorError(f"Cannot read batch file {path} as UTF-8 text: {error}") from None
-        for number, word in _words(text):
-            try:
-                self.read(word, (*within, path))
-            except _LocatedError:
-                raise
-            except DescriptorError as error:
-                raise _LocatedError(f"{path}:{number}: {error}") from None
 
 
 class _LocatedError(DescriptorError):
-    """An error whose message already has its file and line, so that outer batch files add none."""
+    """An error whose message already says where it is, so that outer batch files add nothing."""
+
+
+_WORD = re.compile(r'#.*|(?:[^\s#"]+|"[^"]*"|")+')
+_WHOLE_WORD = re.compile(r"(?i)-|(?=.*ic[0-9])(?=.*oc[0-9])|([0-9]+x){3}[0-9]+$")
 
 
 def _words(text: str) -> Iterator[tuple[int, str]]:
-    """Each word and its line. A word that ends in a backslash goes on in the next."""
-    parts = []
+    """Each word and its line.
+
+    A backslash joins the words around it, as in benchdnn. One that stands apart may also be a shell's, so it
+    does not join an option or a whole problem to the word before.
+    """
+    parts: list[str] = []
+    start, attached, apart = 0, False, False
     for number, line in enumerate(text.splitlines(), 1):
-        for word in re.findall(r'#.*|(?:"[^"]*"|[^\s#])+', line):
-            if not word.startswith("#"):
-                parts.append(word.removesuffix("\\"))
-                if not word.endswith("\\"):
-                    yield number, "".join(parts)
+        for word in _WORD.findall(line):
+            if word == "\\":
+                apart = True
+            elif not word.startswith("#"):
+                if parts and not (attached or (apart and not _WHOLE_WORD.match(word))):
+                    yield start, "".join(parts)
                     parts.clear()
-    if any(parts):
-        yield number, "".join(parts)
+                start = start if parts else number
+                parts.append(word.removesuffix("\\"))
+                attached, apart = word.endswith("\\"), False
+    if parts:
+        yield start, "".join(parts)
 
 
-def _shape(word: str) -> Shape:
+@lru_cache(maxsize=2**14)  # harnesses read the same shapes many times
+def _problem(word: str) -> ConvDescriptor | Shape:
+    if not word[:1].isdigit():
+        return read(word)
     if not re.fullmatch("x".join(["[1-9][0-9]{0,8}"] * 4), word.lower()):
         raise DescriptorError(f"{word[:80]!r} is not a shape NxCxHxW, such as 2x16x8x8.")
     n, c, h, w = map(int, word.lower().split("x"))
@@ -204,6 +206,6 @@ def _shape(word: str) -> Shape:
 
 
 def _batched(problem: ConvDescriptor | Shape, mb: int) -> ConvDescriptor | Shape:
-    if isinstance(problem, ConvDescriptor):
-        return replace(problem, mb=mb or problem.mb)
-    return (mb or problem[0], *problem[1:])
+    if not mb:
+        return problem
+    return replace(problem, mb=mb) if isinstance(problem, ConvDescriptor) else (mb, *problem[1:])

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from vkiln.runtime.errors import Error
 
-LARGEST_NUMBER = 2**31 - 1
-LONGEST_DESCRIPTOR = 1000
+LARGEST_NUMBER = 2**63 - 1
+LONGEST_DESCRIPTOR = 4000
 
 _PAIR = re.compile(r"([a-z]+)([+-]?[0-9]+)_?", re.IGNORECASE)
-_KEYS = ("g", "mb", "ic", "oc", *(key + axis for key in "iokspd" for axis in "hw"))
+_KEYS = ("g", "mb", "ic", "oc", *(key + axis for key in "iokspd" for axis in "dhw"))
 
 
 class DescriptorError(Error):
@@ -18,7 +18,7 @@ class DescriptorError(Error):
 
 
 class SpatialAxis(NamedTuple):
-    """Height or width. `gaps` is benchdnn's dilation: 0 is dense."""
+    """Depth, height or width. `gaps` is benchdnn's dilation: 0 is dense."""
 
     input: int = 1
     output: int = 1
@@ -48,8 +48,13 @@ class SpatialAxis(NamedTuple):
         return "".join(f"{key}{axis}{value}" for key, value in zip(shown, self, strict=True) if shown[key])
 
 
-@dataclass(frozen=True)
+FLAT = SpatialAxis()
+
+
+@dataclass(frozen=True, slots=True)
 class ConvDescriptor:
+    """`axes` and `grouped` tell how it was written, which decides what the bits of a mask stand for."""
+
     mb: int
     ic: int
     oc: int
@@ -57,6 +62,24 @@ class ConvDescriptor:
     w: SpatialAxis
     g: int = 1
     name: str = field(default="", compare=False)
+    d: SpatialAxis = FLAT
+    axes: str = field(default="nchw", compare=False)
+    grouped: bool = field(default=False, compare=False)
+
+    @property
+    def lacking(self) -> str:
+        """What vkiln would need to run it, if anything. A depth of 1 does not make it 3-D."""
+        if (self.d.input, self.d.output, self.d.kernel, self.d.leading) != (1, 1, 1, 0):
+            return "3-D convolution"
+        if max(self.mb, self.ic, self.oc, *self.h, *self.w, -self.h.leading, -self.w.leading) >= 2**31:
+            return "a size of 2^31 or more"
+        return "" if self.mb else "an empty batch"
+
+    @property
+    def count(self) -> int:
+        """How often the layer occurs: 4 for the name "res2*4", and 5 for "a*4&b", which merges two layers."""
+        counts = (re.search(r"\*([0-9]{1,9})$", part) for part in self.name.split("&"))
+        return sum(int(count[1]) if count else 1 for count in counts)
 
     @property
     def input_shape(self) -> tuple[int, int, int, int]:
@@ -95,8 +118,33 @@ class ConvDescriptor:
         before, after = re.split("(?<=[0-9])(?=[ok]h)", axes, maxsplit=1)
         return f"{f'g{self.g}' if self.g != 1 else ''}mb{self.mb}ic{self.ic}{before}oc{self.oc}{after}"
 
+    def as_benchdnn_prints(self) -> str:
+        """The text that --match searches. It leaves out the sizes that repeat those of the first axis."""
+        axes = {name: getattr(self, name) for name in self.axes[2:]}
+        if len(set(axes.values())) == 1:
+            axes = {self.axes[2]: self.w}
+
+        def sizes(key: str, attribute: str, usual: int | None = None) -> str:
+            values = {name: getattr(axis, attribute) for name, axis in axes.items()}
+            return "".join(f"{key}{n}{v}" for n, v in values.items()) * (set(values.values()) != {usual})
+
+        return (
+            f"{f'g{self.g}' * self.grouped}{f'mb{self.mb}' * (self.mb != 2)}"
+            f"ic{self.ic}{sizes('i', 'input')}oc{self.oc}{sizes('o', 'output')}{sizes('k', 'kernel')}"
+            f"{sizes('s', 'stride', 1)}{sizes('p', 'leading')}{sizes('d', 'gaps', 0)}"
+        ) + f'n"{self.name}"' * bool(self.name)
+
 
 def parse(text: str) -> ConvDescriptor:
+    """A problem that vkiln can run."""
+    problem = read(text)
+    if problem.lacking:
+        raise DescriptorError(f"Descriptor {text!r} asks for {problem.lacking}, which vkiln lacks.")
+    return problem
+
+
+def read(text: str) -> ConvDescriptor:
+    """Any problem that benchdnn takes."""
     if len(text) > LONGEST_DESCRIPTOR:
         raise DescriptorError(f"Descriptor {text[:40]!r}… is longer than {LONGEST_DESCRIPTOR} characters.")
     try:
@@ -112,16 +160,28 @@ def _fields(text: str) -> tuple[dict[str, int], str]:
         if not (pair := _PAIR.match(text, at)):
             raise ValueError(f"expected a key and a number at {text[at:]!r}, as in ic3ih224oc64kh7sh2ph3")
         key, value, at = pair[1].lower(), int(pair[2]), pair.end()
-        if key in ("id", "od", "kd", "sd", "pd", "dd"):
-            raise ValueError(f"{key} makes it a 3-D problem, and vkiln has only 1-D and 2-D convolutions")
         if key not in _KEYS:
             raise ValueError(f"{key!r} is not one of the keys {', '.join(_KEYS)}")
         if values.setdefault(key, value) != value:
             raise ValueError(f"{key} is given twice")
-        least = {"p": -LARGEST_NUMBER, "d": 0}.get(key[0], 1)
+        least = {"p": -LARGEST_NUMBER, "d": 0, "m": 0}.get(key[0], 1)
         if not least <= value <= LARGEST_NUMBER:
             raise ValueError(f"{key} must be from {least} to {LARGEST_NUMBER}")
-    return values, text[at + 1 :].replace('"', "")
+    return values, _name(text[at + 1 :])
+
+
+def _name(text: str) -> str:
+    """A name runs to the end of the word, so it could swallow a key or another problem."""
+    if quoted := re.match(r'"([^"]*)"(\*[0-9]+)?', text):
+        name, rest = quoted[1] + (quoted[2] or ""), text[quoted.end() :]
+    else:  # a shell has removed the quotes
+        another = re.search(
+            r"(?i)[,;].*[io]c[0-9].*|(?=.*oc[0-9])(?=.*k[dhw][0-9])ic[0-9]+_?[io][cdhw].*", text
+        )
+        name, rest = text.replace('"', ""), another[0] if another else ""
+    if rest:
+        raise ValueError(f"{rest!r} follows the name, which must come last. Put a space between problems")
+    return name
 
 
 def _problem(values: dict[str, int], name: str) -> ConvDescriptor:
@@ -130,10 +190,17 @@ def _problem(values: dict[str, int], name: str) -> ConvDescriptor:
     for key in ("ic", "oc"):
         if values[key] % groups:
             raise ValueError(f"{key}{values[key]} does not divide into {groups} groups")
-    has_h, has_w = (any(key.endswith(axis) for key in values) for axis in "hw")
-    h = _axis(values, "h") if has_h or not has_w else SpatialAxis()
-    w = _axis(values, "w") if has_w else h
-    return ConvDescriptor(values.get("mb", 2), values["ic"], values["oc"], h, w, groups, name)
+    # A stride, padding or dilation at its default does not bring an axis into being.
+    neutral = {"s": 1, "p": 0, "d": 0}
+    given = {key[-1] for key, value in values.items() if value != neutral.get(key[0])} & set("dhw") or {"h"}
+    if "d" in given and len(given) == 2:
+        raise ValueError("with a depth, it needs both a height and a width, or neither")
+    found = {axis: _axis(values, axis) for axis in "dhw" if axis in given}
+    first = next(iter(found))
+    axes = "dhw"["dhw".index(first) :]
+    d, h, w = (found.get(axis, found[first]) if axis in axes else FLAT for axis in "dhw")
+    mb, ic, oc = values.get("mb", 2), values["ic"], values["oc"]
+    return ConvDescriptor(mb, ic, oc, h, w, groups, name, d, "nc" + axes, "g" in values)
 
 
 def _axis(values: dict[str, int], axis: str) -> SpatialAxis:

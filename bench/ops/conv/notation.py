@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import vkiln
 from vkiln.bench.core.case import Case
-from vkiln.bench.core.notations import own_words
+from vkiln.bench.core.notations import Deferred, Skipped, own_words
 from vkiln.bench.ops.common.layouts import shape_in
 from vkiln.bench.ops.common.spaces import with_space
 from vkiln.bench.ops.conv import batch
 from vkiln.bench.ops.conv.batch import Spec
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor, DescriptorError
+from vkiln.bench.ops.conv.options import IMPLS
 from vkiln.bench.ops.conv.specs import blank_host, spec_case, stored_name
 from vkiln.kernels.launch import open_library
 from vkiln.kernels.winners import restricted
@@ -24,8 +26,9 @@ HELP = """\
 a benchdnn descriptor such as mb2ic16ih14oc32kh5ph2, or a shape such as
 2x16x8x8 for a chain alone. These apply to the descriptors and shapes after them:
 
-  --dt=f32|f16|bf16|u8:s8:s32|…  --stag=nchw|nhwc  --mb=N  --attr-post-ops=CHAIN
-  --bia-dt=f32|s32|undef  --impl=opencl|glsl|matrix  --tile=TEXT  --reset  --batch=FILE
+  --dt=f32|f16|bf16|u8:s8:s32|…  --stag=nchw|nhwc  --mb=N  --bia-dt=f32|f16|…|undef
+  --attr-post-ops=CHAIN  --attr-scales=…  --attr-zero-points=…  --match=REGEX
+  --impl=opencl|glsl|matrix  --tile=TEXT  --reset  --batch=FILE  and benchdnn's other options
 """
 
 
@@ -34,19 +37,37 @@ def is_problem(word: str) -> bool:
     return bool(re.search(r"(?i)^--batch|^[^-][^:]*[ck][hw]?\d|^\d+x\d+x\d+x\d+$", word))
 
 
-def specs(words: Sequence[str]) -> list[Spec]:
-    return batch.expand(own_words(words, is_problem))
+def read(words: Sequence[str]) -> batch.Batch:
+    return batch.read_batch(own_words(words, is_problem))
 
 
-def cases(words: Sequence[str], library: Library | None) -> Iterator[Case]:
-    for spec in specs(words):
-        yield from map(spec_case, _implementations(spec, library))
+@dataclass(frozen=True, slots=True)
+class _SpecCase(Deferred):
+    spec: Spec
+    impl: str | None
+
+    @property
+    def arguments(self) -> Sequence[str]:
+        return replace(self.spec, impl=self.impl).arguments()
+
+    def case(self) -> Case:
+        return spec_case(replace(self.spec, impl=self.impl))
 
 
-def tuning_cases(words: Sequence[str], library: Library | None) -> Iterator[Case]:
+def cases(words: Sequence[str], library: Library | None) -> Iterator[Deferred | Skipped]:
+    """Each distinct problem in the implementation that it names, or else in each one built for its type."""
+    found, built = read(words), cache(partial(_implementations, open_library(library)))
+    for spec, _ in dict.fromkeys((spec, spec.name) for spec in found.specs()):
+        family = "conv" if isinstance(spec.problem, ConvDescriptor) else "postops"
+        impls = [] if spec.impl or spec.tile else built(family, spec.dtype)
+        yield from (_SpecCase(spec, impl) for impl in impls or [spec.impl])
+    yield Skipped(found.skipped)
+
+
+def tuning_cases(words: Sequence[str], library: Library | None) -> Iterator[Case | Skipped]:
     """A case for each distinct convolution. The device decides which tiles there are."""
-    found = {}
-    for spec in specs(words):
+    given, found = read(words), {}
+    for spec in given.specs():
         if not isinstance(spec.problem, ConvDescriptor) or spec.tile:
             cause = "--tile leaves" if spec.tile else "a chain on its own has"
             raise DescriptorError(f"{' '.join(spec.arguments())}: {cause} nothing to tune.")
@@ -56,7 +77,7 @@ def tuning_cases(words: Sequence[str], library: Library | None) -> Iterator[Case
             with_space(replace(spec_case(spec), name=name), _ways(dev, library, spec, problem))
             for name, (spec, problem) in found.items()
         ]
-    return iter(made)
+    return iter([*made, Skipped(given.skipped)])
 
 
 def _ways(
@@ -70,15 +91,8 @@ def _ways(
         return [(spec.impl or "glsl", None)]  # the search reports why, and goes on to the other problems
 
 
-def _implementations(spec: Spec, library: Library | None) -> Iterator[Spec]:
-    """The one that it names, or else each that is built for its type."""
-    built, family = open_library(library), "conv_" if isinstance(spec.problem, ConvDescriptor) else "postops_"
-    names = [
-        name
-        for name in ("opencl", "glsl", "matrix")
-        if family + name in built.kernels and spec.dtype in built.axes(family + name)["dtype"]
+def _implementations(library: Library, family: str, dtype: str) -> list[str]:
+    kernels = {impl: f"{family}_{impl}" for impl in IMPLS}
+    return [
+        impl for impl, name in kernels.items() if name in library and dtype in library.axes(name)["dtype"]
     ]
-    if spec.impl or spec.tile or not names:
-        yield spec
-    else:
-        yield from (replace(spec, impl=name) for name in names)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from vkiln.bench.core.benchmark import Session
 from vkiln.bench.core.notations import own_words
-from vkiln.bench.ops.conv.batch import Spec, expand
+from vkiln.bench.ops.conv.batch import Spec, expand, read_batch
+from vkiln.bench.ops.conv.networks import Layer, layers_by_spec
 from vkiln.bench.ops.conv.notation import is_problem
 
 HEADLINE = "mb32ic64ih64oc64kh5ph2"
@@ -36,16 +37,20 @@ QUICK = [
 ]
 
 
-def chosen(session: Session) -> list[Spec]:
+def chosen(session: Session) -> dict[Spec, list[Layer]]:
+    """Each problem to time, with the layers of networks that it stands for."""
     words = own_words(session.options.words, is_problem)
     problems = SMALL if session.small else FIVE_BY_FIVE
     if words:  # options alone apply to the set
-        return expand(words if any(map(is_problem, words)) else [*words, *problems])
+        batch = read_batch(words if any(map(is_problem, words)) else [*words, *problems])
+        session.skipped.update(batch.skipped)
+        return layers_by_spec(batch)
     if session.options.quick:
-        return _crossed(SMALL[:1] if session.small else [HEADLINE], QUICK)
-    return _crossed(problems, FULL) + _crossed(
-        [] if session.small else [HEADLINE, *OTHER_FILTERS], [PLAIN_F16]
-    )
+        specs = _crossed(SMALL[:1] if session.small else [HEADLINE], QUICK)
+    else:
+        others = [] if session.small else [HEADLINE, *OTHER_FILTERS]
+        specs = _crossed(problems, FULL) + _crossed(others, [PLAIN_F16])
+    return {spec: [] for spec in specs}
 
 
 def _crossed(problems: Sequence[str], variants: Sequence[str]) -> list[Spec]:

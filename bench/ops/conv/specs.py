@@ -10,7 +10,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 import vkiln
 from vkiln.bench.core.case import Arrays, Case, Config
@@ -19,9 +19,9 @@ from vkiln.bench.core.interval import ULP, Interval
 from vkiln.bench.ops.common.by_words import by_words
 from vkiln.bench.ops.common.chain_bounds import through_chain
 from vkiln.bench.ops.common.layouts import ANY_RANK, in_layout, in_nchw, shape_in
-from vkiln.bench.ops.conv.batch import Shape, Spec
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor
-from vkiln.bench.verify.bounds import is_whole, summed
+from vkiln.bench.ops.conv.spec import Scales, Shape, Spec
+from vkiln.bench.verify.bounds import DIVISION, is_whole, summed
 from vkiln.kernels.conv.reference import conv2d
 from vkiln.kernels.launch import BY_WORDS
 from vkiln.kernels.postops.reference import operands_of, parse
@@ -180,43 +180,93 @@ class _Convolution(_Chain):
         self.tensors["weights"] = problem.weights_shape, "s8" if self.integer else spec.dtype
         if spec.bias:
             self.tensors["bias"] = (problem.oc,), spec.bias
+        if spec.scales.wei == "per_oc":
+            self.tensors["weight_scales"] = (problem.oc,), "f32"
 
     def sources(self, data: Data) -> dict[str, NDArray[Any]]:
-        terms = self.problem.terms
+        spec, terms = self.spec, self.problem.terms
         scales: dict[str, float | None] = {"x": None, "weights": None if self.integer else terms**-0.5}
-        if self.integer and (self.stages or self.spec.out_dtype in ("s8", "u8")):
-            scales = dict.fromkeys(scales, max(1, 10 * terms**-0.25))  # Sums of about ±35: few saturate.
+        if self.integer and (self.stages or spec.out_dtype in ("s8", "u8")):
+            # Results of about ±35 after scaling: few saturate.
+            gain = spec.scales.src * (1 if spec.scales.wei == "per_oc" else spec.scales.wei) / spec.scales.dst
+            scales = dict.fromkeys(scales, np.clip(10 * terms**-0.25 * gain**-0.5, 1, 255))
+        scales["bias"] = np.clip(20 * spec.scales.dst, 1, 1000) if self.integer else 1
         arrays = {}
         for name in ("x", "weights", "bias"):
             if name in self.tensors:
                 shape, dtype = self.tensors[name]
-                scale = scales.get(name, 20 if self.integer else 1)
                 # Only x has special values, as padding times an infinite weight may give 0 or NaN.
                 spacing = terms if name == "x" else 1
                 arrays[name] = data.array(
-                    shape, DTYPES[dtype], scale=scale, terms=spacing, finite=name != "x"
+                    shape, DTYPES[dtype], scale=scales[name], terms=spacing, finite=name != "x"
                 )
-        return arrays | {"x": in_layout(arrays["x"], self.spec.layout)}
+        if zero_point := spec.zero_points.src:  # real inputs lie around it
+            limits = np.iinfo(arrays["x"].dtype)
+            around = data.array(self.problem.input_shape, np.int16, scale=scales["x"], terms=terms)
+            arrays["x"] = np.clip(around.astype(int) + zero_point, limits.min, limits.max).astype(
+                limits.dtype
+            )
+        if "weight_scales" in self.tensors:
+            arrays["weight_scales"] = data.rng.uniform(0.5, 1.5, self.problem.oc).astype(np.float32)
+        return arrays | {"x": in_layout(arrays["x"], spec.layout)}
 
     def host(self, dev: Any, library: Any, arrays: Mapping[str, Any], **config: Any) -> "vkiln.Conv2d":
         parameters: dict[str, Any] = {
             name: np.asarray(arrays[name]) for name in ("weights", "bias") if name in arrays
         }
         options: dict[str, Any] = self.options(library) | self.problem.geometry | {"tile": self.spec.tile}
+        if self.spec.is_quantised:
+            scales, zero_points = self.spec.scales, self.spec.zero_points
+            per_filter = np.asarray(arrays.get("weight_scales", 1.0))
+            options |= {"input_scale": scales.src, "input_zero_point": zero_points.src}
+            options |= {"output_scale": scales.dst, "output_zero_point": zero_points.dst}
+            options["weight_scales"] = per_filter if scales.wei == "per_oc" else scales.wei
         return vkiln.Conv2d(dev, **parameters, post_ops=self.spec.post_ops, **options | config)
 
     def reference(self, **inputs: NDArray[Any]) -> Interval:
-        if self.integer and self.spec.out_dtype == "s32" and self.spec.bias != "f32" and not self.stages:
-            x = in_nchw(inputs["x"], self.spec.layout)
-            exact = conv2d(x, inputs["weights"], inputs.get("bias"), **self.problem.geometry)
-            return Interval.around(in_layout(exact, self.spec.layout))
-        return super().reference(**inputs)
+        spec = self.spec
+        only_integers = self.integer and spec.out_dtype == "s32" and spec.bias in (None, "s32", "s8", "u8")
+        if only_integers and not self.stages and spec.scales == Scales() and not spec.zero_points.dst:
+            exact = conv2d(
+                self.centred(inputs), inputs["weights"], inputs.get("bias"), **self.problem.geometry
+            )
+            return Interval.around(in_layout(exact, spec.layout))
+        allowed = super().reference(**inputs)
+        if spec.scales.dst != 1:
+            allowed = _times(allowed, 1 / spec.scales.dst, DIVISION + ULP)
+        return _plus(allowed, spec.zero_points.dst) if spec.zero_points.dst else allowed
+
+    def centred(self, inputs: Arrays) -> NDArray[Any]:
+        """The input in NCHW, less its zero point."""
+        x, zero_point = in_nchw(inputs["x"], self.spec.layout), self.spec.zero_points.src
+        return x.astype(np.int16) - zero_point if zero_point else x
 
     def before_chain(self, inputs: Arrays) -> Interval:
-        x = in_nchw(inputs["x"], self.spec.layout)
-        bias = inputs.get("bias", np.zeros(self.problem.oc))
-        sums = _sums(self.problem, _ByContent(x), _ByContent(inputs["weights"]), _ByContent(bias))
+        scales, no_bias = self.spec.scales, np.zeros(self.problem.oc)
+        factors = _ByContent(self.centred(inputs)), _ByContent(inputs["weights"])
+        bias = inputs.get("bias", no_bias)
+        if scales.src == scales.wei == 1:
+            sums = _sums(self.problem, *factors, _ByContent(bias))
+        else:
+            per_filter = scales.src * np.asarray(inputs.get("weight_scales", scales.wei), np.float64)
+            sums = _sums(self.problem, *factors, _ByContent(no_bias))
+            sums = _plus(_times(sums, per_filter.reshape(-1, 1, 1), 4 * ULP), bias.reshape(-1, 1, 1))
         return sums.rearranged(lambda array: in_layout(array, self.spec.layout))
+
+
+@np.errstate(all="ignore")
+def _times(v: Interval, factor: ArrayLike, error: float) -> Interval:
+    """The f32 product with a positive `factor` that may be off by the share `error`."""
+    v, factor = v.in_f32(), np.asarray(factor)
+    low, high = v.low * (1 - error * np.sign(v.low)), v.high * (1 + error * np.sign(v.high))
+    return Interval(low * factor, high * factor, v.nan).in_f32()
+
+
+@np.errstate(all="ignore")
+def _plus(v: Interval, term: ArrayLike) -> Interval:
+    """The f32 sum with a finite `term` that f32 holds."""
+    term = np.asarray(term).astype(np.float64)
+    return Interval(v.low + term, v.high + term, v.nan).in_f32()
 
 
 class _ByContent:

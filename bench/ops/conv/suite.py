@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from math import prod
 
 from vkiln.bench.core.benchmark import Benchmark, Clock, Session
 from vkiln.bench.core.ceilings import MATRIX_TYPES, matrix_shapes
 from vkiln.bench.core.roofline import plain_ceiling
-from vkiln.bench.ops.conv import ncnn_peer, problem_sets, torch_peer
+from vkiln.bench.ops.conv import ncnn_peer, networks, problem_sets, torch_peer
 from vkiln.bench.ops.conv.batch import Spec
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor
 from vkiln.bench.ops.conv.specs import blank_host, spec_case
@@ -23,9 +24,9 @@ IN_QUICK_REPORT = True
 
 
 def benchmarks(session: Session) -> Iterator[Benchmark]:
-    for spec in problem_sets.chosen(session):
+    for spec, layers in problem_sets.chosen(session).items():
         if isinstance(spec.problem, ConvDescriptor):
-            yield convolution(session, spec)
+            yield replace(convolution(session, spec), metadata=networks.as_metadata(layers))
             yield from _peers(session, spec, spec.problem)
 
 
@@ -65,6 +66,8 @@ def _bytes(spec: Spec) -> int:
 
 
 def _peers(session: Session, spec: Spec, problem: ConvDescriptor) -> Iterator[Benchmark]:
+    if spec.is_quantised:  # no peer here takes scales or zero points
+        return
     workload, axes = ConvWorkload.of(spec), spec_axes(spec)
     peer = partial(Benchmark, "conv", flops=problem.flops, bytes=_bytes(spec))
     precision = "f32, TF32 off" if spec.dtype == "f32" else f"{spec.dtype}, f32 sums"

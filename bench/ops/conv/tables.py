@@ -1,11 +1,13 @@
-"""The convolution suite's tables: the times, then their geometric means."""
+"""The convolution suite's tables: the times, their geometric means, and each network's total."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from vkiln.bench.core.results import Result, peers_of, select
 from vkiln.bench.core.roofline import floors, implementation, share_of_ceiling
 from vkiln.bench.core.tables import Table, kernel_table, mean_row
+from vkiln.bench.ops.conv import networks
 from vkiln.bench.ops.conv.descriptors import parse
 from vkiln.bench.ops.conv.problem_sets import FIVE_BY_FIVE
 
@@ -16,7 +18,10 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
     for each in ours:
         groups[each.axes["dtype"], each.axes["bias"], each.axes["post_ops"]].append(each)
     for group in groups.values():
-        yield kernel_table("Convolution", sorted(group, key=_variant), results)
+        group.sort(key=_variant)
+        table = kernel_table("Convolution", group, results)
+        rows = [{"layer": _layer_names(each), **row} for each, row in zip(group, table.rows, strict=True)]
+        yield replace(table, rows=rows)
 
     untuned = [each for each in ours if "tile" not in each.axes]
     in_set = [each for each in untuned if each.axes["problem"] in FIVE_BY_FIVE]
@@ -27,6 +32,11 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
     if len({each.axes["problem"] for each in in_set or untuned}) > 1:
         rows = [mean_row(label, values) for label, values in ratios.items()]
         yield Table(f"Convolution over {'the 5×5 set' if in_set else 'all problems'}", rows)
+    yield networks.totals(ours)
+
+
+def _layer_names(result: Result) -> str:
+    return ", ".join(dict.fromkeys(layer.name for layer in networks.layers_of(result) if layer.name))
 
 
 def _ratios(result: Result, results: Sequence[Result]) -> Iterator[tuple[str, float]]:

@@ -64,7 +64,7 @@ class ConvWorkload:
                 in_nchw(outputs["y"], layout), self.expected(), roundings * TOLERANCES[self.spec.out_dtype]
             )
 
-        plain = {self.spec.dtype, self.spec.out_dtype} <= TOLERANCES.keys()
+        plain = {self.spec.dtype, self.spec.out_dtype} <= TOLERANCES.keys() and not self.spec.is_quantised
         plain &= all(stage.name in WELL_CONDITIONED_STAGES for stage in self.stages)
         return case_trial(session, replace(case, inputs=inputs), session.library, judge if plain else None)
 
@@ -73,10 +73,11 @@ def spec_axes(spec: Spec) -> Axes:
     """What the work is, leaving out how it is done."""
     is_convolution = isinstance(spec.problem, ConvDescriptor)
     return {
-        "problem": spec.arguments()[-1],
+        "problem": spec.sizes,
         "dtype": spec.dtype if spec.dtype == spec.out_dtype else f"{spec.dtype}:{spec.out_dtype}",
         **({"bias": spec.bias or "none"} if is_convolution else {}),
         "post_ops": spec.post_ops or "none",
+        **{axis: str(value) for axis in ("scales", "zero_points") if str(value := getattr(spec, axis))},
     }
 
 
@@ -85,7 +86,7 @@ def operands(inputs: Arrays) -> list[NDArray[Any]]:
 
 
 def _is_tensor(name: str) -> bool:
-    return name not in ("weights", "bias")
+    return name not in ("weights", "bias", "weight_scales")
 
 
 def _expected(spec: Spec, inputs: Callable[[], Arrays]) -> NDArray[np.float32]:

@@ -13,7 +13,7 @@ from vkiln.bench.core.tables import Table, kernel_table, micros, times
 from vkiln.bench.ops.conv import problem_sets
 from vkiln.bench.ops.conv.batch import Spec
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor, parse
-from vkiln.bench.ops.conv.notation import specs
+from vkiln.bench.ops.conv.notation import read
 from vkiln.bench.ops.conv.specs import spec_case
 from vkiln.bench.ops.conv.suite import convolution
 from vkiln.bench.ops.conv.workload import ConvWorkload, spec_axes
@@ -27,8 +27,8 @@ LARGER_THAN_CACHES = 200 << 20
 
 
 def benchmarks(session: Session) -> Iterator[Benchmark]:
-    if named := specs(session.options.words):
-        for spec in named:
+    if (named := read(session.options.words)).lines:
+        for spec in named.specs():
             if not isinstance(spec.problem, ConvDescriptor):
                 yield _chain(session, spec, spec_axes(spec))
         return
