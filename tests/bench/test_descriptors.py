@@ -82,7 +82,7 @@ def test_padding_gives_the_output_size(axis):
 @given(
     st.builds(
         Spec,
-        problems | st.tuples(sizes, sizes, sizes, sizes),
+        problems | st.lists(sizes, min_size=1, max_size=6).map(tuple),
         st.sampled_from(["f32", "bf16", "u8"]),
         st.sampled_from(["f32", "s8"]),
         st.sampled_from(["nchw", "nhwc"]),
@@ -157,7 +157,7 @@ def test_options_mean_what_they_do_in_benchdnn(written, meant):
         ("--dt=s8 --attr-zero-points=wei:common:1:s8", "wei:common"),
         ("--dt=u8 --attr-zero-points=src:common:-2", "outside its tensor's type"),
         ("--attr-zero-points=src:common:1", "floating-point"),
-        ("--attr-post-ops=relu+dw:k3s1p1", "depthwise"),
+        ("--attr-post-ops=relu+dw:k3s1p1", "dw"),
         ("--attr-post-ops=add:f8_e5m2", "f8_e5m2"),
         ("--attr-rounding-mode=dst:stochastic", "stochastic"),
         ("ic8oc8id4kd3 --match=absent", "3-D"),

@@ -109,9 +109,9 @@ class _Reader:
     def _add(self, written: ConvDescriptor | Shape, file: Path | None, place: int) -> None:
         self.unused = ""
         if isinstance(written, ConvDescriptor):
-            variants = self.options.variants(Form(written.axes, written.grouped))
+            variants = self.options.variants(Form(len(written.axes), written.grouped))
         else:
-            variants = self.options.variants(Form(is_convolution=False))
+            variants = self.options.variants(Form())
         count = len(variants.fields) + variants.skipped.total()
         self.problems += count * len(self.options.batch_sizes)
         if self.problems > MAX_PROBLEMS:
@@ -169,7 +169,7 @@ class _LocatedError(DescriptorError):
 
 
 _WORD = re.compile(r'#.*|(?:[^\s#"]+|"[^"]*"|")+')
-_WHOLE_WORD = re.compile(r"(?i)-|(?=.*ic[0-9])(?=.*oc[0-9])|([0-9]+x){3}[0-9]+$")
+_WHOLE_WORD = re.compile(r"(?i)-|(?=.*ic[0-9])(?=.*oc[0-9])|([0-9]+x)+[0-9]+$")
 
 
 def _words(text: str) -> Iterator[tuple[int, str]]:
@@ -199,10 +199,9 @@ def _words(text: str) -> Iterator[tuple[int, str]]:
 def _problem(word: str) -> ConvDescriptor | Shape:
     if not word[:1].isdigit():
         return read(word)
-    if not re.fullmatch("x".join(["[1-9][0-9]{0,8}"] * 4), word.lower()):
-        raise DescriptorError(f"{word[:80]!r} is not a shape NxCxHxW, such as 2x16x8x8.")
-    n, c, h, w = map(int, word.lower().split("x"))
-    return n, c, h, w
+    if not re.fullmatch("[1-9][0-9]{0,8}(x[1-9][0-9]{0,8}){0,5}", word.lower()):
+        raise DescriptorError(f"{word[:80]!r} is not a shape of one to six sizes, such as 2x16x8x8.")
+    return tuple(map(int, word.lower().split("x")))
 
 
 def _batched(problem: ConvDescriptor | Shape, mb: int) -> ConvDescriptor | Shape:

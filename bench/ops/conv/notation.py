@@ -34,7 +34,7 @@ a benchdnn descriptor such as mb2ic16ih14oc32kh5ph2, or a shape such as
 
 def is_problem(word: str) -> bool:
     """Whether `word` looks like a batch file, a descriptor or a shape."""
-    return bool(re.search(r"(?i)^--batch|^[^-][^:]*[ck][hw]?\d|^\d+x\d+x\d+x\d+$", word))
+    return bool(re.search(r"(?i)^--batch|^[^-][^:]*[ck][hw]?\d|^\d+(x\d+)+$", word))
 
 
 def read(words: Sequence[str]) -> batch.Batch:

@@ -24,9 +24,8 @@ Fields = dict[str, Any]
 class Form(NamedTuple):
     """All that the meaning of an option takes from the problem."""
 
-    axes: str = "nchw"
+    ndim: int | None = None  # of a convolution's tensors; None for a chain alone
     grouped: bool = False
-    is_convolution: bool = True
 
 
 class Variants(NamedTuple):
@@ -43,7 +42,7 @@ def _types(value: str, form: Form) -> Fields:
     if value.count(":") > 2:
         raise DescriptorError("Expected IN, IN:OUT or IN:WEIGHTS:OUT.")
     source, *others = names = values.types(*value.split(":"))
-    if form.is_convolution and source == "s32":
+    if form.ndim and source == "s32":
         raise UnsupportedError("a convolution of s32")
     if others[:-1] not in ([], ["s8" if source == "u8" else source]):
         raise UnsupportedError(f"{source} input with {others[0]} weights")
@@ -112,7 +111,7 @@ _OF_THE_PROBLEM: dict[str, Reader] = {
     "--strides": _no_effect("::", "[0-9x]*:[0-9x]*:[0-9x]*", "tensors with strides of their own"),
     "--attr-scales": lambda value, form: {"scales": values.scales(value, form.grouped)},
     "--attr-zero-points": lambda value, _: {"zero_points": values.zero_points(value)},
-    "--attr-post-ops": lambda value, form: {"post_ops": values.chain(value, form.axes)},
+    "--attr-post-ops": lambda value, form: {"post_ops": values.chain(value, form.ndim)},
     "--attr-fpmath": _no_effect("|strict|tf32|bf16|f16|any|(strict|tf32|bf16|f16|any):(true|false|0|1)"),
     "--attr-acc-mode": _no_effect("|strict|relaxed|any", "f32|f16|s32", "a chosen type for the sums"),
     "--attr-rounding-mode": _no_effect(
@@ -234,7 +233,7 @@ def _combined(fields: Fields, form: Form) -> Fields | str:
     if len(layouts) > 1:
         return "different layouts for input and output"
     scales, zero_points = fields.get("scales", Scales()), fields.get("zero_points", ZeroPoints())
-    if not form.is_convolution and (scales != Scales() or any(zero_points)):
+    if not form.ndim and (scales != Scales() or any(zero_points)):
         return "scales or zero points on a chain alone"
     if any(zero_points) and fields.get("dtype") not in ("s8", "u8"):
         return "zero points with floating-point input"

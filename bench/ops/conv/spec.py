@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor
 
-Shape = tuple[int, int, int, int]
+Shape = tuple[int, ...]
 
 
 class Scales(NamedTuple):

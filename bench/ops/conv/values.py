@@ -26,14 +26,15 @@ _ACTIVATION_AXES = ("ncw", "nchw", "ncdhw")
 _WEIGHT_AXES = ("oiw", "oihw", "oidhw", "goiw", "goihw", "goidhw")
 _LETTERED_AXES = ("abx", "abcx", "abc", "abcd", "abcde", "abcdef")
 
-# A mask has a bit for each axis along which an operand varies.
-_MASKS = {"per_dim_0": 1, "per_dim_1": 2, "per_dim_01": 3, "per_dim_2": 4, "per_dim_3": 8}
 _COMMON = ("common", "host_scalar", "0")
-_POLICIES = (*_COMMON, *_MASKS, "per_oc", "per_ocic", "per_tensor", "mx", "dynamic_fp")
+_POLICIES = (
+    *_COMMON,
+    *("per_oc", "per_ocic", "per_tensor", "mx", "dynamic_fp"),
+    *("per_dim_0", "per_dim_1", "per_dim_01", "per_dim_2", "per_dim_3"),
+)
 _TENSORS = ("src", "src0", "src1", "wei", "dst", "attr_post_op_dw_wei", "attr_post_op_dw_dst")
 
-_BINARY = ("add", "sub", "mul", "div", "min", "max", "ge", "gt", "le", "lt", "eq", "ne")
-_ZERO_BY_DEFAULT = "(elu|linear|clip|clip_v2|pow|swish|hardsigmoid|hardswish)(_dst)?"
+_ZERO_BY_DEFAULT = re.compile("(elu|linear|clip|clip_v2|pow|swish|hardsigmoid|hardswish)(_dst)?")
 
 
 def choice(value: str, names: Collection[str]) -> str:
@@ -51,7 +52,7 @@ def types(*values: str) -> list[str]:
 
 
 def layout(tag: str) -> str | None:
-    """The layout of an input, an output or an operand. None leaves it open."""
+    """The layout of an input or an output. None leaves it open."""
     if tag.lower() not in _LAYOUTS:
         named = _ACTIVATION_AXES if re.search("[0-9]", tag) or tag.lower() == "chwn" else ()
         if _orders(tag, (*named, *_LETTERED_AXES)):
@@ -116,49 +117,18 @@ def _entries(text: str) -> Iterator[tuple[str, str, float | None, str]]:
         yield tensor, ":".join([policy, *rest]), number, dtype
 
 
-def chain(text: str, axes: str) -> str:
-    """benchdnn's post-ops on an output with `axes`, such as "ncw", as a chain on N, C, H and W."""
-    stages, lacking = [], []
-    for stage in _split(text):
-        try:
-            stages.append(_stage(stage, axes))
-        except UnsupportedError as error:
-            lacking.append(error)
-            stages.append("relu")  # holds its place, so that mistakes in the other stages are still found
+def chain(text: str, ndim: int | None) -> str:
+    """benchdnn's post-ops after a convolution of `ndim` axes, restated for Conv2d. None is a chain alone."""
+    from vkiln.bench.ops.common.four_axes import in_four_axes  # late import: it loads Vulkan
+
+    text = "+".join(f"{stage}:0" if _ZERO_BY_DEFAULT.fullmatch(stage) else stage for stage in _split(text))
     try:
-        vkiln.Chain("+".join(stages))
+        vkiln.Chain(text)
+        return text if ndim is None else in_four_axes(text, ndim)
     except ArgumentError as error:
         raise DescriptorError(str(error)) from None
-    if lacking:
-        raise lacking[0]
-    return "+".join(stages)
-
-
-def _stage(text: str, axes: str) -> str:
-    name, *fields = text.split(":")
-    if re.fullmatch(r"dw(:k[0-9]+s[0-9]+p[0-9]+|_k3s[12]p1)(:.*)?", text):
-        raise UnsupportedError("a fused depthwise convolution")
-    if re.fullmatch(f"(eltwise_)?{_ZERO_BY_DEFAULT}", text):
-        return f"{name}:0"
-    if name.removeprefix("binary_") in _BINARY:
-        types(*fields[:1])
-        fields[1:2] = (_policy(policy, axes) for policy in fields[1:2])
-        fields[2:3] = (layout(tag) or "any" for tag in fields[2:3])
-    elif name == "prelu":
-        fields[:1] = (_policy(policy, axes) for policy in fields[:1])
-    elif name == "sum":
-        types(*fields[2:3])
-    return ":".join([name, *fields])
-
-
-def _policy(policy: str, axes: str) -> str:
-    """A mask counts the problem's own axes, so in 1-D the third bit is the width."""
-    policy = {"host_scalar": "common", "per_ocic": "per_dim_01"}.get(policy, policy)
-    mask = int(policy) if re.fullmatch("[0-9]{1,4}", policy) else _MASKS.get(policy, 0)
-    if mask >> len(axes):
-        raise UnsupportedError("a mask for more axes than the problem has")
-    moved = sum(1 << "nchw".index(axis) for bit, axis in enumerate(axes) if mask >> bit & 1 and axis != "d")
-    return policy if moved == mask else str(moved)
+    except UnsupportedError as error:  # without the stage's place and text, so that like ones add up
+        raise UnsupportedError(f"a post-op: {str(error).rpartition(': ')[2]}") from None
 
 
 def _split(text: str) -> list[str]:
