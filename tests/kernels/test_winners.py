@@ -67,6 +67,17 @@ def test_a_convolution_uses_the_winner_for_that_input_alone(dev, own_file):
     assert dev.graph([conv.bind(x, out=conv.empty_output(x))]).tuned == {name: "glsl 2x1w32x2d1"}
 
 
+def test_a_winner_serves_any_scales_and_zero_points(dev):
+    name = store(dev, LAYER.replace("f16", "u8:s8:s32"), GLSL)
+    conv = layer(
+        dev, WEIGHTS.astype("i1"), out_dtype="s32", input_zero_point=9, weight_scales=2, output_scale=2
+    )
+    y = conv(dev.array((X + 9).astype("u1").transpose(0, 2, 3, 1)))
+    assert conv.choice == (*GLSL.values(), name)
+    expected = conv2d(X, WEIGHTS, stride=(2, 2), padding=(1, 1, 1, 1))
+    np.testing.assert_array_equal(np.asarray(y).transpose(0, 3, 1, 2), expected)
+
+
 def test_the_callers_choice_comes_first(dev, own_file, monkeypatch):
     name = store(dev, LAYER, GLSL)
     assert run(layer(dev, impl="glsl")).winner == name
