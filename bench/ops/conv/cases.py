@@ -1,18 +1,20 @@
 """A case for every built variant of the convolutions, on sizes that leave tiles partly filled."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from random import Random
 
 from vkiln.bench.core.case import Case
 from vkiln.bench.ops.common.chains import Chains
-from vkiln.bench.ops.conv.batch import Spec
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor, SpatialAxis
+from vkiln.bench.ops.conv.spec import Scales, Spec, ZeroPoints
 from vkiln.bench.ops.conv.specs import variant_case
 from vkiln.runtime.library import Library
 
 IMPLS = {"conv_glsl": "glsl", "conv_opencl": "opencl", "conv_matrix": "matrix", "conv_depthwise": "glsl"}
 IMPLS |= {"conv_glsl_words": "glsl", "conv_depthwise_words": "glsl"}
 STRIDES = {"1": [(1, 1)], "2": [(2, 2)], "any": [(1, 2), (2, 1), (3, 3), (3, 2), (1, 4)]}
+INPUT_ZERO_POINTS = {"s8": [-128, -3, 50], "u8": [3, 128, 147, 255]}
 
 
 def cases(library: Library) -> Iterator[Case]:
@@ -33,10 +35,20 @@ def cases(library: Library) -> Iterator[Case]:
                 out_dtype=out_dtype,
                 layout=str(variant["layout"]),
                 post_ops=chains.for_variant(variant, variants, out_dtype, rng),
-                bias=rng.choice([None, "f32", "s32" if integer else "f32"]),
+                bias=rng.choice([None, "f32", "s32" if integer else dtype]),
                 impl=IMPLS[kernel],
             )
+            if rng.random() < (0.6 if integer else 0.15):
+                spec = quantised(spec, rng)
             yield variant_case(spec, kernel, variant)
+
+
+def quantised(spec: Spec, rng: Random) -> Spec:
+    """The same with scales and zero points. The output's is near the middle, so that few results saturate."""
+    scales = Scales(rng.choice([1, 0.02, 0.3]), rng.choice([1, 0.7, "per_oc"]), rng.choice([1, 0.3, 2.5]))
+    source = rng.choice(INPUT_ZERO_POINTS.get(spec.dtype, [0]))
+    output = rng.choice([0, 100, 140] if spec.out_dtype == "u8" else [0, -20, 7])
+    return replace(spec, scales=scales, zero_points=ZeroPoints(source, output))
 
 
 def problem(rng: Random, strides: tuple[int, int], depthwise: bool) -> ConvDescriptor:
