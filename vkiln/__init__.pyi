@@ -7,6 +7,10 @@ from vkiln.build_tools.tool import scons_tool as scons_tool
 from vkiln.kernels.conv.host import Conv2d as Conv2d
 from vkiln.kernels.convert.host import Convert as Convert
 from vkiln.kernels.mlp.host import MLP as MLP
+from vkiln.kernels.mlp.host import Gradients as Gradients
+from vkiln.kernels.mlp.optimizers import SGD as SGD
+from vkiln.kernels.mlp.optimizers import Adam as Adam
+from vkiln.kernels.mlp.optimizers import AdamW as AdamW
 from vkiln.kernels.pool.host import Pool2d as Pool2d
 from vkiln.kernels.postops.chain import Chain as Chain
 from vkiln.kernels.postops.host import PostOps as PostOps

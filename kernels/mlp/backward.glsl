@@ -8,10 +8,12 @@
 layout(constant_id = 30) const uint LOSS = MSE;
 layout(constant_id = 31) const uint TARGET_TYPE = id_f16;
 layout(constant_id = 32) const uint SPAN = 1; // fragments of a gradient that share one load of deltas
+layout(constant_id = 33) const bool INPUT_GRADIENT = false;
 
 layout(binding = 5) readonly buffer Target { uint target[]; };
 layout(binding = 6) buffer Gradients { vec4 gradients[]; };
 layout(binding = 7) writeonly buffer Losses { float losses[]; };
+layout(binding = 9) writeonly buffer InputGradient { float input_gradient[]; };
 
 shared Softmax softmaxes[LEARN && LOSS == CROSS_ENTROPY ? TILE_SAMPLES : 1];
 shared float subgroup_maxima[SUBGROUPS];
@@ -122,7 +124,7 @@ void add_gradient(uint layer, uint from, uint to, float scale, bool first) {
         coopMatStore(totals[k] + sums[k] * scale, gradients, offsets[k], SIDE_QUADS, ROW_MAJOR);
 }
 
-// Replaces this layer's deltas with the previous layer's.
+// Replaces this layer's deltas with the previous layer's, or the first layer's with the input's gradient.
 void propagate_deltas(uint layer, float scale) {
     load_operands(blocks_out(layer), ROW_PIECES);
     EACH_OUTPUT (k, blocks_in(layer)) {
@@ -132,12 +134,28 @@ void propagate_deltas(uint layer, float scale) {
             MatrixB right = weights_at(layer, j, k, true);
             EACH (i, ROWS) sums[i] = coopMatMulAdd(operands[i][j], right, sums[i]);
         }
-        EACH (i, ROWS) {
+        EACH (i, ROWS) if (INPUT_GRADIENT && layer == 0) {
+            EACH_ELEMENT (e, sums[i]) sums[i][e] *= scale;
+            deltas[i][k] = sums[i];
+        } else {
             Accumulator z = Accumulator(saved_fragment(layer - 1, i, k));
             EACH_ELEMENT (e, z) sums[i][e] *= scale * derivative_of(activation_of(layer - 1), z[e]);
             deltas[i][k] = sums[i];
         }
     }
+}
+
+// The gradient passes through the subgroup's rows of `staged`, which no other subgroup may still be reading.
+void store_input_gradient() {
+    EACH (i, ROWS) EACH_OUTPUT (k, FIRST_ACROSS)
+        coopMatStore(deltas[i][k], staged, own_row(i * MAT_M) + k * N_QUADS, PITCH, ROW_MAJOR);
+    subgroupBarrier();
+    [[dont_unroll]] for (uint i = gl_SubgroupInvocationID; i < OWN_SAMPLES * INPUTS; i += LANES) {
+        uint row = i / INPUTS, column = i % INPUTS;
+        float sum = float_of(staged[own_row(row) + column / 4][column % 4]);
+        if (first_sample + row < batch) input_gradient[first_sample * INPUTS + i] = mean_factor * sum;
+    }
+    subgroupBarrier();
 }
 
 // `first` says that this is the workgroup's first tile, so its partial gradient is uninitialised.
@@ -150,9 +168,10 @@ void backward(bool first) {
         stage_for_gradient(layer, scale);
         [[dont_unroll]] for (uint job = gl_SubgroupID; job < spans * columns; job += SUBGROUPS)
             add_gradient(layer, job / columns * SPAN, job % columns, scale, first);
-        if (layer > 0) propagate_deltas(layer, scale);
+        if (layer > 0 || INPUT_GRADIENT) propagate_deltas(layer, scale);
     }
     barrier();
+    if (INPUT_GRADIENT) store_input_gradient();
 }
 
 void store_loss() {

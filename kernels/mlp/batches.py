@@ -28,6 +28,7 @@ class Batch:
         if x.ndim != 2 or x.shape[1] != inputs:
             raise ArgumentError(f"x must have the shape (batch, {inputs}), not {x.shape}.")
         self.size = len(x)
+        self._used: dict[str, Array] = {}
         self.x = self._input(x, "x", dtype, FLOATS)
 
     def target(self, target: Values, what: str, outputs: int, takes_classes: bool = False) -> Array:
@@ -48,15 +49,17 @@ class Batch:
             target, what, np.dtype(np.float16 if target.dtype == np.float16 else np.float32), FLOATS
         )
 
+    def claim(self, out: Array, what: str, shape: Shape, dtype: np.dtype[Any]) -> None:
+        """Check `out`, an array for results."""
+        check_array(self.device, out, what, shape, dtype)
+        check_size(shape, what)
+        if other := next((name for name, array in self._used.items() if out.overlaps(array)), None):
+            raise ArgumentError(f"{what} overlaps {other}, which its results would overwrite.")
+        self._used[what] = out
+
     def output(self, out: Array, what: str, shape: Shape, dtype: np.dtype[Any]) -> Array:
         """Check `out`, and return the array that the kernel should write."""
-        if (own_array(self.device, out, what).shape, out.dtype) != (shape, dtype):
-            raise ArgumentError(
-                f"{what} must be {dtype} of shape {shape}, not {out.dtype} of shape {out.shape}."
-            )
-        check_size(shape, what)
-        if out.overlaps(self.x):
-            raise ArgumentError(f"{what} overlaps x, so results would overwrite it before it is read.")
+        self.claim(out, what, shape, dtype)
         if self._can_bind(out):
             return out
         aligned_copy = self.device.empty(shape, dtype)
@@ -75,6 +78,7 @@ class Batch:
             return self.device.array(checked_cast(values, what, dtype))
         element_type(own_array(self.device, values, what).dtype, what, allowed)
         if self._can_bind(values):
+            self._used[what] = values
             return values
         aligned_copy = self.device.empty(values.shape, values.dtype)
         self._before.append(self.device.bind_copy(values, aligned_copy))
@@ -82,6 +86,13 @@ class Batch:
 
     def _can_bind(self, array: Array) -> bool:
         return array.region.offset % max(16, self.device.info.limits.min_storage_buffer_offset_alignment) == 0
+
+
+def check_array(dev: Device, array: Array, what: str, shape: Shape, dtype: np.dtype[Any]) -> None:
+    if (own_array(dev, array, what).shape, array.dtype) != (shape, dtype):
+        raise ArgumentError(
+            f"{what} must be {dtype} of shape {shape}, not {array.dtype} of shape {array.shape}."
+        )
 
 
 def checked_rate(value: object, what: str) -> float:

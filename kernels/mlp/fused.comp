@@ -29,7 +29,10 @@ const uint FIRST_ACROSS = (INPUTS + SIDE - 1) / SIDE, LAST_ACROSS = (OUTPUTS + S
 const uint OUTPUT_FRAGMENTS = ACROSS * N_PER_SIDE;
 
 layout(binding = 2) readonly buffer Weights { uvec4 weights[]; };
-layout(push_constant) uniform Sizes { uint batch, kept_rows; };
+layout(push_constant) uniform Sizes {
+    uint batch, kept_rows;
+    float mean_factor; // turns a sum over the batch into a mean
+};
 
 // The host always dispatches one workgroup along z, but the driver's compiler cannot know that.
 #define OPAQUE_ONE gl_NumWorkGroups.z

@@ -1,6 +1,6 @@
 """The host side of fused.comp and fused_update.comp."""
 
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from math import prod
 from typing import Any
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from vkiln.kernels.headers import type_id
 from vkiln.kernels.launch import ceil_div, max_invocations, spread
-from vkiln.kernels.mlp.backend import Backend, TrainingStep, has_constant, require_constant
+from vkiln.kernels.mlp.backend import Backend, TrainingStep, has_constant, require_recent
 from vkiln.kernels.mlp.network import KernelFinder, Matrices, Network
+from vkiln.kernels.mlp.optimizers import Optimizer, Rule
 from vkiln.kernels.tensors import check_size
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
@@ -26,8 +27,10 @@ class Fused(Backend):
 
     impl, impls = "matrix", ("matrix",)
 
-    def __init__(self, dev: Device, network: Network, kernels: KernelFinder, khr_only: bool) -> None:
-        super().__init__(dev, network, kernels)
+    def __init__(
+        self, dev: Device, network: Network, optimizer: Optimizer, kernels: KernelFinder, khr_only: bool
+    ) -> None:
+        super().__init__(dev, network, optimizer, kernels)
         if max(network.sizes) > MAX_WIDTH:
             raise UnsupportedError(
                 f"matrix takes widths up to {MAX_WIDTH}, not {max(network.sizes)}. Use glsl or opencl."
@@ -51,6 +54,9 @@ class Fused(Backend):
         # At the largest unrolled width, too few subgroups fit a compute unit to hide the inputs' latency.
         self.prefetches = on_nv and self.unrolled and self.across == max_across
         self._fused = kernels.runnable(dev, "mlp_matrix", NV=1 if on_nv else None, **own)
+        self._is_recent = has_constant(self._fused, "INPUT_GRADIENT")
+        if network.needs_newer_activation or network.needs_newer_loss:
+            require_recent(self._is_recent, self._fused, "compute relu6, l1 or relative_l2")
         # NVIDIA's compiler keeps arrays of matrices in cached private memory by itself.
         self.lean = (
             not self.unrolled
@@ -64,18 +70,21 @@ class Fused(Backend):
             "BY_LANE": on_nv and self.side**2 == 8 * self.lanes,
         }
         if not square:
-            require_constant(self._fused, "M_PER_SIDE", dev)
+            require_recent(has_constant(self._fused, "M_PER_SIDE"), self._fused, f"run on {dev.info.name}")
             self._layout |= {"M_PER_SIDE": self.side // self.m, "N_PER_SIDE": self.side // n}
         self._rows = 1 if dev.info.is_software or self.lean else 2  # when it predicts
         self._subgroups(training=True)  # refuses a network that does not fit
         # The update has up to 16 invocations for each quad of a block, and a vec4 of shared memory for each.
         room = (dev.info.limits.max_compute_shared_memory_size - 2 * self.side**2) // 16
-        threads = _power_of_two_below(min(max_invocations(dev), room, 4 * self.side**2))
-        self._update = dev.kernel(
-            kernels.get("mlp_matrix_update"), self._layout | {"THREADS": threads}, robust=False
-        )
+        self._update_threads = _power_of_two_below(min(max_invocations(dev), room, 4 * self.side**2))
         self._parameters = dev.empty((self.layers, self.across + 1, self.across, self.side, self.side))
         self._weights = dev.empty(self._parameters.size, np.uint32)
+        self._plain_starts = [0, *accumulate(outputs * (inputs + 1) for outputs, inputs in network.shapes)]
+        self._plain = dev.empty(self._plain_starts[-1])
+        moments = optimizer.rule.moments
+        self._moments = dev.empty((moments, *self._parameters.shape) if moments else 4)
+        self._all_progress = dev.empty((self.layers, self.blocks // self.layers, 2), np.uint32)
+        self._progress = [self._all_progress[layer] for layer in range(self.layers)]
         self._tables: dict[tuple[int, ...], Array] = {}
 
     def tiles(self, training: bool) -> list[str]:
@@ -83,25 +92,35 @@ class Fused(Backend):
         counts = [self._subgroups(training, most) for most in (None, 8, 4, 2, 1)]
         return [f"w{count}" for count in dict.fromkeys(counts)]
 
-    def read(self) -> tuple[Matrices, Matrices]:
-        padded = np.asarray(self._parameters).swapaxes(2, 3).reshape(self.layers, -1, self.width)
+    def _read(self, moment: int | None) -> tuple[Matrices, Matrices]:
+        padded = (
+            np.asarray(self._parameters if moment is None else self._moments[moment])
+            .swapaxes(2, 3)
+            .reshape(self.layers, -1, self.width)
+        )
         layers = list(zip(padded, self.network.shapes, strict=True))
         weights = [layer[:inputs, :outputs].T.copy() for layer, (outputs, inputs) in layers]
         return weights, [layer[self.width, :outputs] for layer, (outputs, _) in layers]
 
-    def write(self, weights: Matrices, biases: Matrices) -> None:
+    def _write(self, moment: int | None, weights: Matrices, biases: Matrices) -> None:
+        if moment is None:
+            for array, weight, bias in zip(self.plain(), weights, biases, strict=True):
+                array.write(np.concatenate([weight.ravel(), bias]))
+            self.device.run(self.assign())
+            return
         padded = np.zeros((self.layers, self.width + self.side, self.width), np.float32)
         for layer, weight, bias in zip(padded, weights, biases, strict=True):
-            # Padding units copy the last real unit, because a user's activation may give NaN at 0. The next
-            # layer's weights from them are 0.
-            units = np.minimum(np.arange(self.width), len(bias) - 1)
-            layer[: weight.shape[1]], layer[self.width :] = weight[units].T, bias[units]
-        self._parameters.write(
+            layer[: weight.shape[1], : len(bias)], layer[self.width :, : len(bias)] = weight.T, bias
+        self._moments[moment].write(
             padded.reshape(self.layers, -1, self.side, self.across, self.side).swapaxes(2, 3)
         )
+
+    def plain(self) -> list[Array]:
+        return [self._plain[start:end] for start, end in pairwise(self._plain_starts)]
+
+    def assign(self) -> Work:
         placeholder = self.scratch("placeholder", 4)
-        # An update with no gradients only rebuilds the f16 copy of the weights.
-        self.device.run(self._bind_update(placeholder, placeholder, placeholder, 0, TrainingStep(0, 0, 0, 0)))
+        return self._bind_update(placeholder, placeholder, placeholder, 0, TrainingStep(0, 0, Rule.ASSIGN))
 
     def predict(self, x: Array, out: Array) -> Work:
         return self._predict(x, out, kept_rows=0)
@@ -118,7 +137,9 @@ class Fused(Backend):
         ]
         return self._predict(x, kept, rows), outputs
 
-    def train(self, x: Array, target: Array, step: TrainingStep, loss: Array) -> Work:
+    def train(
+        self, x: Array, target: Array, step: TrainingStep, loss: Array, input_gradient: Array | None
+    ) -> Work:
         subgroups = self._subgroups(training=True)
         tiles = ceil_div(len(x), subgroups * self.m)
         groups = max(1, min(tiles, self.resident_groups, _MAX_GRADIENT_BYTES // self._parameters.nbytes))
@@ -130,7 +151,11 @@ class Fused(Backend):
             "TARGET_TYPE": type_id(target),
             "SPAN": 4 if self.across >= 4 else 1,
         }
-        arrays = {"target": target.words(), "gradients": gradients, "losses": losses}
+        arrays: dict[str, Any] = {"target": target.words(), "gradients": gradients, "losses": losses}
+        if input_gradient is not None:
+            require_recent(self._is_recent, self._fused, "compute the input's gradient")
+            constants["INPUT_GRADIENT"] = True
+            arrays |= {"input_gradient": input_gradient, "mean_factor": step.mean_factor}
         if self.lean:
             arrays["saved_pieces"] = self.scratch(
                 "saved", groups, self.layers, subgroups * self.m, self.width // 2
@@ -195,6 +220,7 @@ class Fused(Backend):
             "losses": placeholder,
             "kept_rows": 0,
             **({"saved_pieces": placeholder.words()} if "saved_pieces" in kernel.arguments else {}),
+            **({"input_gradient": placeholder, "mean_factor": 0} if self._is_recent else {}),
         }
         return kernel.bind(
             unused | arguments,
@@ -208,19 +234,21 @@ class Fused(Backend):
     def _bind_update(
         self, gradients: Array, losses: Array, loss: Array, parts: int, step: TrainingStep
     ) -> Work:
-        return self._update.bind(
+        constants = self._layout | {"THREADS": self._update_threads, "RULE": int(step.rule)}
+        return self.device.kernel(self.kernels.get("mlp_update_matrix"), constants, robust=False).bind(
+            self._update_scalars(step),
             layers=self._table(self.network.activation_codes()),
             parameters=self._parameters,
             weights=self._weights,
             gradients=gradients,
             losses=losses,
             loss=loss,
+            moments=self._moments,
+            progress=self._all_progress,
+            plain=self._plain,
             blocks=self.blocks,
             parts=parts,
             loss_parts=losses.size,
-            lr=step.lr,
-            lr_bias=step.lr_bias,
-            share=step.mean_factor,
             groups=spread(self.blocks + 1),
         )
 

@@ -1,10 +1,10 @@
 """MLP: checks the caller's arguments, and hands the work to a backend."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self, overload
+from typing import Any, Literal, NamedTuple, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -12,12 +12,14 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from vkiln.kernels.launch import LibrarySource
 from vkiln.kernels.mlp import weights_file
 from vkiln.kernels.mlp.backend import Backend, TrainingStep
-from vkiln.kernels.mlp.batches import FLOATS, Batch, Values, checked_cast, checked_rate
+from vkiln.kernels.mlp.batches import FLOATS, Batch, Values, check_array, checked_rate
 from vkiln.kernels.mlp.fused import Fused
-from vkiln.kernels.mlp.network import GIVEN_GRADIENT, KernelFinder, Matrices, Network
+from vkiln.kernels.mlp.network import GIVEN_GRADIENT, KernelFinder, Network
+from vkiln.kernels.mlp.optimizers import Optimizer, Rule, checked_optimizer
+from vkiln.kernels.mlp.parameters import ParameterList, checked_biases, checked_weights, per_layer
 from vkiln.kernels.mlp.tiled import Tiled
-from vkiln.kernels.mlp.weights_file import WeightsError
-from vkiln.kernels.tensors import Shape, element_type
+from vkiln.kernels.mlp.weights_file import Saved, WeightsError
+from vkiln.kernels.tensors import element_type
 from vkiln.kernels.winners import Choice, TuningSource, Winners
 from vkiln.runtime.array import Array, own_array
 from vkiln.runtime.device import Device
@@ -30,15 +32,24 @@ IMPLS = ("matrix", "glsl", "opencl")
 _F32 = np.dtype(np.float32)
 
 
+class Gradients(NamedTuple):
+    """The `loss`, and its f32 gradients with respect to the `weights`, the `biases` and the `input`."""
+
+    loss: float
+    weights: list[Any]
+    biases: list[Any]  # None for a layer without bias
+    input: Any
+
+
 class MLP:
     """A stack of dense layers that predicts and trains on the device. See docs/mlp.md.
 
     Args:
         dev: The device that holds the parameters and runs the kernels.
         sizes: The input's width, then each layer's.
-        activations: One for each layer: "identity", "relu", "leaky_relu", "sigmoid", "tanh", "gelu", "swish",
-            or one of your own in `library`. The default is "relu", with "identity" last.
-        loss: "mse", "bce", "cross_entropy", or one of your own in `library`.
+        activations: One for each layer: "identity", "relu", "relu6", "leaky_relu", "sigmoid", "tanh", "gelu",
+            "silu", or one of your own in `library`. The default is "relu", with "identity" last.
+        loss: "mse", "l1", "relative_l2", "bce", "cross_entropy", or one of your own in `library`.
         impl: "matrix", "glsl" or "opencl". By default a stored winner or else a rule picks one.
         seed: Seeds the initial weights.
         dtype: The outputs' type, f32 or f16. The default is f32, or f16 with impl="matrix".
@@ -46,6 +57,8 @@ class MLP:
         khr_only: Keeps "matrix" from using VK_NV_cooperative_matrix2.
         tile: A tile of `alternatives()`. By default a stored winner or else a rule picks one.
         tuning: The file of winners. True is the one that `vkiln tune` writes by default, and False is none.
+        optimizer: "sgd", "adam" or "adamw" with PyTorch's defaults, or an SGD, Adam or AdamW with your own.
+        bias: Whether the layers have biases.
 
     Attributes:
         choice: The `impl`, `tile` and `winner` of the latest call. `winner` is None if none was used.
@@ -64,9 +77,15 @@ class MLP:
         khr_only: bool = False,
         tile: str | None = None,
         tuning: TuningSource = True,
+        optimizer: str | Optimizer = "sgd",
+        bias: bool = True,
     ) -> None:
         kernels = KernelFinder(library)
-        self.device = dev
+        self.device, self._optimizer = dev, checked_optimizer(optimizer)
+        if not isinstance(bias, bool | np.bool_):
+            raise ArgumentError(
+                f"bias must be True or False, not {bias!r}. For one layer, set biases[i] = None."
+            )
         self._network = network = Network.checked(sizes, activations, loss, kernels)
         self.sizes, self.activations, self.loss = list(network.sizes), list(network.activations), network.loss
         impl = None if impl is None else one_of(impl, IMPLS, "impl")
@@ -76,13 +95,14 @@ class MLP:
         if tile is not None:
             tiles = dict.fromkeys([*self._backend.tiles(False), *self._backend.tiles(True)])
             self._backend = self._backend.using(self._backend.impl, one_of(tile, tuple(tiles), "tile"))
-        self._backend.write(*network.initial(seed))
+        self._backend.write(*network.initial(seed, bias), steps=0)
+        self._backend.write_moments([])
         self._rule = {
             training: Choice(self._backend.impl, self._backend.tile or self._backend.tiles(training)[0])
             for training in (False, True)
         }
         self.choice = self._rule[False]
-        built_in, prefix = kernels.library_with("mlp_total_glsl"), network.name(dtype_name(self.dtype))
+        built_in, prefix = kernels.library_with("mlp_update_glsl"), network.name(dtype_name(self.dtype))
         self._winners = Winners(False if tile else tuning, dev, built_in, prefix, impl)
         self._tuned_backends: dict[Choice, Backend] = {}
 
@@ -90,6 +110,11 @@ class MLP:
     def impl(self) -> str:
         """The implementation of the latest call, or before any call the untuned choice."""
         return self.choice.impl
+
+    @property
+    def optimizer(self) -> Optimizer:
+        """The optimiser's settings, which are fixed when the network is made."""
+        return self._optimizer
 
     def alternatives(self, training: bool = False) -> list[tuple[str, str]]:
         """The pairs of `impl` and `tile` that `vkiln tune` searches, the untuned choice first.
@@ -107,9 +132,10 @@ class MLP:
     @classmethod
     def from_file(cls, dev: Device, path: str | PathLike[str], **options: Any) -> Self:
         """Make the network that `save` wrote. `options`, such as `impl`, go to the constructor."""
-        network = weights_file.load(Path(path)).network
-        if network is None:
+        saved = weights_file.load(Path(path))
+        if (network := saved.network) is None:
             raise WeightsError(f"{path} does not name its activations. Make an MLP, then call its load().")
+        options.setdefault("optimizer", saved.optimizer)
         net = cls(dev, network.sizes, network.activations, network.loss, **options)
         net.load(path)
         return net
@@ -140,15 +166,37 @@ class MLP:
         results = outputs if isinstance(x, Array) else list(map(np.asarray, outputs))
         return results if keep else results[0]
 
-    def train(self, x: Values, target: Values, lr: float, lr_bias: float | None = None) -> float:
-        """Take one step of gradient descent, and return the loss before it. `lr_bias` defaults to `lr`."""
+    def train(
+        self, x: Values, target: Values, lr: float | None = None, lr_bias: float | None = None
+    ) -> float:
+        """Take one step, and return the loss before it. `lr` defaults to the optimiser's."""
         loss = self.device.empty(1, memory="host")
         self.device.run(self.bind_train(x, target, lr, lr_bias, loss))
         return float(np.asarray(loss)[0])
 
-    def follow(self, x: Values, delta: Values, lr: float, lr_bias: float | None = None) -> None:
+    def follow(self, x: Values, delta: Values, lr: float | None = None, lr_bias: float | None = None) -> None:
         """Take one step from `delta`, the gradient of any loss with respect to the output."""
         self.device.run(self.bind_follow(x, delta, lr, lr_bias))
+
+    def gradients(self, x: Values, target: Values | None = None, *, delta: Values | None = None) -> Gradients:
+        """Return the loss and its gradients, and change nothing. They are device arrays if `x` is one.
+
+        With `delta` in place of `target`, they are the gradients that `follow` would use, and the loss is 0.
+        """
+        dev, batch, shapes = self.device, self._batch(x), self._network.shapes
+        loss, of_input = dev.empty(1, memory="host"), dev.empty(batch.x.shape)
+        weights = [dev.empty(shape) for shape in shapes]
+        biases = [
+            dev.empty(len(w)) if has else None for w, has in zip(weights, self._backend.has_bias, strict=True)
+        ]
+        dev.run(self._bind_gradients(batch, target, delta, loss, weights, biases, of_input))
+
+        def result(array: Array | None) -> Any:
+            return array if array is None or isinstance(x, Array) else np.asarray(array)
+
+        return Gradients(
+            float(np.asarray(loss)[0]), [*map(result, weights)], [*map(result, biases)], result(of_input)
+        )
 
     def bind_predict(self, x: Values, out: Array) -> Work:
         """Return the work that writes the output for `x` to `out`, for `dev.run`, a stream or a graph."""
@@ -156,76 +204,114 @@ class MLP:
         return batch.with_copies(self._bind_predict(batch, out))
 
     def bind_train(
-        self, x: Values, target: Values, lr: float, lr_bias: float | None = None, loss: Array | None = None
+        self,
+        x: Values,
+        target: Values,
+        lr: float | None = None,
+        lr_bias: float | None = None,
+        loss: Array | None = None,
+        input_gradient: Array | None = None,
     ) -> Work:
-        """Return `train` as work. If given, `loss` is a device array of one f32 that gets the loss."""
-        batch, network = self._batch(x), self._network
-        if not batch.size:
-            raise ArgumentError("x has no samples, so there is no mean loss to train on.")
-        target = batch.target(target, "target", network.sizes[-1], network.loss == "cross_entropy")
-        step = TrainingStep(network.loss_code, network.mean_factor(batch.size), *_rates(lr, lr_bias))
-        loss = self.device.empty(1) if loss is None else own_array(self.device, loss, "loss")
-        loss = batch.output(loss.reshape(1) if loss.size == 1 else loss, "loss", (1,), _F32)
-        work = self._tuned(batch, True, lambda backend: backend.train(batch.x, target, step, loss))
-        return batch.with_copies(work)
-
-    def bind_follow(self, x: Values, delta: Values, lr: float, lr_bias: float | None = None) -> Work:
-        """Return `follow` as work, for `dev.run`, a stream or a graph."""
-        batch, step = self._batch(x), TrainingStep(GIVEN_GRADIENT, 1, *_rates(lr, lr_bias))
-        delta = batch.target(delta, "delta", self._network.sizes[-1])
-        if not batch.size:
-            return Steps([])
+        """Return `train` as work. `loss` and `input_gradient` are device arrays of f32 for it to fill."""
+        batch = self._batch(x)
         return batch.with_copies(
-            self._untuned(training=True).train(batch.x, delta, step, self.device.empty(1))
+            self._bind_pass(batch, target, False, self._rates(lr, lr_bias), loss, input_gradient)
         )
+
+    def bind_follow(
+        self,
+        x: Values,
+        delta: Values,
+        lr: float | None = None,
+        lr_bias: float | None = None,
+        input_gradient: Array | None = None,
+    ) -> Work:
+        """Return `follow` as work, for `dev.run`, a stream or a graph."""
+        batch, rates = self._batch(x), self._rates(lr, lr_bias)
+        if not batch.size:
+            batch.target(delta, "delta", self._network.sizes[-1])
+            return Steps([])
+        return batch.with_copies(self._bind_pass(batch, delta, True, rates, None, input_gradient))
+
+    def bind_gradients(
+        self,
+        x: Values,
+        target: Values | None = None,
+        *,
+        delta: Values | None = None,
+        loss: Array | None = None,
+        weights: Sequence[Array | None] | None = None,
+        biases: Sequence[Array | None] | None = None,
+        input_gradient: Array | None = None,
+    ) -> Work:
+        """Return `gradients` as work. It fills those of the f32 device arrays that are given."""
+        return self._bind_gradients(self._batch(x), target, delta, loss, weights, biases, input_gradient)
+
+    def bind_assign(self, weights: Sequence[Array], biases: Sequence[Array | None]) -> Work:
+        """Return the work that replaces all the parameters with these f32 device arrays."""
+        dev, plain = self.device, self._backend.plain()
+        steps = [
+            dev.bind_fill(each, 0) for each, has in zip(plain, self._backend.has_bias, strict=True) if not has
+        ]
+        for what, array, place in self._beside_plain(weights, biases):
+            check_array(dev, array, what, place.shape, _F32)
+            steps.append(dev.bind_copy(array, place))
+        return Steps([*steps, self._backend.assign()])
 
     @property
     def weights(self) -> list[NDArray[Any]]:
         """Read-only copies of each layer's weights, (outputs, inputs). Assign the list or an item."""
-        return _Parameters(self._backend.read()[0], self, "weights")
+        return ParameterList(self._backend.read()[0], self, "weights")
 
     @weights.setter
     def weights(self, arrays: Iterable[ArrayLike]) -> None:
-        self._backend.write(
-            _checked_parameters(arrays, self._network.shapes, "weights"), self._backend.read()[1]
-        )
+        self._backend.write(checked_weights(arrays, self._network), self._backend.read()[1])
 
     @property
-    def biases(self) -> list[NDArray[Any]]:
-        """Read-only copies of each layer's biases. Assign the list, or one of its items."""
-        return _Parameters(self._backend.read()[1], self, "biases")
+    def biases(self) -> list[Any]:
+        """Read-only copies of each layer's biases, or None where it has none. Assign the list or an item."""
+        return ParameterList(self._backend.read()[1], self, "biases")
 
     @biases.setter
-    def biases(self, arrays: Iterable[ArrayLike]) -> None:
-        self._backend.write(
-            self._backend.read()[0], _checked_parameters(arrays, self._bias_shapes(), "biases")
-        )
+    def biases(self, arrays: Iterable[ArrayLike | None]) -> None:
+        self._backend.write(self._backend.read()[0], checked_biases(arrays, self._network))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the network to a safetensors file, atomically. Only a file that vkiln saved is replaced."""
-        weights_file.save(Path(path), self._network, *self._backend.read())
+        """Write the network and its optimiser as safetensors, atomically. It replaces only vkiln's files."""
+        backend = self._backend
+        saved = Saved(
+            *backend.read(), self._network, self._optimizer, backend.steps(), backend.read_moments()
+        )
+        weights_file.save(Path(path), saved)
 
     def load(self, path: str | PathLike[str]) -> None:
-        """Read the parameters from a safetensors file. After an error they are unchanged."""
-        saved = weights_file.load(Path(path))
+        """Read the parameters from a safetensors file. After an error nothing has changed.
+
+        The optimiser goes on from the file's state if that is of its kind, and otherwise starts afresh.
+        """
+        saved, network = weights_file.load(Path(path)), self._network
+        resumes = saved.optimizer.rule.moments == self._optimizer.rule.moments
         try:
-            weights = _checked_parameters(saved.weights, self._network.shapes, "weights")
-            biases = _checked_parameters(saved.biases, self._bias_shapes(), "biases")
+            weights, biases = checked_weights(saved.weights, network), checked_biases(saved.biases, network)
+            for of_weights, of_biases in saved.moments:
+                checked_weights(of_weights, network)
+                checked_biases(of_biases, network)
         except ArgumentError as error:
             raise WeightsError(f"{path} does not fit this network: {error}") from None
-        if saved.network and saved.network.activations != self._network.activations:
+        if saved.network and saved.network.activations != network.activations:
             raise WeightsError(
                 f"{path} is for the activations {list(saved.network.activations)}, not {self.activations}."
             )
-        self._backend.write(weights, biases)
+        self._backend.write(weights, biases, saved.steps if resumes else 0)
+        self._backend.write_moments(saved.moments if resumes else [])
 
     def _choose(self, impl: str | None, kernels: KernelFinder, khr_only: bool) -> Backend:
         def make(name: str) -> Backend:
             if name != "matrix":
-                return Tiled(self.device, self._network, kernels, name, self.dtype)
+                return Tiled(self.device, self._network, self._optimizer, kernels, name, self.dtype)
             if self.dtype != np.float16:
                 raise UnsupportedError(f"matrix works in f16, not {self.dtype}. Use glsl or opencl.")
-            return Fused(self.device, self._network, kernels, khr_only)
+            return Fused(self.device, self._network, self._optimizer, kernels, khr_only)
 
         if impl:
             return make(impl)
@@ -260,43 +346,69 @@ class MLP:
             return Steps([])
         return self._tuned(batch, False, lambda backend: backend.predict(batch.x, out))
 
-    def _bias_shapes(self) -> list[Shape]:
-        return [(outputs,) for outputs in self._network.sizes[1:]]
+    def _rates(self, lr: float | None, lr_bias: float | None) -> tuple[float, float]:
+        lr = checked_rate(self._optimizer.lr if lr is None else lr, "lr")
+        return lr, checked_rate(lr if lr_bias is None else lr_bias, "lr_bias")
 
+    def _bind_pass(
+        self,
+        batch: Batch,
+        target: Values,
+        is_delta: bool,
+        rates: tuple[float, float] | None,
+        loss: Array | None,
+        input_gradient: Array | None,
+    ) -> Work:
+        """Forward and backward. With `rates` the optimiser then steps; without, the gradients are stored."""
+        network, rule = self._network, self._optimizer.rule if rates else Rule.REPORT
+        if not batch.size:
+            raise ArgumentError("x has no samples, so there is no mean loss to train on.")
+        if is_delta:
+            target = batch.target(target, "delta", network.sizes[-1])
+            step = TrainingStep(GIVEN_GRADIENT, 1, rule, *rates or ())
+        else:
+            target = batch.target(target, "target", network.sizes[-1], network.loss == "cross_entropy")
+            step = TrainingStep(network.loss_code, network.mean_factor(batch.size), rule, *rates or ())
+        loss = self.device.empty(1) if loss is None else own_array(self.device, loss, "loss")
+        loss = batch.output(loss.reshape(1) if loss.size == 1 else loss, "loss", (1,), _F32)
+        if input_gradient is not None:
+            input_gradient = batch.output(input_gradient, "input_gradient", batch.x.shape, _F32)
 
-class _Parameters(list[NDArray[np.float32]]):
-    """The list that `weights` and `biases` return.
+        def bind(backend: Backend) -> Work:
+            return backend.train(batch.x, target, step, loss, input_gradient)
 
-    Assigning an item writes it to the device. The arrays are read-only, because a change in place would not
-    reach the device.
-    """
+        return bind(self._untuned(training=True)) if is_delta else self._tuned(batch, True, bind)
 
-    def __init__(self, arrays: Matrices, net: MLP, name: str) -> None:
-        super().__init__(arrays)
-        self._net, self._name = net, name
-        for array in arrays:
-            array.flags.writeable = False
+    def _bind_gradients(
+        self,
+        batch: Batch,
+        target: Values | None,
+        delta: Values | None,
+        loss: Array | None,
+        weights: Sequence[Array | None] | None,
+        biases: Sequence[Array | None] | None,
+        input_gradient: Array | None,
+    ) -> Work:
+        given = [each for each in (target, delta) if each is not None]
+        if len(given) != 1:
+            raise ArgumentError("Give either target or delta.")
+        steps = [self._bind_pass(batch, given[0], target is None, None, loss, input_gradient)]
+        for what, out, plain in self._beside_plain(weights, biases):
+            if out is not None:
+                batch.claim(out, what, plain.shape, _F32)
+                steps.append(self.device.bind_copy(plain, out))
+        return batch.with_copies(Steps(steps))
 
-    def __setitem__(self, index: Any, value: Any) -> None:
-        present = list(getattr(self._net, self._name))
-        present[index] = value
-        setattr(self._net, self._name, present)
-        super().__setitem__(index, getattr(self._net, self._name)[index])
-
-    def __reduce__(self) -> tuple[Callable[..., Matrices], tuple[Matrices]]:
-        return list, (list(self),)  # a copy or a pickle is a plain list
-
-
-def _rates(lr: float, lr_bias: float | None) -> tuple[float, float]:
-    return checked_rate(lr, "lr"), checked_rate(lr if lr_bias is None else lr_bias, "lr_bias")
-
-
-def _checked_parameters(arrays: Iterable[ArrayLike], shapes: Sequence[Shape], what: str) -> Matrices:
-    given = list(arrays) if isinstance(arrays, Iterable) else []
-    if len(given) != len(shapes):
-        raise ArgumentError(f"{what} must be {len(shapes)} arrays, one for each layer, not {len(given)}.")
-    fitted = [checked_cast(array, f"{what}[{i}]", _F32) for i, array in enumerate(given)]
-    for i, (array, shape) in enumerate(zip(fitted, shapes, strict=True)):
-        if array.shape != shape:
-            raise ArgumentError(f"{what}[{i}] must have the shape {shape}, not {array.shape}.")
-    return fitted
+    def _beside_plain(self, weights: object, biases: object) -> Iterator[tuple[str, Any, Array]]:
+        """The name of each parameter, the caller's array for it, and its place in the backend's `plain`."""
+        network, plain = self._network, self._backend.plain()
+        of_weights, of_biases = (
+            [None] * len(plain) if arrays is None else per_layer(arrays, network, what)
+            for what, arrays in (("weights", weights), ("biases", biases))
+        )
+        for i, (outputs, inputs) in enumerate(network.shapes):
+            yield f"weights[{i}]", of_weights[i], plain[i][:-outputs].reshape(outputs, inputs)
+            if self._backend.has_bias[i]:
+                yield f"biases[{i}]", of_biases[i], plain[i][-outputs:]
+            elif of_biases[i] is not None:
+                raise ArgumentError(f"biases[{i}] must be None, because that layer has no bias.")

@@ -14,7 +14,7 @@ void stage(local float *tile, global const float *matrix, Element element) {
 }
 
 kernel void layer(global const float *a, global const float *b, global float *result, global float *slopes,
-                  uint rows, uint columns, uint depth, uint slice_depth, uint product, uint kind) {
+                  uint rows, uint columns, uint depth, uint slice_depth, uint product, uint which) {
     local float a_tile[STEP * 4 * PITCH], b_tile[STEP * 4 * PITCH];
     Tile tile = tile_of(workgroup_index(), rows, columns, depth, slice_depth);
     if (tile.from >= depth) return;
@@ -49,8 +49,8 @@ kernel void layer(global const float *a, global const float *b, global float *re
             result[at] *= sums[i][j];
         } else {
             float z = sums[i][j] + b[columns * depth + column];
-            result[at] = activate(kind, z);
-            if (product == FORWARD) slopes[at] = derivative_of(kind, z);
+            result[at] = activate(which, z);
+            if (product == FORWARD) slopes[at] = derivative_of(which, z);
         }
     }
 }

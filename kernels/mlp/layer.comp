@@ -14,7 +14,7 @@ layout(binding = 0) readonly buffer A { float a[]; };
 layout(binding = 1) readonly buffer B { float b[]; };
 layout(binding = 2) buffer Result { float result[]; };
 layout(binding = 3) writeonly buffer Slopes { float slopes[]; };
-layout(push_constant) uniform Sizes { uint rows, columns, depth, slice_depth, product, kind; };
+layout(push_constant) uniform Sizes { uint rows, columns, depth, slice_depth, product, which; };
 
 shared vec4 a_tile[STEP][PITCH], b_tile[STEP][PITCH];
 
@@ -35,8 +35,8 @@ void finish(uint start, uint row, uint column, float sum) {
     else if (product == BACKWARD) result[at] *= sum;
     else {
         float z = sum + b[columns * depth + column];
-        result[at] = activate(kind, z);
-        if (product == FORWARD) slopes[at] = derivative_of(kind, z);
+        result[at] = activate(which, z);
+        if (product == FORWARD) slopes[at] = derivative_of(which, z);
     }
 }
 

@@ -10,7 +10,7 @@ float target_at(global const uint *target, uint type, uint row, uint column, uin
 
 __attribute__((reqd_work_group_size(THREADS, 1, 1)))
 kernel void apply_loss(global const float *y, global const uint *target, global float *deltas,
-                       global float *losses, uint batch, uint outputs, uint block, uint kind, uint type) {
+                       global float *losses, uint batch, uint outputs, uint block, uint which, uint type) {
     local Softmax softmaxes[THREADS];
     local float totals[THREADS];
     uint item = get_local_id(0);
@@ -18,7 +18,7 @@ kernel void apply_loss(global const float *y, global const uint *target, global 
     for (uint first = get_group_id(0) * block; first < batch; first += get_num_groups(0) * block) {
         uint rows = min(block, batch - first), own = first + item;
         Softmax softmax = empty_softmax();
-        for (uint column = 0; column < (kind == CROSS_ENTROPY && item < rows ? outputs : 0); column++)
+        for (uint column = 0; column < (which == CROSS_ENTROPY && item < rows ? outputs : 0); column++)
             softmax = softmax_add(softmax, y[own * outputs + column],
                                   target_at(target, type, own, column, outputs));
         softmaxes[item] = softmax;
@@ -26,8 +26,8 @@ kernel void apply_loss(global const float *y, global const uint *target, global 
         for (uint i = item; i < rows * outputs; i += THREADS) {
             uint row = i / outputs, at = first * outputs + i;
             float expected = target_at(target, type, first + row, i % outputs, outputs);
-            totals[item] += loss_term(kind, y[at], expected, softmaxes[row]);
-            deltas[at] *= loss_gradient(kind, y[at], expected, softmaxes[row]);
+            totals[item] += loss_term(which, y[at], expected, softmaxes[row]);
+            deltas[at] *= loss_gradient(which, y[at], expected, softmaxes[row]);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }

@@ -11,7 +11,7 @@ layout(binding = 0) readonly buffer Y { float y[]; };
 layout(binding = 1) readonly buffer Target { uint target[]; };
 layout(binding = 2) buffer Deltas { float deltas[]; };
 layout(binding = 3) writeonly buffer Losses { float losses[]; };
-layout(push_constant) uniform Sizes { uint batch, outputs, block, kind, type; };
+layout(push_constant) uniform Sizes { uint batch, outputs, block, which, type; };
 
 shared Softmax softmaxes[THREADS];
 shared float totals[THREADS];
@@ -26,7 +26,7 @@ void main() {
     for (uint first = gl_WorkGroupID.x * block; first < batch; first += gl_NumWorkGroups.x * block) {
         uint rows = min(block, batch - first);
         Softmax softmax = empty_softmax();
-        if (kind == CROSS_ENTROPY && item < rows)
+        if (which == CROSS_ENTROPY && item < rows)
             for (uint column = 0; column < outputs; column++)
                 softmax = softmax_add(softmax, y[(first + item) * outputs + column],
                                       target_at(first + item, column));
@@ -35,8 +35,8 @@ void main() {
         for (uint i = item; i < rows * outputs; i += THREADS) {
             uint row = i / outputs, at = first * outputs + i;
             float expected = target_at(first + row, i % outputs);
-            total += loss_term(kind, y[at], expected, softmaxes[row]);
-            deltas[at] *= loss_gradient(kind, y[at], expected, softmaxes[row]);
+            total += loss_term(which, y[at], expected, softmaxes[row]);
+            deltas[at] *= loss_gradient(which, y[at], expected, softmaxes[row]);
         }
         barrier();
     }

@@ -1,7 +1,7 @@
 // The activations and their derivatives, for both languages. ACTIVATION_FILE names the user's own.
 #include <vkiln/functions.h>
 
-// In the order of ACTIVATIONS in network.py.
+// As in network.py. Users' built kernels hold these numbers, so none may change.
 #define IDENTITY 0
 #define RELU 1
 #define LEAKY_RELU 2
@@ -10,6 +10,7 @@
 #define GELU 5
 #define SWISH 6
 #define OWN_ACTIVATION 7
+#define RELU6 8
 
 #define LEAKY_RELU_SLOPE 0.01f
 
@@ -22,7 +23,7 @@ float activation_derivative(float z) { return 1.0f; }
 
 // KINDS has a bit for each kind that may occur, so that the compiler drops the others.
 #ifndef KINDS
-#define KINDS 0xFFu
+#define KINDS 0x1FFu
 #endif
 #define IS(name) ((KINDS >> name & 1u) != 0u && kind == name)
 
@@ -36,6 +37,7 @@ float activate(uint kind, float z) {
     else if (IS(TANH)) y = hyperbolic_tangent(z);
     else if (IS(GELU)) y = z * normal_cdf(z);
     else if (IS(SWISH)) y = z * logistic(z);
+    else if (IS(RELU6)) y = clip(z, 0.0f, 6.0f);
     else if (IS(OWN_ACTIVATION)) y = activation(z);
     return y;
 }
@@ -54,6 +56,7 @@ float derivative_of(uint kind, float z) {
     else if (IS(TANH)) slope = 4.0f * logistic_derivative(2.0f * z);
     else if (IS(GELU)) slope = normal_cdf(z) + z * 0.39894228f * bounded_exponential(-0.5f * z * z);
     else if (IS(SWISH)) slope = logistic(z) + z * logistic_derivative(z);
+    else if (IS(RELU6)) slope = z > 0.0f && z < 6.0f ? 1.0f : 0.0f;
     else if (IS(OWN_ACTIVATION)) slope = activation_derivative(z);
     return slope;
 }

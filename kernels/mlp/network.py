@@ -1,7 +1,7 @@
 """What a network is, apart from its parameters: widths, activations and loss."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -18,15 +18,29 @@ from vkiln.runtime.errors import ArgumentError, UnsupportedError, suggest
 from vkiln.runtime.library import Library, Shader
 
 Matrices = list[NDArray[np.float32]]
+Biases = list[NDArray[np.float32] | None]  # None for a layer without bias
 
-# In the order of mlp_activations.h and mlp_losses.h, where the user's own comes next.
-ACTIVATIONS = ("identity", "relu", "leaky_relu", "sigmoid", "tanh", "gelu", "swish")
-LOSSES = ("mse", "bce", "cross_entropy")
-GIVEN_GRADIENT = len(LOSSES) + 1  # a loss code: the target already is dLoss/dOutput
+# The codes of mlp_activations.h and mlp_losses.h.
+ACTIVATIONS = {
+    "identity": 0,
+    "relu": 1,
+    "leaky_relu": 2,
+    "sigmoid": 3,
+    "tanh": 4,
+    "gelu": 5,
+    "swish": 6,
+    "relu6": 8,
+}
+LOSSES = {"mse": 0, "bce": 1, "cross_entropy": 2, "l1": 5, "relative_l2": 6}
+_OWN_ACTIVATION, _OWN_LOSS = 7, 3
+GIVEN_GRADIENT = 4  # a loss code: the target already is dLoss/dOutput
+# These were not always built in, so a user's own function may have such a name. It is then the one meant.
+_NEWER = {"relu6", "l1", "relative_l2"}
 
 _ALIASES = {
     "linear": "identity",
     "logistic": "sigmoid",
+    "gelu_erf": "gelu",
     "silu": "swish",
     "binary_cross_entropy": "bce",
     "softmax_cross_entropy": "cross_entropy",
@@ -75,6 +89,8 @@ class Network:
     sizes: tuple[int, ...]
     activations: tuple[str, ...]
     loss: str
+    custom_activation: str | None = None
+    custom_loss: str | None = None
 
     @classmethod
     def checked(cls, sizes: object, activations: object, loss: object, kernels: KernelFinder) -> Self:
@@ -93,20 +109,20 @@ class Network:
             raise ArgumentError(
                 f"activations must be a list with a name for each layer, not {activations!r}."
             )
-        known = [*ACTIVATIONS, *kernels.custom_names("activation")]
-        names = tuple(_known(name, known, "activation") for name in activations)
+        own_activations, own_losses = kernels.custom_names("activation"), kernels.custom_names("loss")
+        names = tuple(_known(name, ACTIVATIONS, own_activations, "activation") for name in activations)
         if len(names) != layers:
             raise ArgumentError(
                 f"sizes {list(widths)} need {layers} activations, one a layer, but {len(names)} are given."
             )
-        if len(own := sorted(set(names) - set(ACTIVATIONS))) > 1:
+        if len(own := sorted(set(names) & set(own_activations))) > 1:
             raise ArgumentError(f"A network takes one activation of your own, not {' and '.join(own)}.")
-        loss = _known(loss, [*LOSSES, *kernels.custom_names("loss")], "loss")
+        loss = _known(loss, LOSSES, own_losses, "loss")
         if loss == "bce" and names[-1] not in ("sigmoid", "identity"):
             raise ArgumentError(
                 f"bce needs a last activation of sigmoid, or identity for logits, not {names[-1]}."
             )
-        return cls(widths, names, loss)
+        return cls(widths, names, loss, own[0] if own else None, loss if loss in own_losses else None)
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
@@ -114,16 +130,16 @@ class Network:
         return [(outputs, inputs) for inputs, outputs in pairwise(self.sizes)]
 
     @property
-    def custom_activation(self) -> str | None:
-        return next((name for name in self.activations if name not in ACTIVATIONS), None)
+    def needs_newer_activation(self) -> bool:
+        return any(code > _OWN_ACTIVATION for code in self.activation_codes())
 
     @property
-    def custom_loss(self) -> str | None:
-        return None if self.loss in LOSSES else self.loss
+    def needs_newer_loss(self) -> bool:
+        return self.loss_code > GIVEN_GRADIENT
 
     @property
     def loss_code(self) -> int:
-        return _code(self.loss, LOSSES)
+        return _OWN_LOSS if self.custom_loss else LOSSES[self.loss]
 
     def activation_codes(self, loss_code: int | None = None) -> list[int]:
         """Each layer's activation, as the shaders number them.
@@ -131,8 +147,8 @@ class Network:
         Training with bce drops a final sigmoid and works on the logits. The gradient then survives where the
         sigmoid would round to 0 or 1.
         """
-        names = [*self.activations[:-1], "identity"] if loss_code == LOSSES.index("bce") else self.activations
-        return [_code(name, ACTIVATIONS) for name in names]
+        names = [*self.activations[:-1], "identity"] if loss_code == LOSSES["bce"] else self.activations
+        return [_OWN_ACTIVATION if name == self.custom_activation else ACTIVATIONS[name] for name in names]
 
     def name(self, dtype: str) -> str:
         """The start of `problem_name`, which does not depend on the call."""
@@ -146,28 +162,26 @@ class Network:
         """The factor that turns the sum of the loss's terms into PyTorch's mean."""
         return 1 / (batch if self.loss == "cross_entropy" else batch * self.sizes[-1])
 
-    def initial(self, seed: int) -> tuple[Matrices, Matrices]:
+    def initial(self, seed: int, bias: bool) -> tuple[Matrices, Biases]:
         """Uniform weights that keep the variance from layer to layer (He initialisation), and zero biases."""
         if not isinstance(seed, Integral) or seed < 0:
             raise ArgumentError(f"seed must be a whole number from 0, not {seed!r}.")
         rng, weights = np.random.default_rng(seed), []
         for shape, name in zip(self.shapes, self.activations, strict=True):
-            rectifies = name in ("relu", "leaky_relu", "gelu", "swish")
+            rectifies = (
+                name in ("relu", "leaky_relu", "gelu", "swish", "relu6") and name != self.custom_activation
+            )
             limit = ((6 if rectifies else 3) / shape[1]) ** 0.5
             weights.append(rng.uniform(-limit, limit, shape).astype(np.float32))
-        return weights, [np.zeros(outputs, np.float32) for outputs in self.sizes[1:]]
+        return weights, [np.zeros(outputs, np.float32) if bias else None for outputs in self.sizes[1:]]
 
 
-def _code(name: str, built_in: Sequence[str]) -> int:
-    return built_in.index(name) if name in built_in else len(built_in)
-
-
-def _known(name: object, choices: list[str], what: str) -> str:
-    if isinstance(name, str) and name in choices:
-        if choices.count(name) > 1:
-            raise ArgumentError(f"Your {what} {name!r} has the name of a built-in one. Give it another.")
-        return name
-    folded = re.sub("[ -]", "_", str(name).lower())
-    if (found := _ALIASES.get(folded, folded)) not in choices:
+def _known(name: object, built_in: Iterable[str], own: list[str], what: str) -> str:
+    choices = [*built_in, *own]
+    folded = re.sub("[ -]", "_", str(name).lower()).removeprefix("eltwise_")
+    found = name if isinstance(name, str) and name in choices else _ALIASES.get(folded, folded)
+    if found not in choices:
         raise ArgumentError(f"Unknown {what} {name!r}.{suggest(folded, choices)}")
+    if choices.count(found) > 1 and found not in _NEWER:
+        raise ArgumentError(f"Your {what} {found!r} has the name of a built-in one. Give it another.")
     return found

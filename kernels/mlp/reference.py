@@ -21,13 +21,21 @@ class Function(NamedTuple):
 ACTIVATIONS = {
     "identity": Function(lambda z: z, np.ones_like),
     "relu": Function(lambda z: np.maximum(z, 0), lambda z: 1.0 * (z > 0)),
+    "relu6": Function(lambda z: np.clip(z, 0, 6), lambda z: 1.0 * ((z > 0) & (z < 6))),
     "leaky_relu": Function(lambda z: np.maximum(z, 0.01 * z), lambda z: np.where(z > 0, 1, 0.01)),
     "sigmoid": Function(expit, lambda z: expit(z) * expit(-z)),
     "tanh": Function(np.tanh, lambda z: 1 - np.tanh(z) ** 2),
     "gelu": Function(lambda z: z * ndtr(z), lambda z: ndtr(z) + z * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)),
     "swish": Function(lambda z: z * expit(z), lambda z: expit(z) * (1 + z * expit(-z))),
 }
-_MSE = Function(lambda y, t: (y - t) ** 2, lambda y, t: 2 * (y - t))
+_REGRESSIONS = {
+    "mse": Function(lambda y, t: (y - t) ** 2, lambda y, t: 2 * (y - t)),
+    "l1": Function(lambda y, t: abs(y - t), lambda y, t: np.sign(y - t)),
+    # No gradient flows through the divisor.
+    "relative_l2": Function(
+        lambda y, t: (y - t) ** 2 / (y**2 + 0.01), lambda y, t: 2 * (y - t) / (y**2 + 0.01)
+    ),
+}
 _BCE = Function(lambda y, t: -t * np.log(y) - (1 - t) * np.log1p(-y), lambda y, t: (y - t) / (y * (1 - y)))
 _BCE_OF_LOGITS = Function(lambda y, t: np.logaddexp(0, y) - t * y, lambda y, t: expit(y) - t)
 
@@ -35,6 +43,7 @@ _BCE_OF_LOGITS = Function(lambda y, t: np.logaddexp(0, y) - t * y, lambda y, t: 
 class Gradients(NamedTuple):
     weights: list[Reals]
     biases: list[Reals]
+    input: Reals
 
 
 @dataclass
@@ -62,7 +71,7 @@ class Reference:
             loss = -(t * log_softmax(y, axis=1)).sum(axis=1).mean()
             delta = (softmax(y, axis=1) * t.sum(axis=1, keepdims=True) - t) / len(y)
         else:
-            by_name = {"mse": _MSE, "bce": _BCE_OF_LOGITS if self.activations[-1] == "identity" else _BCE}
+            by_name = _REGRESSIONS | {"bce": _BCE_OF_LOGITS if self.activations[-1] == "identity" else _BCE}
             function = by_name[self.loss] if isinstance(self.loss, str) else self.loss
             loss, delta = function.value(y, t).mean(), function.derivative(y, t) / y.size
         return float(loss), self._backward(sums, values, delta)
@@ -76,13 +85,14 @@ class Reference:
         return sums, values
 
     def _backward(self, sums: list[Reals], values: list[Reals], delta: Reals) -> Gradients:
-        gradients = Gradients([], [])
+        weights: list[Reals] = []
+        biases: list[Reals] = []
         for i, function in reversed(list(enumerate(self._functions()))):
             delta = delta * function.derivative(sums[i])
-            gradients.weights.insert(0, delta.T @ self._rounded(values[i]))
-            gradients.biases.insert(0, delta.sum(axis=0))
+            weights.insert(0, delta.T @ self._rounded(values[i]))
+            biases.insert(0, delta.sum(axis=0))
             delta = delta @ self._rounded(self.weights[i])
-        return gradients
+        return Gradients(weights, biases, delta)
 
     def _functions(self) -> list[Function]:
         return [ACTIVATIONS[each] if isinstance(each, str) else each for each in self.activations]

@@ -1,6 +1,8 @@
-"""The host side of the layer, loss and total kernels: any network, a few dispatches a layer, in f32."""
+"""The host side of the layer, loss and update kernels: any network, a few dispatches a layer, in f32."""
 
+from dataclasses import replace
 from enum import IntEnum
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -8,14 +10,17 @@ import numpy as np
 from vkiln.kernels.convert.host import Convert
 from vkiln.kernels.headers import type_id
 from vkiln.kernels.launch import ceil_div, max_invocations, spread
-from vkiln.kernels.mlp.backend import Backend, TrainingStep, require_constant
+from vkiln.kernels.mlp.backend import Backend, TrainingStep, has_constant, require_recent
 from vkiln.kernels.mlp.network import KernelFinder, Matrices, Network
+from vkiln.kernels.mlp.optimizers import Optimizer, Rule
+from vkiln.kernels.tensors import check_size
 from vkiln.runtime.array import Array
 from vkiln.runtime.device import Device
+from vkiln.runtime.kernel import Kernel
 from vkiln.runtime.work import Steps, Work
 
 # These mirror the shaders.
-_LOSS_THREADS, _TOTAL_THREADS = 128, 64
+_LOSS_THREADS, _UPDATE_THREADS = 128, 64
 _MAX_PARTS = 256  # enough workgroups to fill a GPU, and few enough for one invocation to add up
 
 
@@ -34,12 +39,22 @@ class Tiled(Backend):
     impls = ("glsl", "opencl")
 
     def __init__(
-        self, dev: Device, network: Network, kernels: KernelFinder, language: str, dtype: np.dtype[Any]
+        self,
+        dev: Device,
+        network: Network,
+        optimizer: Optimizer,
+        kernels: KernelFinder,
+        language: str,
+        dtype: np.dtype[Any],
     ) -> None:
-        super().__init__(dev, network, kernels)
+        super().__init__(dev, network, optimizer, kernels)
         self.impl, self.dtype = language, dtype
         self._load_kernels()
         self._parameters = [dev.empty(outputs * (inputs + 1)) for outputs, inputs in network.shapes]
+        moments = optimizer.rule.moments
+        check_size((moments, max(map(len, self._parameters))), "The optimiser's state of a layer")
+        self._moments = [dev.empty((moments, len(each)) if moments else 1) for each in self._parameters]
+        self._progress = [dev.empty((prod(_update_groups(each)), 2), np.uint32) for each in self._parameters]
 
     def using(self, impl: str, tile: str | None) -> Self:
         twin = super().using(impl, tile)
@@ -53,21 +68,35 @@ class Tiled(Backend):
         dev, network, kernels, language = self.device, self.network, self.kernels, self.impl
         layer = kernels.runnable(dev, f"mlp_layer_{language}", activation=network.custom_activation)
         self._loss = kernels.runnable(dev, f"mlp_loss_{language}", loss=network.custom_loss)
-        self._total = kernels.runnable(dev, f"mlp_total_{language}")
+        self._update = kernels.runnable(dev, f"mlp_update_{language}")
         self._tile = int((self.tile or self.tiles(False)[0]).partition("x")[0])
         threads = (self._tile // 4) ** 2
         constants = {"THREADS": threads} if language == "glsl" and threads < 256 else {}
         if constants:
-            require_constant(layer, "THREADS", dev)
+            require_recent(has_constant(layer, "THREADS"), layer, f"run on {dev.info.name}")
         self._layer, self._local_size = dev.kernel(layer, constants, robust=False), threads
+        if network.needs_newer_activation:
+            require_recent("which" in self._layer.arguments, layer, "compute relu6")
+        if network.needs_newer_loss:
+            loss = dev.kernel(self._loss, robust=False)
+            require_recent("which" in loss.arguments, self._loss, f"compute {network.loss}")
 
-    def read(self) -> tuple[Matrices, Matrices]:
-        layers = list(zip(map(np.asarray, self._parameters), self.network.sizes[1:], strict=True))
+    def _arrays(self, moment: int | None) -> list[Array]:
+        return self._parameters if moment is None else [each[moment] for each in self._moments]
+
+    def _read(self, moment: int | None) -> tuple[Matrices, Matrices]:
+        layers = list(zip(map(np.asarray, self._arrays(moment)), self.network.sizes[1:], strict=True))
         return [flat[:-n].reshape(n, -1) for flat, n in layers], [flat[-n:] for flat, n in layers]
 
-    def write(self, weights: Matrices, biases: Matrices) -> None:
-        for parameters, weight, bias in zip(self._parameters, weights, biases, strict=True):
-            parameters.write(np.concatenate([weight.ravel(), bias]))
+    def _write(self, moment: int | None, weights: Matrices, biases: Matrices) -> None:
+        for array, weight, bias in zip(self._arrays(moment), weights, biases, strict=True):
+            array.write(np.concatenate([weight.ravel(), bias]))
+
+    def plain(self) -> list[Array]:
+        return [self.scratch(("plain", i), len(each)) for i, each in enumerate(self._parameters)]
+
+    def assign(self) -> Work:
+        return Steps(map(self.device.bind_copy, self.plain(), self._parameters))
 
     def predict(self, x: Array, out: Array) -> Work:
         widths = self.network.sizes[1:]
@@ -78,7 +107,9 @@ class Tiled(Backend):
         outputs = [self.device.empty((len(x), width), self.dtype) for width in self.network.sizes[1:]]
         return self._predict(x, outputs), outputs
 
-    def train(self, x: Array, target: Array, step: TrainingStep, loss: Array) -> Work:
+    def train(
+        self, x: Array, target: Array, step: TrainingStep, loss: Array, input_gradient: Array | None
+    ) -> Work:
         batch, widths = len(x), self.network.sizes[1:]
         steps, x = self._as_f32(x)
         values = [x, *(self.scratch(("output", i), batch, width) for i, width in enumerate(widths))]
@@ -86,12 +117,12 @@ class Tiled(Backend):
         for i, kind in enumerate(self.network.activation_codes(step.loss_code)):
             steps.append(self._forward(i, kind, values[i], values[i + 1], deltas[i]))
         steps += self._apply_loss(values[-1], target, deltas[-1], step, loss)
+        if input_gradient is not None:  # the backward product multiplies what is there
+            steps.append(self.device.bind_fill(input_gradient, step.mean_factor))
         for i, (outputs, inputs) in reversed(list(enumerate(self.network.shapes))):
-            if i > 0:
+            if (earlier := deltas[i - 1] if i else input_gradient) is not None:
                 sizes = batch, inputs, outputs
-                steps.append(
-                    self._product(Product.BACKWARD, deltas[i], self._parameters[i], deltas[i - 1], sizes)
-                )
+                steps.append(self._product(Product.BACKWARD, deltas[i], self._parameters[i], earlier, sizes))
             steps += self._bind_update(i, values[i], deltas[i], step)
         return Steps(steps)
 
@@ -126,38 +157,45 @@ class Tiled(Backend):
         block = min(_LOSS_THREADS, ceil_div(16 * _LOSS_THREADS, outputs))
         losses = self.scratch("losses", min(_MAX_PARTS, ceil_div(batch, block)), 1)
         sizes = {"batch": batch, "outputs": outputs, "block": block, "type": type_id(target)}
-        call = self.device.kernel(self._loss, robust=False).bind(
-            sizes,
+        kernel = self.device.kernel(self._loss, robust=False)
+        call = kernel.bind(
+            sizes | _selecting(kernel, step.loss_code),
             y=y,
             target=target.words(),
             deltas=deltas,
             losses=losses,
-            kind=step.loss_code,
             groups=len(losses),
         )
-        return [call, self._bind_total(losses, loss, add=0, biases=1, factor=step.mean_factor, bias_factor=0)]
+        return [call, self._bind_sum(-1, losses, loss, replace(step, rule=Rule.REPORT))]
 
     def _bind_update(self, layer: int, x: Array, deltas: Array, step: TrainingStep) -> list[Work]:
-        """Compute one layer's gradient, and apply it.
+        """Compute one layer's gradient, and apply or store it.
 
         The gradient has few tiles and sums over the whole batch, so the batch is split into slices (split-K).
         """
         sizes = outputs, inputs, batch = *self.network.shapes[layer], len(x)
         most_slices = ceil_div(_MAX_PARTS, self._tiles(outputs, inputs))
         slice_depth = self._tile * ceil_div(batch, self._tile * most_slices)
-        parameters = self._parameters[layer]
-        parts = self.scratch("gradients", ceil_div(batch, slice_depth), parameters.size)
-        factors = {"factor": -step.lr * step.mean_factor, "bias_factor": -step.lr_bias * step.mean_factor}
+        result = (self.plain() if step.rule == Rule.REPORT else self._parameters)[layer]
+        parts = self.scratch("gradients", ceil_div(batch, slice_depth), result.size)
         return [
             self._product(Product.GRADIENT, deltas, x, parts, sizes, slice_depth),
-            self._bind_total(parts, parameters, add=1, biases=outputs * inputs, **factors),
+            self._bind_sum(layer, parts, result, step),
         ]
 
-    def _bind_total(self, parts: Array, result: Array, **scalars: float) -> Work:
-        count, size = parts.shape
-        groups = spread(ceil_div(size, _TOTAL_THREADS))
-        kernel = self.device.kernel(self._total, robust=False)
-        return kernel.bind(scalars, parts=parts, result=result, count=count, size=size, groups=groups)
+    def _bind_sum(self, layer: int, partials: Array, result: Array, step: TrainingStep) -> Work:
+        return self.device.kernel(self._update, robust=False).bind(
+            self._update_scalars(step),
+            partials=partials,
+            result=result,
+            moments=self._moments[layer],
+            progress=self._progress[layer],
+            size=result.size,
+            parts=len(partials),
+            first_bias=prod(self.network.shapes[layer]),
+            rule=int(step.rule),
+            groups=_update_groups(result),
+        )
 
     def _product(
         self,
@@ -173,16 +211,25 @@ class Tiled(Backend):
         rows, columns, depth = sizes
         slice_depth = slice_depth or depth
         return self._layer.bind(
-            {"rows": rows, "columns": columns, "depth": depth, "slice_depth": slice_depth},
+            {"rows": rows, "columns": columns, "depth": depth, "slice_depth": slice_depth}
+            | _selecting(self._layer, kind),
             a=a,
             b=b,
             result=result,
             slopes=result if slopes is None else slopes,
             product=int(product),
-            kind=kind,
             groups=spread(self._tiles(rows, columns) * ceil_div(depth, slice_depth)),
             local_size=self._local_size,
         )
 
     def _tiles(self, rows: int, columns: int) -> int:
         return ceil_div(rows, self._tile) * ceil_div(columns, self._tile)
+
+
+def _update_groups(result: Array) -> tuple[int, int]:
+    return spread(ceil_div(result.size, _UPDATE_THREADS))
+
+
+def _selecting(kernel: Kernel, code: int) -> dict[str, int]:
+    """The argument that selects an activation or loss. Kernels built with fewer of those call it `kind`."""
+    return {"which" if "which" in kernel.arguments else "kind": code}

@@ -52,6 +52,7 @@ def measure(session, benchmarks=None):
         ("postops --only stages=2 --only impl=glsl", 2, "unfused µs"),
         ("postops --attr-post-ops=exp 1x3x4x5 --cold", 1, "cache cold"),
         (f"--dt=f16 --stag=nhwc --impl=glsl --attr-post-ops={problem_sets.CHAIN} {TINY}", 1, "TFLOP/s"),
+        ("mlp --only op=adam --only impl=opencl", 1, "TFLOP/s"),
         ("startup --only impl=glsl -k compiled*cold", 1, "pipeline_cache"),
     ],
 )

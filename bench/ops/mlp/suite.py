@@ -1,4 +1,4 @@
-"""The MLP: predicting and a training step, with four layers of width 32, 64 and 128, or your own networks."""
+"""The MLP: predicting, and a step of SGD or Adam, with four layers of width 32 to 128, or your networks."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -18,7 +18,8 @@ from vkiln.bench.ops.mlp.workload import ACTIVATIONS, GRADIENT_TOLERANCE, LR, OU
 
 WIDTHS, MAIN_WIDTH = (32, 64, 128), 64
 JOBS = [("predict", 1 << 20), ("train", 256), ("train", 1 << 14), ("train", 1 << 18)]
-SMALL_JOBS = [("predict", 1024), ("train", 256)]
+JOBS += [("adam", 256), ("adam", 1 << 14)]
+SMALL_JOBS = [("predict", 1024), ("train", 256), ("adam", 256)]
 # The main width also runs without vendor extensions, and in the general implementations.
 IMPLS = {"matrix": "f16", "matrix-khr": "f16", "glsl": "f32", "opencl": "f32"}
 
@@ -28,7 +29,9 @@ def benchmarks(session: Session) -> Iterator[Benchmark]:
         yield from own
         return
     for (op, batch), width in product(SMALL_JOBS if session.small else JOBS, WIDTHS):
-        workload, layers = MlpWorkload(width, batch), len(ACTIVATIONS)
+        if op == "adam" and width != MAIN_WIDTH:
+            continue
+        workload, layers = MlpWorkload(width, batch, "adam" if op == "adam" else "sgd"), len(ACTIVATIONS)
         axes: dict[str, str | int] = {"op": op, "width": width, "batch": batch}
         # Training has three products a layer, but no delta for the input.
         flops = 2 * batch * width**2 * (layers if op == "predict" else 3 * layers - 1)
@@ -58,7 +61,7 @@ def benchmarks(session: Session) -> Iterator[Benchmark]:
 
 
 def tables(results: Sequence[Result]) -> Iterator[Table]:
-    for op in ("predict", "train"):
+    for op in ("predict", "train", "adam"):
         yield kernel_table("mlp", select(results, "mlp", op=op), results)
 
 
@@ -78,7 +81,8 @@ def _own_networks(session: Session) -> Iterator[Benchmark]:
 def _network(session: Session, workload: MlpWorkload, impl: str) -> Any:
     name, _, khr = impl.partition("-")
     sizes = [workload.width] * (len(ACTIVATIONS) + 1)
-    net = vkiln.MLP(session.dev, sizes, ACTIVATIONS, impl=name, library=session.library, khr_only=bool(khr))
+    options: dict[str, Any] = {"impl": name, "khr_only": bool(khr), "optimizer": workload.optimizer}
+    net = vkiln.MLP(session.dev, sizes, ACTIVATIONS, library=session.library, **options)
     net.weights, net.biases = workload.parameters
     return net
 
@@ -105,6 +109,11 @@ def _train(session: Session, workload: MlpWorkload, impl: str) -> Trial:
         dev.run(work)
         after = [*net.weights, *net.biases]
         for old, new, expected in zip(before, after, workload.gradients(net.dtype.type), strict=True):
-            require_close((old - new) / LR, expected, GRADIENT_TOLERANCE)
+            if workload.optimizer == "adam":
+                # Its first step is the gradient's sign, which is sure only where the gradient is large.
+                sure = abs(expected) > 2 * GRADIENT_TOLERANCE * abs(expected).max()
+                require_close((old - new)[sure] / LR, np.sign(expected[sure]), GRADIENT_TOLERANCE)
+            else:
+                require_close((old - new) / LR, expected, GRADIENT_TOLERANCE)
 
     return Trial(check, on_device(dev, work), work=work)

@@ -1,4 +1,4 @@
-"""The MLP in PyTorch, in f16: cuBLAS's fused bias and ReLU to predict, autograd and fused SGD to train."""
+"""The MLP in PyTorch, in f16: cuBLAS's fused bias and ReLU to predict, autograd and fused steps to train."""
 
 import warnings
 from typing import Any
@@ -35,7 +35,10 @@ def train(session: Session, workload: MlpWorkload) -> Trial:
     # The mean's own gradient underflows f16 at large batches. Scaling it this way costs no extra kernel.
     factor = torch.tensor(session, np.array(256 / workload.batch), "f16")
     scale = float(factor) * target.numel()
-    optimiser = library.optim.SGD(parameters, LR / scale, fused=True)
+    if workload.optimizer == "adam":  # its moments are f16 too, in which the usual eps would vanish
+        optimiser = library.optim.Adam(parameters, LR, eps=1e-3, fused=True, capturable=not session.small)
+    else:
+        optimiser = library.optim.SGD(parameters, LR / scale, fused=True)
 
     def run() -> Any:
         optimiser.zero_grad()

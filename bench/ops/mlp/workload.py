@@ -24,6 +24,7 @@ class MlpWorkload:
 
     width: int
     batch: int
+    optimizer: str = "sgd"
 
     @cached_property
     def parameters(self) -> tuple[list[NDArray[Any]], list[NDArray[Any]]]:

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 import vkiln
 from vkiln.kernels.mlp.reference import ACTIVATIONS, Function, Reference
@@ -57,7 +58,7 @@ def bits(net):
 
 @each_impl
 def test_every_activation_in_a_deep_network(dev, impl):
-    activations = [*ACTIVATIONS, "tanh", "gelu"]
+    activations = [*ACTIVATIONS, "gelu"]
     net = vkiln.MLP(dev, [3, 9, 7, 12, 6, 10, 8, 5, 9, 4], activations, impl=impl)
     reference, x, target = prepared(net, 37)
     assert_close(net, net.predict(x, keep=True), reference.outputs(x))
@@ -259,6 +260,13 @@ def test_the_digits_example(monkeypatch, capsys, tmp_path, impl):
     assert names["accuracy"] >= 0.95
     assert f"Training with {impl}" in output
     assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_photograph_example(monkeypatch, capsys, tmp_path):
+    out = tmp_path / "fitted.png"
+    names, _ = run_example(monkeypatch, capsys, "fit_image.py", "--width", 24, "--steps", 60, "-o", out)
+    assert names["quality"] == pytest.approx(22.83, abs=0.5)  # PyTorch's, from the same weights
+    assert Image.open(out).size == (24, 16)
 
 
 def test_an_f16_network_needs_no_library_but_the_one_given(dev, library, tmp_path, monkeypatch):

@@ -46,11 +46,11 @@ def assert_predicts_and_trains(net, batch):
     x = rng.normal(size=(batch, net.sizes[0])).astype(np.float16).astype(np.float32)
     target = rng.random((batch, net.sizes[-1]), np.float32)
     loss, gradients = reference.train(x, target)
-    found = [net.predict(x)]
+    found = [net.predict(x), net.gradients(x, target).input]
     assert net.train(x, target, lr=2**20) == pytest.approx(loss, rel=1e-3)
     before, after = reference.weights + reference.biases, net.weights + net.biases
     found += [(old - new) / 2**20 for old, new in zip(before, after, strict=True)]
-    expected = [reference.outputs(x)[-1], *gradients.weights, *gradients.biases]
+    expected = [reference.outputs(x)[-1], gradients.input, *gradients.weights, *gradients.biases]
     for value, wanted in zip(found, expected, strict=True):
         np.testing.assert_allclose(value, wanted, rtol=0, atol=(4e-3 if half else 1e-5) * abs(wanted).max())
 
@@ -108,7 +108,7 @@ def test_matrices_that_are_not_square(dev, monkeypatch, tmp_path, n):
     (sources / "kernel.toml").write_text(
         "".join(
             f'[{name}]\nsource = "{source}"\ntarget = "vulkan1.3"\ndefines = {{ NV = 0, EMULATED_N = {n} }}\n'
-            for name, source in {"mlp_matrix": "fused.comp", "mlp_matrix_update": "fused_update.comp"}.items()
+            for name, source in {"mlp_matrix": "fused.comp", "mlp_update_matrix": "fused_update.comp"}.items()
         )
     )
     subprocess.run([sys.executable, "-m", "vkiln", "build", sources, "-o", tmp_path / "built"], check=True)
@@ -135,14 +135,17 @@ def test_no_registers_spill(monkeypatch, width):
         monkeypatch.setattr(vkiln.Array, "write", lambda array, data: None)
         for size, activations, loss, dtype in [
             (width, ["relu"] * 4, "mse", "f16"),
-            (width - 1, [*ACTIVATIONS, "gelu"], "cross_entropy", "f32"),
+            (width - 1, [*ACTIVATIONS], "cross_entropy", "f32"),
             (width, [*ACTIVATIONS, *ACTIVATIONS, "sigmoid"], "bce", "f16"),
         ]:
             net = vkiln.MLP(dev, [size] * (len(activations) + 1), activations, loss, "matrix")
             x = dev.empty((4096, size), dtype)
             net.predict(x), net.predict(x, keep=True), net.bind_train(x, x, 0.1)
+        adam = vkiln.MLP(dev, [width] * 5, impl="matrix", optimizer="adam")
+        x = dev.empty((4096, width), "f16")
+        adam.bind_train(x, x, input_gradient=dev.empty(x.shape))
         spills = [kernel.statistics()["Spilled VGPRs"] for kernel in kernels]
-        assert len(spills) == 10
+        assert len(spills) == 13
         assert not any(spills)
 
 

@@ -76,9 +76,9 @@ def rewritten(path, about=None, **changes):
         (lambda dev, path: path.write_bytes(b""), "damaged"),
         (lambda dev, path: path.write_bytes(SAMPLE.read_bytes()[:-3]), "damaged"),
         (lambda dev, path: path.write_bytes(SAMPLE.read_bytes()[:-1] + b"!"), "checksum"),
-        (lambda dev, path: rewritten(path, {"version": 2}), "version 2"),
+        (lambda dev, path: rewritten(path, {"version": 3}), "version 3"),
         (lambda dev, path: rewritten(path, [1]), "damaged"),
-        (lambda dev, path: rewritten(path, **{"layers.1.bias": None}), "'layers.1.bias' is missing"),
+        (lambda dev, path: rewritten(path, **{"layers.1.weight": None}), "has 'layers.1.bias', which"),
         (lambda dev, path: rewritten(path, **{"layers.1.bias": np.ones(1, int)}), "floating-point"),
         (
             lambda dev, path: rewritten(path, **{"layers.1.bias": np.ones(2)}),
