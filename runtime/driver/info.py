@@ -170,7 +170,8 @@ class PhysicalDevice:
         largest = values.get("cooperativeMatrixFlexibleDimensionsMaxDimension", 0)
         offers = query_offers(self.instance.handle, self.handle, names, largest)
         if values["driverName"] == "llvmpipe" and values["subgroupSize"] > 8:
-            offers = []  # lavapipe lists cooperative matrices with wider subgroups too, and then crashes
+            # Lavapipe lists cooperative matrices with wider subgroups too, and then crashes.
+            offers, names = [], names - {"cooperativeMatrix"}
         if values["driverName"] == "llvmpipe" and values["subgroupSize"] > 16:
             # It reports the wider size, but fills only 16 lanes of each subgroup. So it can promise no size.
             names -= {"subgroupSizeControl", "computeFullSubgroups"}
