@@ -82,7 +82,7 @@ def test_every_broadcast_mask_with_every_type(dev, impl, layout, shape):
 @pytest.mark.parametrize("shape", [(7,), (3, 8), (2, 3, 5), (2, 3, 2, 3, 4), (2, 3, 2, 2, 3, 4)])
 def test_every_mask_in_other_ranks(dev, impl, shape):
     rng, masks = np.random.default_rng(0), range(2 ** len(shape))
-    for some in masks[::4], masks[1::4], masks[2::4], masks[3::4]:
+    for some in (masks[first : first + 16] for first in masks[::16]):
         operands = [
             rng.integers(-99, 99, [size if mask >> at & 1 else 1 for at, size in enumerate(shape)], np.int8)
             for mask in some
