@@ -98,6 +98,8 @@ def _expected(spec: Spec, inputs: Callable[[], Arrays]) -> NDArray[np.float32]:
         )
     if not spec.post_ops:
         return np.asarray(values, np.float32)
+    if values.ndim < 3:  # its images are too small to take one at a time
+        return post_ops(spec.post_ops, values, operands(arrays), arrays.get("y")).astype(np.float32)
     expected = np.empty(values.shape, np.float32)
 
     def finish_image(n: int) -> None:  # an image at a time stays in the processor's cache

@@ -107,10 +107,11 @@ def test_select_keeps_the_value_where_the_condition_is_not_zero(dev, impl):
 
 
 def test_sum_reinterprets_the_old_output(dev, impl):
-    x, out = dev.zeros(3, np.uint8), dev.array(np.array([255, 128, 5], np.uint8))
-    assert np.asarray(vkiln.PostOps(dev, "sum:-1:10:s8", impl=impl)(x, out=out)).tolist() == [11, 138, 5]
+    x, out = dev.zeros(3, np.float32), dev.array(np.array([255, 128, 5], np.uint8))
+    vkiln.PostOps(dev, "sum:-1:10:s8", out_dtype="u8", impl=impl)(x, out=out)
+    assert np.asarray(out).tolist() == [11, 138, 5]
     with pytest.raises(vkiln.Error, match="sizes differ"):
-        vkiln.PostOps(dev, "sum:1:0:f16", impl=impl)(x, out=out)
+        vkiln.PostOps(dev, "sum:1:0:f16", out_dtype="u8", impl=impl)(x, out=out)
 
 
 def test_broadcast_along_the_width_in_nhwc(dev, impl):
