@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,12 +82,13 @@ def _unused(option: str) -> DescriptorError:
 class _Reader:
     def __init__(self) -> None:
         self.options, self.batch = Options(), Batch()
+        self.problem = cache(_problem)  # harnesses read the same shapes many times
         self.unused = ""  # the latest option, until a problem follows it
         self.bytes_left, self.reads, self.problems = MAX_BYTES, 0, 0
 
     def read(self, word: str, within: tuple[Path, ...], place: int) -> None:
         if not word.startswith("-"):
-            self._add(_problem(word), within[-1] if within else None, place)
+            self._add(self.problem(word), within[-1] if within else None, place)
             return
         name, equals, values = word.partition("=")
         name, values = name.lower(), values.strip("'\"")
@@ -195,7 +196,6 @@ def _words(text: str) -> Iterator[tuple[int, str]]:
         yield start, "".join(parts)
 
 
-@lru_cache(maxsize=2**14)  # harnesses read the same shapes many times
 def _problem(word: str) -> ConvDescriptor | Shape:
     if not word[:1].isdigit():
         return read(word)

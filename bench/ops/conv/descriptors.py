@@ -11,6 +11,7 @@ LONGEST_DESCRIPTOR = 4000
 
 _PAIR = re.compile(r"([a-z]+)([+-]?[0-9]+)_?", re.IGNORECASE)
 _KEYS = ("g", "mb", "ic", "oc", *(key + axis for key in "iokspd" for axis in "dhw"))
+_LEAST = {key: {"p": -LARGEST_NUMBER, "d": 0, "m": 0}.get(key[0], 1) for key in _KEYS}
 
 
 class DescriptorError(Error):
@@ -160,11 +161,10 @@ def _fields(text: str) -> tuple[dict[str, int], str]:
         if not (pair := _PAIR.match(text, at)):
             raise ValueError(f"expected a key and a number at {text[at:]!r}, as in ic3ih224oc64kh7sh2ph3")
         key, value, at = pair[1].lower(), int(pair[2]), pair.end()
-        if key not in _KEYS:
+        if (least := _LEAST.get(key)) is None:
             raise ValueError(f"{key!r} is not one of the keys {', '.join(_KEYS)}")
         if values.setdefault(key, value) != value:
             raise ValueError(f"{key} is given twice")
-        least = {"p": -LARGEST_NUMBER, "d": 0, "m": 0}.get(key[0], 1)
         if not least <= value <= LARGEST_NUMBER:
             raise ValueError(f"{key} must be from {least} to {LARGEST_NUMBER}")
     return values, _name(text[at + 1 :])

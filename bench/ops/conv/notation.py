@@ -59,7 +59,7 @@ def cases(words: Sequence[str], library: Library | None) -> Iterator[Deferred | 
     found, built = read(words), cache(partial(_implementations, open_library(library)))
     for spec, _ in dict.fromkeys((spec, spec.name) for spec in found.specs()):
         family = "conv" if isinstance(spec.problem, ConvDescriptor) else "postops"
-        impls = [] if spec.impl or spec.tile else built(family, spec.dtype)
+        impls: Sequence[str | None] = [] if spec.impl or spec.tile else built(family, spec.dtype)
         yield from (_SpecCase(spec, impl) for impl in impls or [spec.impl])
     yield Skipped(found.skipped)
 

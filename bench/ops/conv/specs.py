@@ -191,7 +191,7 @@ class _Convolution(_Chain):
             gain = spec.scales.src * (1 if spec.scales.wei == "per_oc" else spec.scales.wei) / spec.scales.dst
             scales = dict.fromkeys(scales, np.clip(10 * terms**-0.25 * gain**-0.5, 1, 255))
         scales["bias"] = np.clip(20 * spec.scales.dst, 1, 1000) if self.integer else 1
-        arrays = {}
+        arrays: dict[str, NDArray[Any]] = {}
         for name in ("x", "weights", "bias"):
             if name in self.tensors:
                 shape, dtype = self.tensors[name]

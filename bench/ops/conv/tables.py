@@ -20,8 +20,8 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
     for group in groups.values():
         group.sort(key=_variant)
         table = kernel_table("Convolution", group, results)
-        rows = [{"layer": _layer_names(each), **row} for each, row in zip(group, table.rows, strict=True)]
-        yield replace(table, rows=rows)
+        named = [{"layer": _layer_names(each), **row} for each, row in zip(group, table.rows, strict=True)]
+        yield replace(table, rows=named)
 
     untuned = [each for each in ours if "tile" not in each.axes]
     in_set = [each for each in untuned if each.axes["problem"] in FIVE_BY_FIVE]
