@@ -7,7 +7,7 @@ import numpy as np
 import vkiln
 from vkiln.bench.core import discovery
 from vkiln.bench.core.case import load_cases
-from vkiln.bench.ops.conv import notation as convolutions
+from vkiln.bench.verify.sweep import Selection
 from vkiln.kernels.launch import open_library
 
 CHAIN = "--attr-post-ops=mul:f16:per_oc+add:f16:per_tensor+relu"
@@ -25,7 +25,7 @@ NETWORKS = [("matrix", 64), ("matrix", 128), ("glsl", 64), ("opencl", 64)]  # im
 def cases(library):
     library = open_library(library)
     for problem in PROBLEMS:
-        yield from convolutions.cases(problem.split(), library)
+        yield from (entry.case for entry in Selection(tuple(problem.split())).entries(library))
     for impl, width in NETWORKS:
         yield network(impl, width)
     for operator in ("convert", "pool", "reduce"):
