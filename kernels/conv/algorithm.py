@@ -1,7 +1,7 @@
 """The interface between Conv2d and each of its kernels."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -14,6 +14,7 @@ from vkiln.kernels.conv.geometry import ConvGeometry, Extent
 from vkiln.kernels.conv.tile import Tile, divisors
 from vkiln.kernels.launch import ceil_div, divisor, max_invocations
 from vkiln.kernels.tensors import MAX_ELEMENTS
+from vkiln.runtime.call import Call
 from vkiln.runtime.device import Device
 from vkiln.runtime.errors import UnsupportedError
 
@@ -27,6 +28,14 @@ class Launch:
     workgroups: int
     constants: dict[Any, Any]
     arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Packing:
+    """An order of the weights that the kernel's constants select. Most kernels have only one."""
+
+    def constants(self) -> dict[str, int]:
+        return {}
 
 
 class Algorithm(ABC):
@@ -46,7 +55,7 @@ class Algorithm(ABC):
         return True
 
     @abstractmethod
-    def pack(self, weights: NDArray[Any]) -> NDArray[Any]:
+    def pack(self, weights: NDArray[Any], packing: Packing) -> NDArray[Any]:
         """`weights`, of the shape (groups, filters, channels, kh, kw), in the order that the kernel reads."""
 
     @abstractmethod
@@ -60,6 +69,10 @@ class Algorithm(ABC):
     @abstractmethod
     def launch(self, tile: Tile, extent: Extent) -> Launch:
         """The dispatch for one input."""
+
+    def packing(self, tile: Tile, out_dtype: np.dtype[Any], bind: Callable[..., Call]) -> Packing:
+        """The order of the weights for one call, which `bind(constants, **changed_arguments)` makes."""
+        return Packing()
 
     def aligned(self) -> bool:
         """Whether every quad of outputs is contiguous and starts at a multiple of 4."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vkiln.kernels.conv.algorithm import Algorithm, Launch, pad_axis
+from vkiln.kernels.conv.algorithm import Algorithm, Launch, Packing, pad_axis
 from vkiln.kernels.conv.epilogue import Epilogue
 from vkiln.kernels.conv.geometry import ConvGeometry, Extent
 from vkiln.kernels.conv.tile import Tile
@@ -39,7 +39,7 @@ class Depthwise(Algorithm):
             and geometry.x.taps <= _MAX_WINDOW
         )
 
-    def pack(self, weights: NDArray[Any]) -> NDArray[Any]:
+    def pack(self, weights: NDArray[Any], packing: Packing) -> NDArray[Any]:
         return pad_axis(weights[:, 0, 0].astype(self.sum_type), 0, 4).transpose(1, 2, 0)
 
     def _window(self, rows: int) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vkiln.kernels.conv.algorithm import Launch, StripAlgorithm, pad_axis
+from vkiln.kernels.conv.algorithm import Launch, Packing, StripAlgorithm, pad_axis
 from vkiln.kernels.conv.cost import Workgroup, predict
 from vkiln.kernels.conv.geometry import Extent
 from vkiln.kernels.conv.tile import Tile, divisors
@@ -60,7 +60,7 @@ class Direct(StripAlgorithm):
     def shared_bytes(self, tile: Tile, taps: int) -> int:
         return _QUAD_BYTES * sum(self.staged_quads(tile, taps))
 
-    def pack(self, weights: NDArray[Any]) -> NDArray[Any]:
+    def pack(self, weights: NDArray[Any], packing: Packing) -> NDArray[Any]:
         padded = pad_axis(pad_axis(weights.astype(self.sum_type), 1, 4), 2, 4)
         split = padded.reshape(
             *padded.shape[:2], -1, 4, self.geometry.y.taps, self.geometry.x.taps // self.taps, self.taps

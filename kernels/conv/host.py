@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from vkiln.kernels.conv.algorithm import Algorithm, pad_axis
+from vkiln.kernels.conv.algorithm import Algorithm, Packing, pad_axis
 from vkiln.kernels.conv.depthwise import Depthwise
 from vkiln.kernels.conv.direct import DirectGlsl, DirectOpencl
 from vkiln.kernels.conv.epilogue import Epilogue
@@ -21,6 +21,7 @@ from vkiln.kernels.postops.notation import MAX_STAGES
 from vkiln.kernels.tensors import Shape, Sizes, element_type, reorder
 from vkiln.kernels.winners import Choice, TuningSource, Winners
 from vkiln.runtime.array import Array
+from vkiln.runtime.call import Call
 from vkiln.runtime.device import Device
 from vkiln.runtime.dtypes import DTYPES
 from vkiln.runtime.errors import ArgumentError, UnsupportedError
@@ -104,10 +105,9 @@ class Conv2d(FusedOperation):
         )
         self._best_tiles: dict[Extent, Tile] = {}
         self._tables: dict[tuple[int, int], Array] = {}
-        grouped = weights.reshape(self.geometry.groups, -1, *weights.shape[1:])
-        self._packed = {self._algorithm: dev.array(self._algorithm.pack(grouped))}
-        if self._winners:  # a winner's algorithm may need the weights in another order
-            self._weights = grouped.copy()
+        # The order of the weights depends on the call, so they are packed when it is bound.
+        self._weights = weights.reshape(self.geometry.groups, -1, *weights.shape[1:]).copy()
+        self._packed: dict[tuple[Algorithm, Packing], Array] = {}
 
     @property
     def impl(self) -> str:
@@ -145,18 +145,20 @@ class Conv2d(FusedOperation):
         else:
             algorithm, tile = self._algorithm, self._tile or self._best_tile(extent)
             choice = Choice(algorithm.impl, str(tile))
-        if algorithm not in self._packed:
-            self._packed[algorithm] = self.device.array(algorithm.pack(self._weights))
         shader = self._shader(algorithm, dtype)
         launch = algorithm.launch(tile, extent)
         fusion = self._fuse(shader, x, operands, out, algorithm.aligned())
-        kernel = self.device.kernel(shader, constants=launch.constants | fusion.constants, robust=False)
-        call = kernel.bind(
-            launch.arguments | fusion.arguments,
-            weights=self._packed[algorithm],
-            per_filter=self._per_filter(algorithm.geometry.groups, algorithm.input_offset(x.dtype)),
-            groups=spread(launch.workgroups),
-        )
+        per_filter = self._per_filter(algorithm.geometry.groups, algorithm.input_offset(x.dtype))
+
+        def bind(constants: dict[str, int], groups: int = launch.workgroups, **changes: Any) -> Call:
+            kernel = self.device.kernel(shader, launch.constants | fusion.constants | constants, robust=False)
+            arguments = launch.arguments | fusion.arguments | changes
+            return kernel.bind(arguments, per_filter=per_filter, groups=spread(groups))
+
+        packing = algorithm.packing(tile, out.dtype, bind)
+        if (key := (algorithm, packing)) not in self._packed:
+            self._packed[key] = self.device.array(algorithm.pack(self._weights, packing))
+        call = bind(packing.constants(), weights=self._packed[key])
         self.choice = choice
         return choice.recorded_on(call)
 

@@ -1,10 +1,12 @@
 #version 460
-// Convolution as an implicit matrix product on cooperative matrices: positions are rows, filters are columns,
-// and channels are the summed axis. A fragment is one cooperative matrix, of the device's M x N x K.
+// Convolution as an implicit matrix product on cooperative matrices: filters are rows, positions are columns,
+// and channels are the summed axis. A fragment is one cooperative matrix, of N filters, M positions and K
+// channels.
 //
 // A workgroup owns TILE_POSITIONS x TILE_FILTERS outputs, and a subgroup ROWS x COLUMNS fragments of them.
 // With SLICES above 1 (split-K), that many subgroups own the same outputs and each sums a part of the
-// channels. The next step's operands load into registers while this step multiplies.
+// channels. Pixels pass through shared memory, where several taps reuse them. Weights go straight to
+// registers. Both are loaded ahead, while earlier ones multiply.
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_basic : require
@@ -27,105 +29,78 @@ layout(constant_id = 27) const uint LANES = 32; // the subgroup size
 layout(constant_id = 28) const uint M = 16;
 layout(constant_id = 29) const uint N = 16;
 layout(constant_id = 30) const uint K = 16;
-layout(constant_id = 31) const uint AT_ONCE = 1; // quads per invocation in one epilogue pass
-const uint SUBGROUPS = THREADS / LANES;
+layout(constant_id = 31) const uint BUFFERS = 1; // strips in shared memory; with two, a step has one barrier
 const uint TILE_POSITIONS = ACROSS_PIXELS * ROWS * M, TILE_FILTERS = ACROSS_FILTERS * COLUMNS * N;
-const uint ROW_QUADS = COLUMNS * N / 4, ROW_SIZE = ROW_QUADS | 1, SUMS_SIZE = SUBGROUPS * M * ROW_SIZE;
+
+#define Filters coopmat<OPERAND, gl_ScopeSubgroup, N, K, gl_MatrixUseA>
+#define Pixels coopmat<OPERAND, gl_ScopeSubgroup, K, M, gl_MatrixUseB>
+#define Sums coopmat<SUM, gl_ScopeSubgroup, N, M, gl_MatrixUseAccumulator>
+#define ROW_MAJOR gl_CooperativeMatrixLayoutRowMajor
+#define COLUMN_MAJOR gl_CooperativeMatrixLayoutColumnMajor
 
 #include "strip.glsl"
-#include "pieces.glsl"
 
-#define Pixels coopmat<OPERAND, gl_ScopeSubgroup, M, K, gl_MatrixUseA>
-#define Filters coopmat<OPERAND, gl_ScopeSubgroup, K, N, gl_MatrixUseB>
-#define Sums coopmat<SUM, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>
-
+Tile tile;
 uint own_pixel, own_filter, own_slice;
-Sums sums[ROWS * COLUMNS];
+Sums sums[ROWS][COLUMNS];
 
-// Multiplies the staged strip by the staged weights, into `sums`.
-void multiply() {
-    EACH (n, DEPTH / SLICES)
-        EACH (tap, TAPS) {
-            uint k_fragment = n * SLICES + own_slice;
-            uint first_filter =
-                TAPS_START + (k_fragment * TILE_FILTERS + own_filter) * FILTER_SIZE + tap * K_PIECES;
-            uint first_pixel = (first_slot(tap) + own_pixel) * SLOT_SIZE + k_fragment * K_PIECES;
-            Filters filters[COLUMNS];
-            EACH (j, COLUMNS)
-                coopMatLoad(filters[j], staged, first_filter + j * N * FILTER_SIZE, FILTER_SIZE,
-                            gl_CooperativeMatrixLayoutColumnMajor);
-            EACH (i, ROWS) {
-                Pixels pixels;
-                coopMatLoad(pixels, staged, first_pixel + i * M * SLOT_SIZE, SLOT_SIZE,
-                            gl_CooperativeMatrixLayoutRowMajor);
-                EACH (j, COLUMNS)
-                    sums[i * COLUMNS + j] = coopMatMulAdd(pixels, filters[j], sums[i * COLUMNS + j]);
-            }
+#include "pixels.glsl"
+#include "filters.glsl"
+#include "sums.glsl"
+
+// Multiplies a step's weights by its strip, into `sums`.
+void multiply(uint step) {
+    uint first_pixel = strip_start(step) + own_pixel * SLOT_SIZE + own_slice * K_PIECES;
+    EACH (product, PRODUCTS) {
+        uint at = first_pixel + first_slot(product % TAPS) * SLOT_SIZE + product / TAPS * SLICES * K_PIECES;
+        Pixels pixels[ROWS];
+        EACH (i, ROWS) coopMatLoad(pixels[i], staged, at + i * M * SLOT_SIZE, SLOT_SIZE, COLUMN_MAJOR);
+        EACH (j, COLUMNS) {
+            Filters filters = filters_of(step, product, j);
+            EACH (i, ROWS) sums[i][j] = coopMatMulAdd(filters, pixels[i], sums[i][j]);
+            fetch_filters(step, product + AHEAD, j);
         }
-}
-
-// Vulkan does not say which invocation holds which element of a fragment, and the epilogue needs to know. So
-// the sums pass through shared memory, one row of fragments at a time.
-void stage_sums(uint row) {
-    EACH (i, ROWS)
-        if (i == row)
-            EACH (j, COLUMNS)
-                coopMatStore(sums[i * COLUMNS + j], staged, gl_SubgroupID * M * ROW_SIZE + j * N / 4,
-                             ROW_SIZE, gl_CooperativeMatrixLayoutRowMajor);
-}
-
-// Adds up the slices' sums for one row of fragments, applies the epilogue and stores the results.
-void finish_row(uint row) {
-    const uint TEAM = SLICES * LANES; // invocations that share this row
-    const uint QUADS = M * ROW_QUADS, FASTEST = NHWC ? ROW_QUADS : M;
-    uint own = own_slice * LANES + gl_SubgroupInvocationID;
-    [[dont_unroll]] for (uint first = own; first < QUADS; first += AT_ONCE * TEAM) {
-        Result results[AT_ONCE];
-        EACH (n, AT_ONCE) {
-            // If FASTEST divides TEAM, `fast` is the same in every pass, so what depends on it is hoisted.
-            uint i = first + n * TEAM, fast = TEAM % FASTEST == 0 ? own % FASTEST : i % FASTEST;
-            uint slow = TEAM % FASTEST == 0 ? first / FASTEST + n * TEAM / FASTEST : i / FASTEST;
-            uint pixel = NHWC ? slow : fast, quad = NHWC ? fast : slow;
-            uint at = ((gl_SubgroupID - own_slice) * M + pixel) * ROW_SIZE + quad;
-            SUM4 total = as_sums(staged[at], SUM4(0));
-            EACH (slice, SLICES - 1) total += as_sums(staged[at + (slice + 1) * M * ROW_SIZE], total);
-            uint position = tile.number * per_tile + own_pixel + row * M + pixel;
-            results[n] = finish(total, TAPS > 1 ? pixel_at(position) : position, tile.group,
-                                (tile.first_filter + own_filter) / 4 + quad);
-        }
-        EACH (n, AT_ONCE) store(results[n]);
     }
 }
 
-// Synchronises the subgroups that own the same outputs.
-void slice_barrier() {
-    if (SLICES > 1) barrier();
-    else subgroupBarrier();
+// Tells the host where this pipeline keeps each element of a fragment. layout.py reads the answer.
+void report_layout() {
+    const uint EACH_BYTE = 0x01010101u, NORMAL = 0x10101010u; // an offset that keeps floats normal
+    if (gl_SubgroupID > 0) return;
+    uint lane = gl_SubgroupInvocationID;
+    Filters lanes = as_filters(uvec4(NORMAL + lane * EACH_BYTE));
+    Filters bytes = as_filters(NORMAL + 0x03020100u + uvec4(0, 4, 8, 12) * EACH_BYTE);
+    Sums numbers = Sums(0);
+    EACH (e, numbers.length()) numbers[e] = SUM(lane * numbers.length() + e);
+    coopMatStore(lanes, y, 0, K * SIZE_OF(DTYPE) / 4, ROW_MAJOR);
+    coopMatStore(bytes, y, N * K, K * SIZE_OF(DTYPE) / 4, ROW_MAJOR);
+    coopMatStore(numbers, y, 2 * N * K, M, ROW_MAJOR);
+    if (lane == 0) y[2 * N * K + N * M] = lanes.length() * numbers.length();
 }
 
 void main() {
+    if (out_rows == 0) { // the host asks for the layout by giving no work
+        report_layout();
+        return;
+    }
     tile = own_tile();
     own_slice = gl_SubgroupID % SLICES;
     own_filter = gl_SubgroupID / SLICES % ACROSS_FILTERS * COLUMNS * N;
     own_pixel = gl_SubgroupID / SLICES / ACROSS_FILTERS * ROWS * M;
     EACH (n, STRIP_LOADS)
         origins[n] = column_origin(tile.number * per_tile, tile.group, column_at(n), has_piece(n));
-    EACH (i, ROWS * COLUMNS) sums[i] = Sums(0);
+    EACH (i, ROWS) EACH (j, COLUMNS) sums[i][j] = Sums(0);
 
-    fetch(0);
+    fetch_strip(0);
+    EACH (product, AHEAD) EACH (j, COLUMNS) fetch_filters(0, product, j);
     [[dont_unroll]] for (uint step = 0; step < STEPS; step++) {
+        if (BUFFERS == 1 && STEPS > 1) barrier();
+        stage_strip(step);
         barrier();
-        stage();
-        barrier();
-        if (STEPS > 1) fetch(min(step + 1, STEPS - 1));
-        multiply();
+        if (STEPS > 1) fetch_strip(min(step + 1, STEPS - 1));
+        multiply(step);
     }
 
-    barrier();
-    [[dont_unroll]] for (uint row = 0; row < ROWS; row++) {
-        stage_sums(row);
-        slice_barrier();
-        finish_row(row);
-        slice_barrier();
-    }
+    if (HELD_PIXELS > 0) finish_in_registers();
+    else finish_through_shared_memory();
 }

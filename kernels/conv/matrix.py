@@ -1,26 +1,52 @@
 """The host side of matrix.comp."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vkiln.kernels.conv.algorithm import Launch, StripAlgorithm, pad_axis
+from vkiln.kernels.conv.algorithm import Launch, Packing, StripAlgorithm, pad_axis
 from vkiln.kernels.conv.cost import Workgroup, predict
 from vkiln.kernels.conv.epilogue import Epilogue
 from vkiln.kernels.conv.geometry import ConvGeometry, Extent
+from vkiln.kernels.conv.layout import FragmentLayout
 from vkiln.kernels.conv.tile import Tile, divisors
 from vkiln.kernels.launch import ceil_div
+from vkiln.runtime.call import Call
 from vkiln.runtime.device import Device
 from vkiln.runtime.dtypes import dtype_name
 from vkiln.runtime.errors import UnsupportedError
+from vkiln.runtime.kernel import Kernel
 
 _PIECE_BYTES = 16
 _MAX_TILE_FILTERS = 256  # in a tile
 # NVIDIA 580 fits a tile whose estimate is up to this into its 255 registers, and spills beyond it.
 _MAX_REGISTER_ESTIMATE = 280
+
+_LAYOUTS = WeakKeyDictionary[Kernel, FragmentLayout]()
+
+
+@dataclass(frozen=True)
+class MatrixPacking(Packing):
+    """The paths that filters.glsl and sums.glsl take, and the layout that those depend on."""
+
+    fragments: int  # of filters, in a group
+    by_lane: bool
+    held_pixels: int
+    run: int
+    layout: FragmentLayout = field(default_factory=FragmentLayout)
+
+    def constants(self) -> dict[str, int]:
+        return {
+            "FILTER_FRAGMENTS": ceil_div(self.fragments, self.run) * self.run,
+            "BY_LANE": self.by_lane,
+            "HELD_PIXELS": self.held_pixels,
+            "RUN": self.run,
+        }
 
 
 class Matrix(StripAlgorithm):
@@ -36,7 +62,7 @@ class Matrix(StripAlgorithm):
             raise UnsupportedError(
                 f"{dev.info.name} has no cooperative matrices of {operand} with {sums} sums."
             )
-        self.m, self.n, self.k = max(shapes)
+        self.n, self.m, self.k = max(shapes)  # filters are the product's rows
         self.lanes = dev.info.subgroup_size
         self.piece = min(self.k, _PIECE_BYTES // dtype.itemsize)
         self.k_pieces = self.k // self.piece
@@ -65,22 +91,34 @@ class Matrix(StripAlgorithm):
             ceil_div(extent.out_rows * self.geometry.pitch(extent, self.taps), positions), filters
         )
 
-    def _staged_pieces(self, tile: Tile, taps: int) -> tuple[int, int]:
-        """The slots of the strip, and the pieces of the weights."""
-        positions, filters = self.tile_size(tile)
-        return self.geometry.slots(positions, taps), tile.depth * filters * (taps * self.k_pieces | 1)
+    def _strip_bytes(self, tile: Tile, taps: int) -> int:
+        slots = self.geometry.slots(self.tile_size(tile)[0], taps)
+        return _PIECE_BYTES * slots * (tile.depth * self.k_pieces | 1)
+
+    def _sums_bytes(self, tile: Tile) -> int:
+        """What the sums need if they pass through shared memory."""
+        return _PIECE_BYTES * tile.workers * self.m * (tile.columns * self.n // 4 | 1)
 
     def shared_bytes(self, tile: Tile, taps: int) -> int:
-        slots, tap_pieces = self._staged_pieces(tile, taps)
-        staged = slots * (tile.depth * self.k_pieces | 1) + tap_pieces
-        return _PIECE_BYTES * max(staged, tile.workers * self.m * (tile.columns * self.n // 4 | 1))
+        return max(self._strip_bytes(tile, taps), self._sums_bytes(tile))
 
-    def _loads(self, tile: Tile) -> tuple[int, int]:
-        """How many pieces of the strip, and of the weights, an invocation fetches in a step."""
-        slots, tap_pieces = self._staged_pieces(tile, self.taps)
+    def _buffers(self, tile: Tile) -> int:
+        room = self.limits.max_compute_shared_memory_size
+        return 2 if self._steps(tile) > 1 and 2 * self._strip_bytes(tile, self.taps) <= room else 1
+
+    def _products(self, tile: Tile) -> int:
+        """How many products each fragment of sums takes in one step."""
+        return tile.depth // tile.slices * self.taps
+
+    def _ahead(self, tile: Tile) -> int:
+        """How many products early the weights are loaded."""
+        return max(divisors(self._products(tile), max(2, 12 // tile.columns)))
+
+    def _strip_loads(self, tile: Tile) -> int:
+        """How many pieces of the strip an invocation fetches in a step."""
+        slots = self.geometry.slots(self.tile_size(tile)[0], self.taps)
         threads, pieces = tile.workers * self.lanes, tile.depth * self.k_pieces
-        strip = ceil_div(slots, threads) * pieces if self.fold > 1 else ceil_div(slots * pieces, threads)
-        return strip, ceil_div(tap_pieces, threads)
+        return ceil_div(slots, threads) * pieces if self.fold > 1 else ceil_div(slots * pieces, threads)
 
     def _steps(self, tile: Tile) -> int:
         strips = self.geometry.y.taps // self.fold * (self.geometry.x.taps // self.taps)
@@ -88,26 +126,65 @@ class Matrix(StripAlgorithm):
 
     def _registers(self, tile: Tile) -> float:
         """An estimate of one invocation's registers."""
-        strip, taps = self._loads(tile)
-        fragments = 8 * tile.rows * tile.columns + 6 * tile.columns
-        estimate = fragments + strip * (7 if self.whole_pieces else 3 + self.piece) + 5 * taps + 40
-        if self._steps(tile) == 1:  # nothing is fetched ahead
-            return max(0.6 * estimate, fragments + 40)
-        return estimate
+        per_load = 6 if self.whole_pieces else 3 + self.piece
+        fragments = 8 * tile.rows * tile.columns + 4 * tile.rows + 4 * self._ahead(tile) * tile.columns
+        strip = self._strip_loads(tile) * per_load
+        return 24 + (fragments + strip if self._steps(tile) > 1 else max(fragments, strip))
 
-    def pack(self, weights: NDArray[Any]) -> NDArray[Any]:
+    def packing(self, tile: Tile, out_dtype: np.dtype[Any], bind: Callable[..., Call]) -> MatrixPacking:
+        """Try the paths that depend on the layout, and keep those that the pipeline's own layout allows."""
+        wanted = self._fastest_packing(tile, out_dtype)
+        while wanted.by_lane or wanted.held_pixels:
+            layout = self._measure(wanted, bind)
+            by_lane, held = wanted.by_lane and bool(layout.weight_places), bool(layout.held_rows)
+            if (by_lane, held) == (wanted.by_lane, bool(wanted.held_pixels)):
+                return replace(wanted, layout=layout)
+            wanted = replace(wanted, by_lane=by_lane)
+            wanted = wanted if held else replace(wanted, held_pixels=0, run=1)
+        return wanted
+
+    def _fastest_packing(self, tile: Tile, out_dtype: np.dtype[Any]) -> MatrixPacking:
+        fragments, by_lane = ceil_div(self.geometry.filters, self.n), self.n * self.k_pieces == self.lanes
+        # A guess, which the measurement checks: outside NVIDIA, an invocation tends to hold one column.
+        pixels = 4 if self.device.info.driver.startswith("NVIDIA") else 1
+        held_filters = self.n * self.m // self.lanes // pixels
+        runs = [run for run in (1, 2, 4) if tile.columns % run == 0 and run * held_filters % 4 == 0]
+        if not (runs and held_filters and self.geometry.layout == "nhwc" and tile.slices == 1):
+            return MatrixPacking(fragments, by_lane, 0, 1)
+        # The longest run that one store of 16 bytes can hold.
+        run = max((run for run in runs if run * held_filters * out_dtype.itemsize <= 16), default=runs[0])
+        return MatrixPacking(fragments, by_lane, pixels, run)
+
+    def _measure(self, packing: MatrixPacking, bind: Callable[..., Call]) -> FragmentLayout:
+        shape = self.n, self.m, self.k
+        report = self.device.zeros(FragmentLayout.report_words(shape), np.uint32, memory="host")
+        call = bind(
+            packing.constants(), groups=1, out_rows=0, y=report, weights=self.device.empty(4, np.uint32)
+        )
+        if call.kernel not in _LAYOUTS:
+            self.device.run(call)
+            _LAYOUTS[call.kernel] = FragmentLayout.read(
+                np.asarray(report), shape, self.dtype, self.lanes, packing.held_pixels
+            )
+        return _LAYOUTS[call.kernel]
+
+    def pack(self, weights: NDArray[Any], packing: Packing) -> NDArray[Any]:
+        assert isinstance(packing, MatrixPacking)
         groups, filters, channels, rows, width = weights.shape
-        by_tap = weights.reshape(groups, filters, channels, rows // self.fold, self.fold, width).transpose(
-            0, 1, 3, 5, 4, 2
-        )
-        summed = by_tap.reshape(groups, filters, -1, self.fold * channels).view(f"u{self.dtype.itemsize}")
-        split = pad_axis(summed, 3, self.k).reshape(groups, filters, -1, self.taps, self.fragments, self.k)
-        pieces = split.transpose(0, 2, 4, 1, 3, 5).reshape(-1, self.taps * self.k_pieces, self.piece)
-        packed = np.zeros(
-            (len(pieces) + _MAX_TILE_FILTERS, pieces.shape[1] | 1, _PIECE_BYTES // pieces.itemsize),
-            pieces.dtype,
-        )
-        packed[: len(pieces), : pieces.shape[1], : self.piece] = pieces
+        bits = weights.view(f"u{self.dtype.itemsize}")
+        by_tap = bits.reshape(groups, filters, channels, rows // self.fold, self.fold, width)
+        summed = by_tap.transpose(0, 1, 3, 5, 4, 2).reshape(groups, filters, -1, self.fold * channels)
+        padded = pad_axis(pad_axis(summed, 3, self.k), 1, packing.run * self.n)
+        if packing.held_pixels:
+            held = np.array(packing.layout.held_rows)[:, None] + self.n * np.arange(packing.run)[:, None]
+            runs = padded.reshape(-1, held.size, *padded.shape[2:])
+            padded = runs[:, np.argsort(held, axis=None)]
+        split = padded.reshape(-1, self.n, summed.shape[2], self.fragments, self.k)
+        fragments = split.transpose(0, 3, 2, 1, 4).reshape(-1, self.n * self.k)
+        per_piece = _PIECE_BYTES // self.dtype.itemsize
+        places = np.arange(self.n * self.k_pieces)[:, None] * per_piece + np.arange(self.piece)
+        packed = np.zeros((len(fragments), len(places) * per_piece), bits.dtype)
+        packed[:, packing.layout.weight_places if packing.by_lane else places.ravel()] = fragments
         return packed.view(np.uint32)
 
     def candidates(self) -> Iterator[Tile]:
@@ -143,10 +220,10 @@ class Matrix(StripAlgorithm):
                 yield tile
 
     def cost(self, tile: Tile, extent: Extent) -> float:
-        (strip, taps), steps, sums = self._loads(tile), self._steps(tile), tile.rows * tile.columns
+        strip, steps, sums = self._strip_loads(tile), self._steps(tile), tile.rows * tile.columns
         # The numbers from here on are fitted cycle counts: see cost.py.
         multiplying = self.taps * tile.depth // tile.slices * (14 * sums + 6.5 * (tile.rows + tile.columns))
-        staging = 30 * taps + strip * (50 + 14 / min(tile.depth, 4) if self.whole_pieces else 13 * self.piece)
+        staging = strip * (50 + 14 / min(tile.depth, 4) if self.whole_pieces else 13 * self.piece)
         each = Workgroup(
             threads=tile.workers * self.lanes,
             registers=self._registers(tile),
@@ -158,6 +235,8 @@ class Matrix(StripAlgorithm):
 
     def launch(self, tile: Tile, extent: Extent) -> Launch:
         quads_each = self.m * tile.columns * self.n // 4 / (tile.slices * self.lanes)
+        buffers = self._buffers(tile)
+        shared_bytes = max(buffers * self._strip_bytes(tile, self.taps), self._sums_bytes(tile))
         constants = tile.constants() | {
             "THREADS": tile.workers * self.lanes,
             "SLICES": tile.slices,
@@ -167,6 +246,9 @@ class Matrix(StripAlgorithm):
             "M": self.m,
             "N": self.n,
             "K": self.k,
+            "BUFFERS": buffers,
+            "STAGED_PIECES": shared_bytes // _PIECE_BYTES,
+            "AHEAD": self._ahead(tile),
             "AT_ONCE": max(count for count in (1, 2, 3, 4) if count == 1 or quads_each % count == 0),
         }
         sizes = self._sizes(extent, self.geometry.pitch(extent, self.taps), self.tile_size(tile)[0])

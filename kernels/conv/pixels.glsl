@@ -1,12 +1,11 @@
-// How matrix.comp loads a step's operands: `fetch` reads them from memory into registers, and `stage` writes
-// those to shared memory.
+// How matrix.comp loads a step's pixels: `fetch_strip` reads them from memory into registers, and
+// `stage_strip` writes those to shared memory.
 
 // Operands move in pieces of 16 bytes, which hold PIECE elements. Rows in shared memory are padded to an odd
 // number of pieces (`| 1`), which avoids bank conflicts.
 const uint PIECE = K < 16 / SIZE_OF(DTYPE) ? K : 16 / SIZE_OF(DTYPE), K_PIECES = K / PIECE;
-const uint SLOT_PIECES = DEPTH * K_PIECES, SLOT_SIZE = SLOT_PIECES | 1, FILTER_SIZE = TAPS * K_PIECES | 1;
-const uint STRIP_PIECES = SLOTS * SLOT_PIECES, TAP_PIECES = DEPTH * TILE_FILTERS * FILTER_SIZE;
-const uint TAPS_START = SLOTS * SLOT_SIZE, STAGED_SIZE = TAPS_START + TAP_PIECES;
+const uint SLOT_PIECES = DEPTH * K_PIECES, SLOT_SIZE = SLOT_PIECES | 1;
+const uint STRIP_PIECES = SLOTS * SLOT_PIECES, STRIP_SIZE = SLOTS * SLOT_SIZE;
 const uint STRIP_LOADS = FOLDED ? PER_THREAD(SLOTS) * SLOT_PIECES : PER_THREAD(STRIP_PIECES);
 
 // The length of the summed axis under one tap, and the fragments that cover it.
@@ -15,15 +14,14 @@ const uint STRIPS = (FOLDED ? 1 : FILTER_HEIGHT) * TAP_CHUNKS, STEPS = FRAGMENTS
 
 layout(binding = 0) readonly buffer XBits { BITS(DTYPE) x_bits[]; };
 layout(binding = 0) readonly buffer XPieces { uvec4 x_pieces[]; };
-// [group][filter row][tap chunk][fragment of channels][filter][FILTER_SIZE], then padding for the last tile
-layout(binding = 2) readonly buffer Weights { uvec4 weights[]; };
 
-// During the main loop: the strip, then the weights. In the epilogue: a row of fragments per subgroup.
-shared uvec4 staged[STAGED_SIZE > SUMS_SIZE ? STAGED_SIZE : SUMS_SIZE];
+// During the main loop: the strips. In the epilogue of sums.glsl: a row of fragments for each subgroup.
+layout(constant_id = 32) const uint STAGED_PIECES = 1;
+shared uvec4 staged[STAGED_PIECES];
+uint strip_start(uint step) { return step % BUFFERS * STRIP_SIZE; }
 
-Tile tile;
 InputPixel origins[STRIP_LOADS];
-uvec4 next_pieces[STRIP_LOADS], next_taps[PER_THREAD(TAP_PIECES)];
+uvec4 next_pieces[STRIP_LOADS];
 BITS(DTYPE) next_elements[STRIP_LOADS * PIECE];
 
 // Whether a piece is contiguous and aligned in x, and so takes one load instead of one for each element.
@@ -61,16 +59,9 @@ void fetch_piece(uint n, InputPixel pixel, uint fragment) {
         }
 }
 
-void fetch(uint step) {
+void fetch_strip(uint step) {
     uint fragment = step / STRIPS * DEPTH, strip_index = step % STRIPS;
     EACH (n, STRIP_LOADS) fetch_piece(n, in_strip(origins[n], strip_index), fragment);
-
-    uint first = (((tile.group * STRIPS + strip_index) * FRAGMENTS + fragment) * FILTERS +
-                  tile.first_filter) * FILTER_SIZE;
-    EACH (n, PER_THREAD(TAP_PIECES)) {
-        uint i = item_or_last(n, TAP_PIECES), k_fragment = DEPTH > 1 ? i / (TILE_FILTERS * FILTER_SIZE) : 0;
-        next_taps[n] = weights[first + i + k_fragment * (FILTERS - TILE_FILTERS) * FILTER_SIZE];
-    }
 }
 
 uvec4 fetched_piece(uint n) {
@@ -84,10 +75,8 @@ uvec4 fetched_piece(uint n) {
     return TYPE_ID(DTYPE) == id_u8 ? piece ^ 0x80808080u : piece;
 }
 
-void stage() {
+void stage_strip(uint step) {
     EACH (n, STRIP_LOADS)
         if (has_piece(n))
-            staged[slot_of(column_at(n)) * SLOT_SIZE + piece_at(n)] = fetched_piece(n);
-    EACH (n, PER_THREAD(TAP_PIECES))
-        if (has_item(n, TAP_PIECES)) staged[TAPS_START + item_at(n)] = next_taps[n];
+            staged[strip_start(step) + slot_of(column_at(n)) * SLOT_SIZE + piece_at(n)] = fetched_piece(n);
 }

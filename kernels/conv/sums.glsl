@@ -1,0 +1,105 @@
+// How matrix.comp turns its sums into outputs. That needs each sum's pixel and filter, and Vulkan does not
+// say which invocation holds which element of a fragment. Either the host has measured that, or the sums
+// pass through shared memory.
+
+// How many of a fragment's positions an invocation holds, or 0 if the layout is unknown or does not suit.
+layout(constant_id = 36) const uint HELD_PIXELS = 0;
+layout(constant_id = 37) const uint RUN = 1;     // fragments in which an invocation's filters are neighbours
+layout(constant_id = 38) const uint AT_ONCE = 1; // quads per invocation in one pass over shared memory
+
+// A chain is long code, so it gets a loop over the rows of fragments, and not a copy for each.
+#if STAGES == 0
+#define EACH_ROW(row) EACH (row, ROWS)
+#else
+#define EACH_ROW(row) [[dont_unroll]] for (uint row = 0; row < ROWS; row++)
+#endif
+
+Result finish_at(SUM4 total, uint row, uint column, uint quad) {
+    uint position = tile.number * per_tile + own_pixel + row * M + column;
+    uint pixel = TAPS > 1 ? pixel_at(position) : position;
+    return finish(total, pixel, tile.group, (tile.first_filter + own_filter) / 4 + quad);
+}
+
+// An invocation's element e is filter e / PIXELS of its own, at its pixel e % PIXELS. The host has permuted
+// the filters so that its own are neighbours in the output, through RUN fragments.
+const uint PIXELS = HELD_PIXELS > 0 ? HELD_PIXELS : 1, PIXEL_LANES = M / PIXELS, PAIR = PIXELS > 1 ? 2 : 1;
+const uint HELD_FILTERS = N * M / LANES / PIXELS, RUN_QUADS = HELD_PIXELS > 0 ? RUN * HELD_FILTERS / 4 : 1;
+
+uint held_column(uint pixel) {
+    return (pixel / PAIR * PIXEL_LANES + gl_SubgroupInvocationID % PIXEL_LANES) * PAIR + pixel % PAIR;
+}
+
+// Stores a run with one instruction, if it fills 8 or 16 aligned bytes.
+void store_run(Result run[RUN_QUADS]) {
+    const uint BYTES = 4 * RUN_QUADS * OUT_SIZE, PER_WORD = 4 / OUT_SIZE;
+    if (!ALIGNED || RUN_QUADS == 1 || BYTES > 16 || FILTER_QUADS % RUN_QUADS != 0) {
+        EACH (n, RUN_QUADS) store(run[n]);
+    } else if (run[0].count > 0) {
+        uvec4 words = uvec4(0);
+        EACH (i, 4 * RUN_QUADS) words[i / PER_WORD] |= run[i / 4].bits[i % 4] << i % PER_WORD * 8 * OUT_SIZE;
+        if (BYTES == 16) y_quads[run[0].at.x / (4 * RUN_QUADS)] = words;
+        else y_pairs[run[0].at.x / (4 * RUN_QUADS)] = words.xy;
+    }
+}
+
+void finish_in_registers() {
+    EACH_ROW (row) {
+        Sums held[COLUMNS];
+        EACH (i, ROWS) if (i == row) EACH (j, COLUMNS) held[j] = sums[i][j];
+        EACH (run, COLUMNS / RUN) {
+            Result results[PIXELS][RUN_QUADS];
+            EACH (pixel, PIXELS) EACH (n, RUN_QUADS) {
+                SUM4 total;
+                EACH (i, 4) {
+                    uint own = 4 * n + i;
+                    total[i] = held[run * RUN + own / HELD_FILTERS][own % HELD_FILTERS * PIXELS + pixel];
+                }
+                uint quad = run * RUN * N / 4 + gl_SubgroupInvocationID / PIXEL_LANES * RUN_QUADS + n;
+                results[pixel][n] = finish_at(total, row, held_column(pixel), quad);
+            }
+            EACH (pixel, PIXELS) store_run(results[pixel]);
+        }
+    }
+}
+
+const uint ROW_QUADS = COLUMNS * N / 4, ROW_SIZE = ROW_QUADS | 1; // of one position, in shared memory
+
+// Adds up the slices' sums for one staged row of fragments, and finishes them.
+void finish_staged_row(uint row) {
+    const uint TEAM = SLICES * LANES; // invocations that share this row
+    const uint QUADS = M * ROW_QUADS, FASTEST = NHWC ? ROW_QUADS : M;
+    uint own = own_slice * LANES + gl_SubgroupInvocationID;
+    [[dont_unroll]] for (uint first = own; first < QUADS; first += AT_ONCE * TEAM) {
+        Result results[AT_ONCE];
+        EACH (n, AT_ONCE) {
+            // If FASTEST divides TEAM, `fast` is the same in every pass, so what depends on it is hoisted.
+            uint i = first + n * TEAM, fast = TEAM % FASTEST == 0 ? own % FASTEST : i % FASTEST;
+            uint slow = TEAM % FASTEST == 0 ? first / FASTEST + n * TEAM / FASTEST : i / FASTEST;
+            uint pixel = NHWC ? slow : fast, quad = NHWC ? fast : slow;
+            uint at = ((gl_SubgroupID - own_slice) * M + pixel) * ROW_SIZE + quad;
+            SUM4 total = as_sums(staged[at], SUM4(0));
+            EACH (slice, SLICES - 1) total += as_sums(staged[at + (slice + 1) * M * ROW_SIZE], total);
+            results[n] = finish_at(total, row, pixel, quad);
+        }
+        EACH (n, AT_ONCE) store(results[n]);
+    }
+}
+
+// Synchronises the subgroups that own the same outputs.
+void slice_barrier() {
+    if (SLICES > 1) barrier();
+    else subgroupBarrier();
+}
+
+void finish_through_shared_memory() {
+    uint own = gl_SubgroupID * M * ROW_SIZE;
+    barrier();
+    [[dont_unroll]] for (uint row = 0; row < ROWS; row++) {
+        EACH (i, ROWS)
+            if (i == row)
+                EACH (j, COLUMNS) coopMatStore(sums[i][j], staged, own + j * N / 4, ROW_SIZE, COLUMN_MAJOR);
+        slice_barrier();
+        finish_staged_row(row);
+        slice_barrier();
+    }
+}
