@@ -74,7 +74,7 @@ class Algorithm(ABC):
         """The order of the weights for one call, which `bind(constants, **changed_arguments)` makes."""
         return Packing()
 
-    def aligned(self) -> bool:
+    def aligned(self, extent: Extent) -> bool:
         """Whether every quad of outputs is contiguous and starts at a multiple of 4."""
         return self.geometry.layout == "nhwc" and self.geometry.filters % 4 == 0
 

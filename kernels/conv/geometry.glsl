@@ -100,25 +100,43 @@ struct Result {
     uint count;
 };
 
-// The epilogue of one quad: scale, bias, post-ops, the output's scale and zero point, and conversion to its
+// The epilogue of four sums: scale, bias, post-ops, the output's scale and zero point, and conversion to its
 // type. It has no run-time branch, so the post-ops' loads for several quads can be in flight together.
+uvec4 output_bits(SUM4 sums, uvec4 at, uvec4 integer_bias, uvec4 bias, uvec4 scale) {
+    if (IS_INTEGER(DTYPE)) sums += as_sums(integer_bias, sums);
+    if (IS_INTEGER(DTYPE) && STAGES == 0 && !FLOAT_BIAS && !SCALED && OUT_TYPE == id_s32) return uvec4(sums);
+    vec4 v = vec4(sums);
+    if (SCALED) v *= uintBitsToFloat(scale);
+    v = post_ops(v + uintBitsToFloat(bias), at);
+    return encode_quad(SCALED ? v * output_factor + output_zero_point : v);
+}
+
+uint output_index(uint pixel, uint channel) {
+    return NHWC ? pixel * GROUPS * FILTERS + channel
+                : pixel + (quotient(pixel, out_plane) * (GROUPS * FILTERS - 1) + channel) * out_plane.x;
+}
+
+// Finishes a quad of filters at one pixel.
 Result finish(SUM4 sums, uint pixel, uint group, uint quad) {
     bool exists = pixel < out_rows * out_width.x && quad < FILTER_QUADS;
     quad = min(quad, FILTER_QUADS - 1);
-    uint channel = group * FILTERS + 4 * quad, stride = NHWC ? 1 : out_plane.x;
-    uint first = NHWC ? pixel * GROUPS * FILTERS + channel
-                      : pixel + (quotient(pixel, out_plane) * (GROUPS * FILTERS - 1) + channel) * stride;
+    uint first = output_index(pixel, group * FILTERS + 4 * quad);
     uint count = FILTERS % 4 == 0 ? 4 : min(FILTERS - 4 * quad, 4), entry = group * FILTER_QUADS + quad;
-    uvec4 at = quad_indices(exists ? first : 0, stride, count), bits;
-    if (IS_INTEGER(DTYPE)) sums += as_sums(per_filter[entry], sums);
-    if (IS_INTEGER(DTYPE) && STAGES == 0 && !FLOAT_BIAS && !SCALED && OUT_TYPE == id_s32) bits = uvec4(sums);
-    else {
-        vec4 v = vec4(sums);
-        if (SCALED) v *= uintBitsToFloat(per_filter[2 * ALL_QUADS + entry]);
-        v = post_ops(v + uintBitsToFloat(per_filter[ALL_QUADS + entry]), at);
-        bits = encode_quad(SCALED ? v * output_factor + output_zero_point : v);
-    }
+    uvec4 at = quad_indices(exists ? first : 0, NHWC ? 1 : out_plane.x, count);
+    uvec4 bits = output_bits(sums, at, per_filter[entry], per_filter[ALL_QUADS + entry],
+                             per_filter[2 * ALL_QUADS + entry]);
     return Result(at, bits, exists ? count : 0);
+}
+
+// Finishes one filter at four pixels, from a multiple of 4. This needs NCHW and ALIGNED.
+Result finish_pixels(SUM4 sums, uint pixel, uint group, uint number) {
+    bool exists = pixel < out_rows * out_width.x && number < FILTERS;
+    number = min(number, FILTERS - 1);
+    uvec4 at = quad_indices(exists ? output_index(pixel, group * FILTERS + number) : 0, 1, 4);
+    uint entry = group * FILTER_QUADS + number / 4, i = number % 4;
+    uvec4 bits = output_bits(sums, at, uvec4(per_filter[entry][i]), uvec4(per_filter[ALL_QUADS + entry][i]),
+                             uvec4(per_filter[2 * ALL_QUADS + entry][i]));
+    return Result(at, bits, exists ? 4 : 0);
 }
 
 void store(Result result) { store_quad(result.at, result.count, result.bits); }

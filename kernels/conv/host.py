@@ -147,7 +147,7 @@ class Conv2d(FusedOperation):
             choice = Choice(algorithm.impl, str(tile))
         shader = self._shader(algorithm, dtype)
         launch = algorithm.launch(tile, extent)
-        fusion = self._fuse(shader, x, operands, out, algorithm.aligned())
+        fusion = self._fuse(shader, x, operands, out, algorithm.aligned(extent))
         per_filter = self._per_filter(algorithm.geometry.groups, algorithm.input_offset(x.dtype))
 
         def bind(constants: dict[str, int], groups: int = launch.workgroups, **changes: Any) -> Call:

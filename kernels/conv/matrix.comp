@@ -30,6 +30,7 @@ layout(constant_id = 28) const uint M = 16;
 layout(constant_id = 29) const uint N = 16;
 layout(constant_id = 30) const uint K = 16;
 layout(constant_id = 31) const uint BUFFERS = 1; // strips in shared memory; with two, a step has one barrier
+layout(constant_id = 39) const bool STAGE_LAST = false; // a step ends by staging the next one's strip
 const uint TILE_POSITIONS = ACROSS_PIXELS * ROWS * M, TILE_FILTERS = ACROSS_FILTERS * COLUMNS * N;
 
 #define Filters coopmat<OPERAND, gl_ScopeSubgroup, N, K, gl_MatrixUseA>
@@ -93,12 +94,12 @@ void main() {
 
     fetch_strip(0);
     EACH (product, AHEAD) EACH (j, COLUMNS) fetch_filters(0, product, j);
+    if (STAGE_LAST) stage_strip(0);
     [[dont_unroll]] for (uint step = 0; step < STEPS; step++) {
-        if (BUFFERS == 1 && STEPS > 1) barrier();
-        stage_strip(step);
-        barrier();
+        if (!STAGE_LAST) stage_strip(step);
         if (STEPS > 1) fetch_strip(min(step + 1, STEPS - 1));
         multiply(step);
+        if (STAGE_LAST) stage_strip(step + 1);
     }
 
     if (HELD_PIXELS > 0) finish_in_registers();

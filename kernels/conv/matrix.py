@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
+from math import prod
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -25,8 +26,10 @@ from vkiln.runtime.kernel import Kernel
 _PIECE_BYTES = 16
 _MAX_TILE_FILTERS = 256  # in a tile
 # NVIDIA 580 fits a tile whose estimate is up to this into its 255 registers, and spills beyond it.
-_MAX_REGISTER_ESTIMATE = 280
+_MAX_REGISTER_ESTIMATE = 290
 
+# Subgroups along the positions, along the filters, and splitting the channels.
+_ARRANGEMENTS = [each for each in product([1, 2, 4, 8], repeat=3) if prod(each) <= 8] + [(1, 3, 1), (1, 6, 1)]
 _LAYOUTS = WeakKeyDictionary[Kernel, FragmentLayout]()
 
 
@@ -95,12 +98,26 @@ class Matrix(StripAlgorithm):
         slots = self.geometry.slots(self.tile_size(tile)[0], taps)
         return _PIECE_BYTES * slots * (tile.depth * self.k_pieces | 1)
 
-    def _sums_bytes(self, tile: Tile) -> int:
+    def aligned(self, extent: Extent) -> bool:
+        """With no gaps between rows, a quad in NCHW can be four pixels of one filter."""
+        if self.geometry.layout == "nchw":
+            return self.taps == 1 and extent.out_plane % 4 == 0
+        return super().aligned(extent)
+
+    def _staged_lines(self, tile: Tile, by_column: bool) -> tuple[int, int]:
+        """LINES and LINE_QUADS of sums.glsl."""
+        return (self.n, tile.rows * self.m // 4) if by_column else (self.m, tile.columns * self.n // 4)
+
+    def _sums_bytes(self, tile: Tile, taps: int) -> int:
         """What the sums need if they pass through shared memory."""
-        return _PIECE_BYTES * tile.workers * self.m * (tile.columns * self.n // 4 | 1)
+        ways = [
+            self._staged_lines(tile, by_column)
+            for by_column in (False, self.geometry.layout == "nchw" and taps == 1)
+        ]
+        return _PIECE_BYTES * tile.workers * max(lines * (quads | 1) for lines, quads in ways)
 
     def shared_bytes(self, tile: Tile, taps: int) -> int:
-        return max(self._strip_bytes(tile, taps), self._sums_bytes(tile))
+        return max(self._strip_bytes(tile, taps), self._sums_bytes(tile, taps))
 
     def _buffers(self, tile: Tile) -> int:
         room = self.limits.max_compute_shared_memory_size
@@ -112,7 +129,7 @@ class Matrix(StripAlgorithm):
 
     def _ahead(self, tile: Tile) -> int:
         """How many products early the weights are loaded."""
-        return max(divisors(self._products(tile), max(2, 12 // tile.columns)))
+        return max(divisors(self._products(tile), max(2, 8 // tile.columns)))
 
     def _strip_loads(self, tile: Tile) -> int:
         """How many pieces of the strip an invocation fetches in a step."""
@@ -189,29 +206,8 @@ class Matrix(StripAlgorithm):
 
     def candidates(self) -> Iterator[Tile]:
         max_filters = min(_MAX_TILE_FILTERS, max(self.n, 2 * self.geometry.filters - 1))
-        # Subgroups along the positions, along the filters, and splitting the channels.
-        arrangements = [
-            (1, 1, 1),
-            (2, 1, 1),
-            (4, 1, 1),
-            (8, 1, 1),
-            (2, 2, 1),
-            (1, 4, 1),
-            (4, 2, 1),
-            (2, 4, 1),
-        ]
-        arrangements += [
-            (2, 1, 2),
-            (1, 2, 2),
-            (1, 1, 4),
-            (4, 1, 2),
-            (2, 2, 2),
-            (2, 1, 4),
-            (1, 2, 4),
-            (1, 1, 8),
-        ]
         for rows, columns, (pixels, filters, slices), depth in product(
-            [1, 2, 3, 4, 5, 6, 7], [1, 2, 3, 4, 6], arrangements, divisors(self.fragments, 16)
+            range(1, 9), [1, 2, 3, 4, 6], _ARRANGEMENTS, divisors(self.fragments, 32)
         ):
             if depth % slices or columns * filters * self.n > max_filters:
                 continue
@@ -234,9 +230,10 @@ class Matrix(StripAlgorithm):
         return predict(self.device, self.workgroups(tile, extent), each)
 
     def launch(self, tile: Tile, extent: Extent) -> Launch:
-        quads_each = self.m * tile.columns * self.n // 4 / (tile.slices * self.lanes)
+        lines, quads = self._staged_lines(tile, self.geometry.layout == "nchw" and self.aligned(extent))
+        quads_each = lines * quads / (tile.slices * self.lanes)
         buffers = self._buffers(tile)
-        shared_bytes = max(buffers * self._strip_bytes(tile, self.taps), self._sums_bytes(tile))
+        shared_bytes = max(buffers * self._strip_bytes(tile, self.taps), self._sums_bytes(tile, self.taps))
         constants = tile.constants() | {
             "THREADS": tile.workers * self.lanes,
             "SLICES": tile.slices,
@@ -247,6 +244,12 @@ class Matrix(StripAlgorithm):
             "N": self.n,
             "K": self.k,
             "BUFFERS": buffers,
+            # Measured: this order is 10% faster in long products on the largest tiles, and slower elsewhere.
+            "STAGE_LAST": buffers == 2
+            and self.taps == 1
+            and tile.depth == 4
+            and tile.rows * tile.columns >= 16
+            and self._steps(tile) >= 24,
             "STAGED_PIECES": shared_bytes // _PIECE_BYTES,
             "AHEAD": self._ahead(tile),
             "AT_ONCE": max(count for count in (1, 2, 3, 4) if count == 1 or quads_each % count == 0),

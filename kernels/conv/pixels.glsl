@@ -76,7 +76,9 @@ uvec4 fetched_piece(uint n) {
 }
 
 void stage_strip(uint step) {
+    if (BUFFERS == 1 && STEPS > 1) barrier();
     EACH (n, STRIP_LOADS)
         if (has_piece(n))
             staged[strip_start(step) + slot_of(column_at(n)) * SLOT_SIZE + piece_at(n)] = fetched_piece(n);
+    barrier();
 }

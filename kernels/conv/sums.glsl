@@ -5,7 +5,7 @@
 // How many of a fragment's positions an invocation holds, or 0 if the layout is unknown or does not suit.
 layout(constant_id = 36) const uint HELD_PIXELS = 0;
 layout(constant_id = 37) const uint RUN = 1;     // fragments in which an invocation's filters are neighbours
-layout(constant_id = 38) const uint AT_ONCE = 1; // quads per invocation in one pass over shared memory
+layout(constant_id = 38) const uint AT_ONCE = 1; // staged quads that an invocation finishes together
 
 // A chain is long code, so it gets a loop over the rows of fragments, and not a copy for each.
 #if STAGES == 0
@@ -62,24 +62,40 @@ void finish_in_registers() {
     }
 }
 
-const uint ROW_QUADS = COLUMNS * N / 4, ROW_SIZE = ROW_QUADS | 1; // of one position, in shared memory
+// A pass stages one row of fragments, as M lines of filters. If quads lie along the pixels, it stages one
+// column, as N lines of positions.
+const bool BY_COLUMN = NHWC ? false : ALIGNED;
+const uint LINES = BY_COLUMN ? N : M, LINE_QUADS = (BY_COLUMN ? ROWS * M : COLUMNS * N) / 4;
+const uint LINE_SIZE = LINE_QUADS | 1, PASS_SIZE = LINES * LINE_SIZE;
 
-// Adds up the slices' sums for one staged row of fragments, and finishes them.
-void finish_staged_row(uint row) {
-    const uint TEAM = SLICES * LANES; // invocations that share this row
-    const uint QUADS = M * ROW_QUADS, FASTEST = NHWC ? ROW_QUADS : M;
+void stage_sums(uint pass) {
+    EACH (i, ROWS) EACH (j, COLUMNS) {
+        uint at = gl_SubgroupID * PASS_SIZE + (BY_COLUMN ? i * M : j * N) / 4;
+        if (BY_COLUMN && j == pass) coopMatStore(sums[i][j], staged, at, LINE_SIZE, ROW_MAJOR);
+        if (!BY_COLUMN && i == pass) coopMatStore(sums[i][j], staged, at, LINE_SIZE, COLUMN_MAJOR);
+    }
+}
+
+// Adds up the slices' staged sums, and finishes them.
+void finish_staged(uint pass) {
+    const uint TEAM = SLICES * LANES; // invocations that share these outputs
+    const bool ALONG_LINES = NHWC ? true : BY_COLUMN;
+    const uint QUADS = LINES * LINE_QUADS, FASTEST = ALONG_LINES ? LINE_QUADS : LINES;
     uint own = own_slice * LANES + gl_SubgroupInvocationID;
     [[dont_unroll]] for (uint first = own; first < QUADS; first += AT_ONCE * TEAM) {
         Result results[AT_ONCE];
         EACH (n, AT_ONCE) {
-            // If FASTEST divides TEAM, `fast` is the same in every pass, so what depends on it is hoisted.
+            // If FASTEST divides TEAM, `fast` is the same in every round, so what depends on it is hoisted.
             uint i = first + n * TEAM, fast = TEAM % FASTEST == 0 ? own % FASTEST : i % FASTEST;
             uint slow = TEAM % FASTEST == 0 ? first / FASTEST + n * TEAM / FASTEST : i / FASTEST;
-            uint pixel = NHWC ? slow : fast, quad = NHWC ? fast : slow;
-            uint at = ((gl_SubgroupID - own_slice) * M + pixel) * ROW_SIZE + quad;
+            uint line = ALONG_LINES ? slow : fast, quad = ALONG_LINES ? fast : slow;
+            uint at = (gl_SubgroupID - own_slice) * PASS_SIZE + line * LINE_SIZE + quad;
             SUM4 total = as_sums(staged[at], SUM4(0));
-            EACH (slice, SLICES - 1) total += as_sums(staged[at + (slice + 1) * M * ROW_SIZE], total);
-            results[n] = finish_at(total, row, pixel, quad);
+            EACH (slice, SLICES - 1) total += as_sums(staged[at + (slice + 1) * PASS_SIZE], total);
+            if (BY_COLUMN)
+                results[n] = finish_pixels(total, tile.number * per_tile + own_pixel + 4 * quad, tile.group,
+                                           tile.first_filter + own_filter + pass * N + line);
+            else results[n] = finish_at(total, pass, line, quad);
         }
         EACH (n, AT_ONCE) store(results[n]);
     }
@@ -92,14 +108,11 @@ void slice_barrier() {
 }
 
 void finish_through_shared_memory() {
-    uint own = gl_SubgroupID * M * ROW_SIZE;
     barrier();
-    [[dont_unroll]] for (uint row = 0; row < ROWS; row++) {
-        EACH (i, ROWS)
-            if (i == row)
-                EACH (j, COLUMNS) coopMatStore(sums[i][j], staged, own + j * N / 4, ROW_SIZE, COLUMN_MAJOR);
+    [[dont_unroll]] for (uint pass = 0; pass < (BY_COLUMN ? COLUMNS : ROWS); pass++) {
+        stage_sums(pass);
         slice_barrier();
-        finish_staged_row(row);
+        finish_staged(pass);
         slice_barrier();
     }
 }

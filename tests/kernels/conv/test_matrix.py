@@ -1,0 +1,87 @@
+"""The paths of matrix.comp that depend on which invocation holds which element."""
+
+import numpy as np
+import pytest
+
+import vkiln
+from vkiln.kernels.conv import matrix
+from vkiln.kernels.conv.layout import FragmentLayout
+from vkiln.kernels.conv.reference import conv2d
+
+SHAPE, LANES, HALF = (16, 16, 16), 32, np.dtype(np.float16)
+
+
+def check(dev, tile, layout="nhwc", size=(5, 6), taps=3, filters=72, dtype=np.float16, out_dtype=None):
+    """Compares a convolution with its reference, and returns the packing that it used."""
+    random, order = np.random.default_rng(0), (0, 2, 3, 1) if layout == "nhwc" else (0, 1, 2, 3)
+    x = random.integers(-1, 2, (2, 128, *size)).astype(dtype)
+    weights = random.integers(-1, 2, (filters, 128, taps, taps)).astype(dtype)
+    bias, out_dtype = np.arange(filters) % 7, out_dtype or dtype
+    conv = vkiln.Conv2d(dev, weights, bias, layout=layout, out_dtype=out_dtype, impl="matrix", tile=tile)
+    expected = conv2d(x, weights) + bias[:, None, None]
+    found = np.asarray(conv(dev.array(x.transpose(order))))
+    np.testing.assert_array_equal(found, expected.transpose(order))
+    [(_, packing)] = conv._packed
+    return packing
+
+
+@pytest.mark.parametrize(
+    ("tile", "filters", "dtype", "out_dtype"),
+    [
+        ("2x2w1x2d2", 72, np.float16, None),
+        ("1x4w2x1d1", 44, np.float16, np.float32),
+        ("1x2w1x1d2", 37, np.float16, None),
+        ("1x4w1x1d1", 48, np.int8, None),
+    ],
+)
+def test_weights_and_sums_stay_in_registers(dev, tile, filters, dtype, out_dtype):
+    packing = check(dev, tile, filters=filters, dtype=dtype, out_dtype=out_dtype)
+    assert packing.by_lane
+    assert packing.held_pixels
+
+
+@pytest.mark.parametrize("unsuited", [["weight_places"], ["held_rows"], ["weight_places", "held_rows"]])
+def test_a_layout_that_does_not_suit_takes_the_portable_path(dev, monkeypatch, unsuited):
+    read = FragmentLayout.read
+    monkeypatch.setattr(matrix, "_LAYOUTS", {})
+    monkeypatch.setattr(
+        FragmentLayout,
+        "read",
+        lambda *given: FragmentLayout(**vars(read(*given)) | dict.fromkeys(unsuited, ())),
+    )
+    packing = check(dev, "1x2w1x1d1")
+    assert packing.by_lane == ("weight_places" not in unsuited)
+    assert bool(packing.held_pixels) == ("held_rows" not in unsuited)
+
+
+@pytest.mark.parametrize("tile", ["3x2w2x1d2", "2x1w1x2d4s2"])
+@pytest.mark.parametrize("size", [(6, 6), (5, 7)])
+def test_quads_along_the_pixels_or_the_filters_in_nchw(dev, tile, size):
+    check(dev, tile, "nchw", size, taps=1, filters=37)
+
+
+def report(rows, columns, lengths=64):
+    """What a pipeline reports if element e of lane l is at rows[l, e], columns[l, e] in every fragment."""
+    lane, element, number = np.zeros((3, 16, 16), int)
+    lane[rows, columns], element[rows, columns] = np.indices(rows.shape)
+    number = (8 * lane + element).astype(np.float32)
+    halves = [np.pad((0x10 + each).astype(np.uint16).ravel(), (0, 256)) for each in (lane, 2 * element)]
+    return np.concatenate(
+        [*(each.view(np.uint32) for each in halves), number.view(np.uint32).ravel(), [lengths]]
+    ).astype(np.uint32)
+
+
+def test_nvidias_layout_is_read():
+    lane, element = np.indices((LANES, 8))
+    rows, columns = lane // 4 + element // 4 * 8, lane % 4 * 2 + element % 2 + element // 2 % 2 * 8
+    layout = FragmentLayout.read(report(rows, columns), SHAPE, HALF, LANES, 4)
+    assert layout.held_rows == tuple((row, row + 8) for row in range(8))
+    assert layout.weight_places[:4] == (0, 1, 8, 9)
+    assert not FragmentLayout.read(report(rows, columns), SHAPE, HALF, LANES, 1).held_rows
+    assert not FragmentLayout.read(report(columns, rows), SHAPE, HALF, LANES, 4).held_rows
+    assert FragmentLayout.read(report(rows, columns, lengths=128), SHAPE, HALF, LANES, 4) == FragmentLayout()
+
+
+def test_no_answer_is_no_layout():
+    silence = np.zeros(FragmentLayout.report_words(SHAPE), np.uint32)
+    assert FragmentLayout.read(silence, SHAPE, HALF, LANES, 4) == FragmentLayout()
