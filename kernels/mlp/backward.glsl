@@ -20,6 +20,7 @@ shared float subgroup_maxima[SUBGROUPS];
 
 Accumulator deltas[ROWS][OUTPUT_FRAGMENTS];
 float own_loss = 0; // this invocation's part of the loss
+bool first_tile;    // of this workgroup, whose partial gradient is then uninitialised
 
 float target_at(uint row, uint column) {
     uint word = target[target_word(TARGET_TYPE, sample_at(row), column, OUTPUTS)];
@@ -100,7 +101,7 @@ uint gradient_at(uint layer, uint from, uint to) {
 
 // Adds transpose(inputs) * deltas to SPAN fragments of the gradient, starting at `from` in column `to`. The
 // span that starts at 0 also computes the bias gradient, in entry SPAN, as the product with a matrix of ones.
-void add_gradient(uint layer, uint from, uint to, float scale, bool first) {
+void add_gradient(uint layer, uint from, uint to, float scale) {
     Accumulator totals[SPAN + 1], sums[SPAN + 1];
     uint offsets[SPAN + 1], rows = blocks_in(layer) * M_PER_SIDE;
     bool exists[SPAN + 1];
@@ -108,7 +109,7 @@ void add_gradient(uint layer, uint from, uint to, float scale, bool first) {
         exists[k] = k == SPAN ? from == 0 : rows % SPAN == 0 || from + k < rows;
         offsets[k] = gradient_at(layer, k == SPAN ? BIASES * M_PER_SIDE : from + k, to);
         totals[k] = sums[k] = Accumulator(0);
-        if (exists[k] && !first) coopMatLoad(totals[k], gradients, offsets[k], SIDE_QUADS, ROW_MAJOR);
+        if (exists[k] && !first_tile) coopMatLoad(totals[k], gradients, offsets[k], SIDE_QUADS, ROW_MAJOR);
     }
     LOOP (i, TILE_SAMPLES / SIDE, UNROLL) {
         MatrixB right;
@@ -158,18 +159,20 @@ void store_input_gradient() {
     subgroupBarrier();
 }
 
-// `first` says that this is the workgroup's first tile, so its partial gradient is uninitialised.
-void backward(bool first) {
+// `back` counts from the last layer.
+void backward_layer(uint back) {
+    uint layer = LAYERS - 1 - back, columns = blocks_out(layer) * N_PER_SIDE;
+    uint spans = (blocks_in(layer) * M_PER_SIDE + SPAN - 1) / SPAN;
+    float scale = choose_delta_scale(layer);
+    stage_for_gradient(layer, scale);
+    [[dont_unroll]] for (uint job = gl_SubgroupID; job < spans * columns; job += SUBGROUPS)
+        add_gradient(layer, job / columns * SPAN, job % columns, scale);
+    if (layer > 0 || INPUT_GRADIENT) propagate_deltas(layer, scale);
+}
+
+void backward() {
     apply_loss(activation_of(LAYERS - 1));
-    EACH_LAYER (back) {
-        uint layer = LAYERS - 1 - back, columns = blocks_out(layer) * N_PER_SIDE;
-        uint spans = (blocks_in(layer) * M_PER_SIDE + SPAN - 1) / SPAN;
-        float scale = choose_delta_scale(layer);
-        stage_for_gradient(layer, scale);
-        [[dont_unroll]] for (uint job = gl_SubgroupID; job < spans * columns; job += SUBGROUPS)
-            add_gradient(layer, job / columns * SPAN, job % columns, scale, first);
-        if (layer > 0 || INPUT_GRADIENT) propagate_deltas(layer, scale);
-    }
+    EACH_LAYER(backward_layer);
     barrier();
     if (INPUT_GRADIENT) store_input_gradient();
 }

@@ -48,7 +48,18 @@ layout(push_constant) uniform Sizes {
 #define LOOP(i, count, unrolled)                                                                             \
     EACH (i##_from, unrolled ? 1 : count * OPAQUE_ONE)                                                       \
         [[unroll]] for (uint i##_step = 0, i = i##_from; i##_step < (unrolled ? count : 1); i##_step++, i++)
-#define EACH_LAYER(i) LOOP(i, LAYERS, STRAIGHT)
+// Calls `run` for each layer. Workaround for NVIDIA 580, which judges a loop too long to unroll before it has
+// folded the specialisation constants. Mesa would take three times as long to compile the copies.
+#if NV
+#define IF_LAYER(run, i) if (i < LAYERS) run(i);
+#define EACH_LAYER(run)                                                                                      \
+    if (STRAIGHT) {                                                                                          \
+        IF_LAYER(run, 0) IF_LAYER(run, 1) IF_LAYER(run, 2) IF_LAYER(run, 3)                                  \
+        IF_LAYER(run, 4) IF_LAYER(run, 5) IF_LAYER(run, 6) IF_LAYER(run, 7)                                  \
+    } else [[dont_unroll]] for (uint i = 0; i < LAYERS * OPAQUE_ONE; i++) run(i)
+#else
+#define EACH_LAYER(run) LOOP(i, LAYERS, STRAIGHT) run(i)
+#endif
 // Loops over the fragments in the first `count` blocks of a product's output, and of its summed axis.
 #define EACH_OUTPUT(i, count) LOOP(i, OUTPUT_FRAGMENTS, UNROLL_OUTPUTS) if (i < (count) * N_PER_SIDE)
 #define EACH_INPUT(i, count) LOOP(i, ACROSS, UNROLL) if (i < (count))
@@ -123,6 +134,11 @@ void forward(uint layer) {
     if (!IN_REGISTERS) load_operands(blocks_out(layer), 0);
 }
 
+void forward_and_keep(uint layer) {
+    if (!PREFETCH || OPAQUE_TRUE(layer)) forward(layer);
+    if (KEEP) store_outputs(kept_rows * layers[layer].earlier_outputs, layers[layer].outputs);
+}
+
 #include "backward.glsl"
 
 void main() {
@@ -135,11 +151,9 @@ void main() {
         if (PREFETCH) fetch_inputs(groups * TILE_SAMPLES);
         subgroupBarrier();
         load_operands(FIRST_ACROSS, 0);
-        EACH_LAYER (layer) {
-            if (!PREFETCH || OPAQUE_TRUE(layer)) forward(layer);
-            if (KEEP) store_outputs(kept_rows * layers[layer].earlier_outputs, layers[layer].outputs);
-        }
-        if (LEARN) backward(tile < groups);
+        EACH_LAYER(forward_and_keep);
+        first_tile = tile < groups;
+        if (LEARN) backward();
         else if (!KEEP) store_outputs(0, OUTPUTS);
         if (!LEARN && !PREFETCH) return; // the host then dispatches a workgroup for each tile
     }

@@ -213,13 +213,16 @@ class Fused(Backend):
         }
         kernel = self.device.kernel(self._fused, self._layout | shape | constants, robust=False)
         placeholder = self.scratch("placeholder", 4)
+        # The validation layer takes a buffer that only matrices access for a write that no barrier covers.
+        # So that one shares its memory with no other.
+        unsaved = self.scratch("saved", 4).words()
         unused = {
             "y": placeholder.view(np.float16),
             "target": placeholder.words(),
             "gradients": placeholder,
             "losses": placeholder,
             "kept_rows": 0,
-            **({"saved_pieces": placeholder.words()} if "saved_pieces" in kernel.arguments else {}),
+            **({"saved_pieces": unsaved} if "saved_pieces" in kernel.arguments else {}),
             **({"input_gradient": placeholder, "mean_factor": 0} if self._is_recent else {}),
         }
         return kernel.bind(

@@ -118,6 +118,15 @@ def test_training_resumes_to_the_same_bits(dev, tmp_path, impl, optimizer):
     assert flat(again).tobytes() == flat(net).tobytes() == expected.tobytes()
 
 
+def test_steps_of_an_unrolled_network_pass_validation_in_one_submission(dev):
+    if not dev.info.matrix_shapes_for("f16", "f32"):
+        pytest.skip(f"{dev.info.name} has no cooperative matrices")
+    together, apart = (vkiln.MLP(dev, [5, 8, 3], impl="matrix") for _ in range(2))
+    dev.run([together.bind_train(X, TARGET, 0.1)] * 2)
+    apart.train(X, TARGET, 0.1), apart.train(X, TARGET, 0.1)
+    assert (flat(together) == flat(apart)).all()
+
+
 @each_impl
 def test_pytorch_layers_without_bias_stay_so(dev, tmp_path, impl):
     used, fresh = (vkiln.MLP(dev, *SMALL, impl=impl, optimizer="adam") for _ in range(2))
