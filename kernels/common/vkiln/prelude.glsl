@@ -89,7 +89,7 @@ spirv_execution_mode(capabilities = [4467], 4462, 16);
 #define store_bf16(v) uint16_t(bf16_bits(float(v)))
 #define store_s8(v) int8_t(saturate_to(float(v), lowest_s8, highest_s8))
 #define store_u8(v) uint8_t(uint(saturate_to(float(v), lowest_u8, highest_u8)))
-int store_s32(float v) { return saturate_to(v, lowest_s32, highest_s32); }
+int store_s32(float v) { return saturate_to_s32(v); }
 int store_s32(int v) { return v; }
 
 #define EACH(i, count) [[unroll]] for (uint i = 0; i < (count); i++)

@@ -92,7 +92,7 @@ float f16_value(uint bits) { return vload_half2(0, (half *)&bits).x; }
 #define store_bf16(v) ((ushort)bf16_bits(v))
 #define store_s8(v) ((char)saturate_to(v, lowest_s8, highest_s8))
 #define store_u8(v) ((uchar)saturate_to(v, lowest_u8, highest_u8))
-__attribute__((overloadable)) int store_s32(float v) { return saturate_to(v, lowest_s32, highest_s32); }
+__attribute__((overloadable)) int store_s32(float v) { return saturate_to_s32(v); }
 __attribute__((overloadable)) int store_s32(int v) { return v; }
 
 #define EACH(i, count) _Pragma("unroll") for (uint i = 0; i < (count); i++)

@@ -115,10 +115,17 @@ uint bf16_bits(float v) {
     return is_nan(v) ? bits >> 16 | 0x40u : (bits + 0x7FFFu + (bits >> 16 & 1u)) >> 16;
 }
 
-// The nearest integer from `lowest` to `highest`, and 0 for NaN.
+// The nearest integer from `lowest` to `highest`, which are small, and 0 for NaN. From 2^23 up every float is
+// whole, so adding 1.5 * 2^23 rounds, and leaves the integer in the low bits. A conversion is slower.
 int saturate_to(float v, int lowest, int highest) {
-    if (v >= CAST(float, highest)) return highest;
-    if (v <= CAST(float, lowest)) return lowest;
+    float whole = min(max(v, CAST(float, lowest)), CAST(float, highest)) + 12582912.0f;
+    int nearest = CAST(int, bits_of(whole)) - 0x4B400000;
+    return is_nan(v) ? 0 : nearest;
+}
+
+int saturate_to_s32(float v) {
+    if (v >= CAST(float, highest_s32)) return highest_s32;
+    if (v <= CAST(float, lowest_s32)) return lowest_s32;
     return is_nan(v) ? 0 : CAST(int, round_even(v));
 }
 
@@ -143,7 +150,7 @@ uint encode(float v, uint type_id) {
     case id_bf16: return bf16_bits(v);
     case id_s8: return CAST(uint, saturate_to(v, lowest_s8, highest_s8)) & 0xFFu;
     case id_u8: return CAST(uint, saturate_to(v, lowest_u8, highest_u8));
-    case id_s32: return CAST(uint, saturate_to(v, lowest_s32, highest_s32));
+    case id_s32: return CAST(uint, saturate_to_s32(v));
     }
     return bits_of(v);
 }

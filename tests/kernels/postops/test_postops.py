@@ -142,6 +142,15 @@ def test_integers_saturate_and_round_to_even(dev, impl):
     assert apply(dev, impl, "", [3e9, -3e9, np.nan], out_dtype=np.int32).tolist() == [2**31 - 1, -(2**31), 0]
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_bytes_round_as_numpy_does_at_every_tie(dev, impl, dtype):
+    halves = np.arange(-300, 300, 0.5, np.float32)
+    ends = np.float32([2**23, -(2**24), 3e38, -3e38, np.inf, -np.inf, np.nan, -np.nan])
+    x = np.concatenate([halves, np.nextafter(halves, np.inf), np.nextafter(halves, -np.inf), ends])
+    expected = np.nan_to_num(np.rint(x)).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    np.testing.assert_array_equal(apply(dev, impl, "", x, out_dtype=dtype), expected)
+
+
 def test_bf16_rounds_to_even_and_keeps_nan(dev, impl):
     x = np.array([0x3F808000, 0x3F818000, 0x7F7FFFFF, 0x7F800001, 0x7FFFFFFF], np.uint32).view(np.float32)
     found = apply(dev, impl, "", x, out_dtype=ml_dtypes.bfloat16)
