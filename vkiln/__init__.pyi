@@ -6,6 +6,7 @@ from vkiln.bench.core.pocl.reference import PoCL as PoCL
 from vkiln.build_tools.tool import scons_tool as scons_tool
 from vkiln.kernels.conv.host import Conv2d as Conv2d
 from vkiln.kernels.convert.host import Convert as Convert
+from vkiln.kernels.linear.host import Linear as Linear
 from vkiln.kernels.mlp.host import MLP as MLP
 from vkiln.kernels.mlp.host import Gradients as Gradients
 from vkiln.kernels.mlp.optimizers import SGD as SGD

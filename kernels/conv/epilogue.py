@@ -39,7 +39,7 @@ class Epilogue:
         self.scaled = scales_sums or self.output_factor != 1 or self.output_zero_point != 0
         self._bias = _checked_bias(bias, filters, exact=integer and not scales_sums)
         self.float_bias = self._bias.dtype.kind == "f"
-        self._weight_sums = weights.sum((1, 2, 3), np.int32) if integer else 0
+        self._weight_sums = weights.reshape(filters, -1).sum(1, np.int32) if integer else 0
 
     def check_types(self, x: np.dtype[Any], out: np.dtype[Any]) -> None:
         """A zero point is the stored value that stands for 0, so its tensor's type must hold it."""

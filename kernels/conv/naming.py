@@ -10,6 +10,9 @@ from vkiln.kernels.postops.chain import Chain
 from vkiln.kernels.tensors import Shape
 from vkiln.runtime.dtypes import dtype_name
 
+Types = tuple[np.dtype[Any], np.dtype[Any]]  # the input's and the output's
+Operands = Iterable[tuple[Shape, np.dtype[Any]]]
+
 
 def layer_name(g: ConvGeometry) -> str:
     """The start of the name, which does not depend on the input."""
@@ -22,17 +25,15 @@ def layer_name(g: ConvGeometry) -> str:
     return f"conv {g.layout} {text}_"
 
 
-def problem_name(
-    geometry: ConvGeometry,
-    extent: Extent,
-    types: tuple[np.dtype[Any], np.dtype[Any]],
-    chain: Chain,
-    operands: Iterable[tuple[Shape, np.dtype[Any]]],
-) -> str:
-    """`types` are the input's and the output's. The output's size stands for the trailing padding."""
-    e = extent
+def problem_name(geometry: ConvGeometry, e: Extent, types: Types, chain: Chain, operands: Operands) -> str:
+    """The output's size stands for the trailing padding."""
+    sizes = f"mb{e.batch}ih{e.height}iw{e.width}oh{e.out_height}ow{e.out_width}"
+    return f"{layer_name(geometry)}{sizes} {call_name(types, chain, operands)}"
+
+
+def call_name(types: Types, chain: Chain, operands: Operands) -> str:
+    """The end of the name, which follows the sizes."""
     words = [
-        f"{layer_name(geometry)}mb{e.batch}ih{e.height}iw{e.width}oh{e.out_height}ow{e.out_width}",
         ":".join(map(dtype_name, types)),
         "+".join(stage.operation for stage in chain.stages),
         *(f"{dtype_name(dtype)}:{'x'.join(map(str, shape))}" for shape, dtype in operands),

@@ -20,7 +20,7 @@ from vkiln.bench.core.measure import Measurer
 from vkiln.bench.core.plan import plan
 from vkiln.bench.core.tables import all_tables
 from vkiln.bench.ops.resnet import layers, network, photo, reference, suite, weights
-from vkiln.kernels.conv.host import _ALGORITHMS
+from vkiln.kernels.conv.base import _ALGORITHMS
 from vkiln.runtime.errors import ArgumentError
 
 # From timm 1.0.32's own model in PyTorch, for the photograph's centre.
@@ -91,7 +91,7 @@ def test_no_image_of_a_batch_passes_for_another(public):
 
 
 def test_the_network_takes_any_size_and_keeps_its_input(dev, public, monkeypatch):
-    monkeypatch.setattr("vkiln.kernels.conv.host._ON_SOFTWARE", _ALGORITHMS)  # the kernels that a GPU runs
+    monkeypatch.setattr("vkiln.kernels.conv.base._ON_SOFTWARE", _ALGORITHMS)  # the kernels that a GPU runs
     images = photo.crops(count=2, size=45)[:, :33]
     on_device = dev.array(images)
     logits = network.ResNet18(dev, layers.fold(public))(on_device)

@@ -17,7 +17,7 @@ from vkiln.bench.ops.conv.descriptors import parse
 from vkiln.bench.ops.conv.suite import convolution
 from vkiln.bench.ops.probes.cases import cases
 from vkiln.bench.suites.user.suite import _trial
-from vkiln.kernels.conv.host import _ALGORITHMS
+from vkiln.kernels.conv.base import _ALGORITHMS
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ def session():
     ],
 )
 def test_auto_gets_the_ceiling_of_the_kernel_that_runs(session, problem, kernel, ceiling, monkeypatch):
-    monkeypatch.setattr("vkiln.kernels.conv.host._ON_SOFTWARE", _ALGORITHMS)  # choose as on a GPU
+    monkeypatch.setattr("vkiln.kernels.conv.base._ON_SOFTWARE", _ALGORITHMS)  # choose as on a GPU
     benchmark = convolution(session, Spec(parse(problem), "f16", "f16"))
     assert (benchmark.prepare().work.shaders[0].name, benchmark.ceiling) == (kernel, ceiling)
     assert benchmark.name.endswith("impl=auto")
