@@ -1,7 +1,7 @@
 """PyTorch: cuDNN with its autotuner, replayed from CUDA graphs. With a software device it uses the CPU."""
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from time import perf_counter
 from typing import Any
 
@@ -41,10 +41,20 @@ def tensor(session: Session, array: NDArray[Any], dtype: str, layout: str = "nch
     torch = require("torch")
     if dtype not in TYPES:
         raise UnsupportedError(f"PyTorch is not timed in {dtype}")
-    values = torch.tensor(np.asarray(array, np.float32), device=device(session)).to(
-        getattr(torch, TYPES[dtype][0])
-    )
+    known = array if array.dtype == np.float16 else np.asarray(array, np.float32)  # NumPy converts f16 slowly
+    values = torch.tensor(known, device=device(session)).to(getattr(torch, TYPES[dtype][0]))
     return values.contiguous(memory_format=torch.channels_last) if layout == "nhwc" else values
+
+
+def compiled(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+    """`function(*arguments)` through torch.compile's default mode, as one graph for these very shapes."""
+    torch = require("torch")
+    # Tracing records only PyTorch's operators, so the compiler never meets the Python around them.
+    traced = require("torch.fx.experimental.proxy_tensor").make_fx(function)(*arguments)
+    torch.compiler.reset()  # or it stops compiling after a few functions
+    # A pool of compiling processes would still be starting up while the benchmarks are timed.
+    run = torch.compile(traced, fullgraph=True, dynamic=False, options={"compile_threads": 1})
+    return partial(run, *arguments)
 
 
 def trial(
@@ -58,7 +68,8 @@ def trial(
         )
 
     def check() -> None:
-        metadata["error"] = require_close(run().float().cpu().numpy(), expected(), TYPES[dtype][1])
+        values = run().float().contiguous().cpu().numpy()
+        metadata["error"] = require_close(values, expected(), TYPES[dtype][1])
 
     return Trial(check, timer(session, run), metadata=metadata)
 

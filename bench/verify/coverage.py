@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from vkiln.bench.verify.case_runner import Outcome
 from vkiln.bench.verify.sweep import DESCRIPTORS, FAMILIES, Entry
 from vkiln.kernels.launch import BY_WORDS, LibrarySource, open_library, storage_bindings
+from vkiln.runtime import paths
 from vkiln.runtime.library import Library, Shader
 
 if TYPE_CHECKING:
@@ -25,14 +26,20 @@ def labels_run(done: Done) -> set[str]:
 
 
 def touched(done: Done, library: Library | None) -> list[Shader]:
-    """Every variant of each kernel that a family or a case file ran. Descriptors' cases do not count."""
-    done = [(entry, outcome) for entry, outcome in done if entry.source != DESCRIPTORS]
+    """Every variant of each kernel that a family or a case file ran."""
+    done = [(entry, outcome) for entry, outcome in done if not _borrows_kernels(entry.source)]
     sources = {
         library or e.case.library for e, _ in done if library or e.case.library or e.source in FAMILIES
     }
     built, ran = [shader for source in sources for shader in variants(source)], labels_run(done)
     kernels = {shader.name for shader in built if shader.label in ran}
     return [shader for shader in built if shader.name in kernels]
+
+
+def _borrows_kernels(source: str) -> bool:
+    """Whether other cases answer for the variants, as for descriptors and an operator with no shaders."""
+    has_manifest = (paths.KERNEL_SOURCES / source / "kernel.toml").exists()
+    return source == DESCRIPTORS or (source in FAMILIES and not has_manifest)
 
 
 def unreached(built: Sequence[Shader], done: Done, dev: "Device") -> Iterator[tuple[Shader, Outcome]]:

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from vkiln.bench.core import results
 from vkiln.bench.core.results import Result, ResultsError
 from vkiln.bench.core.tables import all_tables, figure
-from vkiln.bench.ops.conv.problem_sets import FIVE_BY_FIVE
+from vkiln.bench.ops.conv.named_sets import FIVE_BY_FIVE
 
 SAMPLE = Path(__file__).with_name("results-format-1.json")
 
@@ -70,13 +70,13 @@ def test_a_damaged_file_is_refused_or_usable(tmp_path_factory, start, length, in
 
 def test_geometric_means_cover_the_5x5_set_and_pair_like_with_like():
     run = []
-    for problem, peer_seconds in (FIVE_BY_FIVE[0], 8), (FIVE_BY_FIVE[1], 0.5), ("ic8ih8oc8kh3", 100):
+    for problem, peer_seconds in *zip(FIVE_BY_FIVE, [8, 0.5, 2, 2], strict=False), ("ic8ih8oc8kh3", 100):
         axes = {"problem": problem, "dtype": "f16", "bias": "none", "post_ops": "none", "layout": "nhwc"}
         run.append(result("conv", axes | {"impl": "auto"}, 1))
         run.append(result("conv", axes, peer_seconds, peer="cuDNN"))
         run.append(result("conv", axes | {"layout": "nchw"}, 1000, peer="cuDNN"))
     *_, means = all_tables(run)
-    assert [list(row.values()) for row in means.rows] == [["f16 nhwc auto vs cuDNN", 2, "2.00×", "0.50×"]]
+    assert [list(row.values()) for row in means.rows] == [["f16 nhwc auto vs cuDNN", 4, "2.00×", "0.50×"]]
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from vkiln.bench.core.tables import all_tables
 from vkiln.bench.core.timing import calibrate
 from vkiln.bench.gate.comparison import compare
 from vkiln.bench.history.store import runs_of
-from vkiln.bench.ops.conv import notation, problem_sets, workload
+from vkiln.bench.ops.conv import descriptors, notation, problem_sets
 from vkiln.kernels.probes.reference import xorshift
 from vkiln.runtime.errors import ArgumentError
 from vkiln.runtime.tuning import Tuning
@@ -128,8 +128,8 @@ def test_a_planted_fault_in_a_convolution_is_not_timed(session, monkeypatch):
         weights[0, 0, 0, 0] = 0
         return reference(x, weights, *arguments, **more)
 
-    reference = workload.conv2d
-    monkeypatch.setattr(workload, "conv2d", one_tap_short)
+    reference = descriptors.conv2d
+    monkeypatch.setattr(descriptors, "conv2d", one_tap_short)
     [outcome] = measure(session("--impl=glsl mb1ic8ih9oc8kh3ph1"))
     assert (outcome.exit_status, outcome.kind, outcome.reason[:11]) == (1, "wrong", "an error is")
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from vkiln.bench.ops.conv import options
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor, DescriptorError, read
+from vkiln.bench.ops.conv.named_sets import SETS
 from vkiln.bench.ops.conv.options import Fields, Form, Options
 from vkiln.bench.ops.conv.spec import Shape, Spec
 from vkiln.runtime.errors import suggest
@@ -88,7 +89,8 @@ class _Reader:
 
     def read(self, word: str, within: tuple[Path, ...], place: int) -> None:
         if not word.startswith("-"):
-            self._add(self.problem(word), within[-1] if within else None, place)
+            for text in _members(word):
+                self._add(self.problem(text), within[-1] if within else None, place)
             return
         name, equals, values = word.partition("=")
         name, values = name.lower(), values.strip("'\"")
@@ -170,7 +172,7 @@ class _LocatedError(DescriptorError):
 
 
 _WORD = re.compile(r'#.*|(?:[^\s#"]+|"[^"]*"|")+')
-_WHOLE_WORD = re.compile(r"(?i)-|(?=.*ic[0-9])(?=.*oc[0-9])|([0-9]+x)+[0-9]+$")
+_WHOLE_WORD = re.compile(r"(?i)-|set:|(?=.*ic[0-9])(?=.*oc[0-9])|([0-9]+x)+[0-9]+$")
 
 
 def _words(text: str) -> Iterator[tuple[int, str]]:
@@ -194,6 +196,15 @@ def _words(text: str) -> Iterator[tuple[int, str]]:
                 attached, apart = word.endswith("\\"), False
     if parts:
         yield start, "".join(parts)
+
+
+def _members(word: str) -> list[str]:
+    """The problems of `set:NAME`. Any other word stands for itself."""
+    if (name := word.lower().removeprefix("set:")) == word.lower():
+        return [word]
+    if name not in SETS:
+        raise DescriptorError(f"There is no set {name[:80]!r}.{suggest(name[:80], SETS)}")
+    return SETS[name]
 
 
 def _problem(word: str) -> ConvDescriptor | Shape:

@@ -2,9 +2,16 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from numpy.typing import DTypeLike, NDArray
+
+import vkiln
+from vkiln.kernels.conv.reference import conv2d
 from vkiln.runtime.errors import Error
+
+if TYPE_CHECKING:
+    from vkiln.kernels.conv.base import BaseConvolution
 
 LARGEST_NUMBER = 2**63 - 1
 LONGEST_DESCRIPTOR = 4000
@@ -83,15 +90,15 @@ class ConvDescriptor:
         return sum(int(count[1]) if count else 1 for count in counts)
 
     @property
-    def input_shape(self) -> tuple[int, int, int, int]:
+    def input_shape(self) -> tuple[int, ...]:
         return self.mb, self.ic, self.h.input, self.w.input
 
     @property
-    def weights_shape(self) -> tuple[int, int, int, int]:
+    def weights_shape(self) -> tuple[int, ...]:
         return self.oc, self.ic // self.g, self.h.kernel, self.w.kernel
 
     @property
-    def output_shape(self) -> tuple[int, int, int, int]:
+    def output_shape(self) -> tuple[int, ...]:
         return self.mb, self.oc, self.h.output, self.w.output
 
     @property
@@ -113,6 +120,14 @@ class ConvDescriptor:
     def flops(self) -> int:
         """Counting every tap, those on padding too."""
         return 2 * self.terms * self.mb * self.oc * self.h.output * self.w.output
+
+    def operator(self, dev: "vkiln.Device", layout: str, **options: Any) -> "BaseConvolution":
+        return vkiln.Conv2d(dev, layout=layout, **self.geometry, **options)
+
+    def reference(
+        self, x: NDArray[Any], weights: NDArray[Any], bias: NDArray[Any] | None, dtype: DTypeLike = "f8"
+    ) -> NDArray[Any]:
+        return conv2d(x, weights, bias, **self.geometry, dtype=dtype)
 
     def __str__(self) -> str:
         axes = self.h.text("h") + (self.w.text("w") if self.w != self.h else "")

@@ -23,8 +23,9 @@ from vkiln.runtime.library import Library
 FLAGS = batch.FLAGS
 SUITES = ["conv", "postops"]
 HELP = """\
-a benchdnn descriptor such as mb2ic16ih14oc32kh5ph2, or a shape such as
-2x16x8x8 for a chain alone. These apply to the descriptors and shapes after them:
+a benchdnn descriptor such as mb2ic16ih14oc32kh5ph2, a set of them (set:5x5,
+set:deep, set:unseen), or a shape such as 2x16x8x8 for a chain alone. These apply to
+the problems after them:
 
   --dt=f32|f16|bf16|u8:s8:s32|…  --stag=nchw|nhwc  --mb=N  --bia-dt=f32|f16|…|undef
   --attr-post-ops=CHAIN  --attr-scales=…  --attr-zero-points=…  --match=REGEX
@@ -33,8 +34,8 @@ a benchdnn descriptor such as mb2ic16ih14oc32kh5ph2, or a shape such as
 
 
 def is_problem(word: str) -> bool:
-    """Whether `word` looks like a batch file, a descriptor or a shape."""
-    return bool(re.search(r"(?i)^--batch|^[^-][^:]*[ck][hw]?\d|^\d+(x\d+)+$", word))
+    """Whether `word` looks like a batch file, a set, a descriptor or a shape."""
+    return bool(re.search(r"(?i)^--batch|^set:|^[^-][^:]*[ck][hw]?\d|^\d+(x\d+)+$", word))
 
 
 def read(words: Sequence[str]) -> batch.Batch:
@@ -56,7 +57,7 @@ class _SpecCase(Deferred):
 
 def cases(words: Sequence[str], library: Library | None) -> Iterator[Deferred | Skipped]:
     """Each distinct problem in the implementation that it names, or else in each one built for its type."""
-    found, built = read(words), cache(partial(_implementations, open_library(library)))
+    found, built = read(words), cache(partial(implementations, open_library(library)))
     for spec, _ in dict.fromkeys((spec, spec.name) for spec in found.specs()):
         family = "conv" if isinstance(spec.problem, ConvDescriptor) else "postops"
         impls: Sequence[str | None] = [] if spec.impl or spec.tile else built(family, spec.dtype)
@@ -73,11 +74,14 @@ def tuning_cases(words: Sequence[str], library: Library | None) -> Iterator[Case
             raise DescriptorError(f"{' '.join(spec.arguments())}: {cause} nothing to tune.")
         found[restricted(stored_name(spec, spec.problem), spec.impl)] = spec, spec.problem
     with vkiln.Device() as dev:
-        made = [
-            with_space(replace(spec_case(spec), name=name), _ways(dev, library, spec, problem))
-            for name, (spec, problem) in found.items()
-        ]
+        made = [tuning_case(name, dev, library, *each) for name, each in found.items()]
     return iter([*made, Skipped(given.skipped)])
+
+
+def tuning_case(
+    name: str, dev: "vkiln.Device", library: Library | None, spec: Spec, problem: ConvDescriptor
+) -> Case:
+    return with_space(replace(spec_case(spec), name=name), _ways(dev, library, spec, problem))
 
 
 def _ways(
@@ -91,7 +95,7 @@ def _ways(
         return [(spec.impl or "glsl", None)]  # the search reports why, and goes on to the other problems
 
 
-def _implementations(library: Library, family: str, dtype: str) -> list[str]:
+def implementations(library: Library, family: str, dtype: str) -> list[str]:
     kernels = {impl: f"{family}_{impl}" for impl in IMPLS}
     return [
         impl for impl, name in kernels.items() if name in library and dtype in library.axes(name)["dtype"]

@@ -5,26 +5,22 @@ from collections.abc import Sequence
 from vkiln.bench.core.benchmark import Session
 from vkiln.bench.core.notations import own_words
 from vkiln.bench.ops.conv.batch import Spec, expand, read_batch
+from vkiln.bench.ops.conv.named_sets import DEEP, FIVE_BY_FIVE
 from vkiln.bench.ops.conv.networks import Layer, layers_by_spec
 from vkiln.bench.ops.conv.notation import is_problem
+from vkiln.bench.ops.conv.unseen import UNSEEN
+
+__all__ = ["CHAIN", "FIVE_BY_FIVE", "SMALL", "chosen"]
 
 HEADLINE = "mb32ic64ih64oc64kh5ph2"
-FIVE_BY_FIVE = [
-    "mb32ic64ih56oc64kh5ph2",
-    "mb32ic64ih56oc128kh5sh2ph2",
-    "mb32ic96ih27oc256kh5ph2",
-    "mb32ic32ih28oc96kh5ph2",
-    "mb32ic3ih224oc32kh5sh2ph2",
-    "mb1ic64ih56oc64kh5ph2",
-    "mb1ic64ih256oc32kh5ph2",
-]
-OTHER_FILTERS = ["mb32ic64ih56oc64kh3ph1", "mb32ic64ih56oc256kh1"]
+POINTWISE = "mb32ic64ih56oc256kh1"
 SMALL = ["mb1ic32ih16oc32kh5ph2", "mb2ic16ih24oc32kh5sh2ph2"]
 
 CHAIN = "mul:f16:per_oc+add:f16:per_tensor+relu"
 CUDNN_CHAIN = "add:f16:per_tensor+relu"
 
 PLAIN_F16 = "--dt=f16 --stag=nhwc,nchw --bia-dt=undef"
+PLAIN_S8 = "--dt=s8 --stag=nhwc --bia-dt=undef"
 FULL = [
     PLAIN_F16,
     f"--dt=f16 --stag=nhwc --attr-post-ops={CHAIN},{CUDNN_CHAIN}",
@@ -48,8 +44,10 @@ def chosen(session: Session) -> dict[Spec, list[Layer]]:
     if session.options.quick:
         specs = _crossed(SMALL[:1] if session.small else [HEADLINE], QUICK)
     else:
-        others = [] if session.small else [HEADLINE, *OTHER_FILTERS]
-        specs = _crossed(problems, FULL) + _crossed(others, [PLAIN_F16])
+        specs = _crossed(problems, FULL)
+        if not session.small:
+            specs += _crossed([HEADLINE, POINTWISE, *DEEP, *UNSEEN], [PLAIN_F16])
+            specs += _crossed([*FIVE_BY_FIVE, *DEEP], [PLAIN_S8])
     return {spec: [] for spec in specs}
 
 

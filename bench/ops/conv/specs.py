@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from hashlib import sha1
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,11 +22,14 @@ from vkiln.bench.ops.common.layouts import ANY_RANK, in_layout, in_nchw, shape_i
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor
 from vkiln.bench.ops.conv.spec import Scales, Shape, Spec
 from vkiln.bench.verify.bounds import DIVISION, is_whole, summed
-from vkiln.kernels.conv.reference import conv2d
 from vkiln.kernels.launch import BY_WORDS
 from vkiln.kernels.postops.reference import operands_of, parse
 from vkiln.runtime.dtypes import DTYPES
 from vkiln.runtime.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from vkiln.kernels.conv.base import BaseConvolution
+    from vkiln.kernels.conv.naming import Operands, Types
 
 MAX_ELEMENTS = 2**28
 
@@ -62,20 +65,22 @@ def stored_name(spec: Spec, problem: ConvDescriptor) -> str:
     from vkiln.kernels.conv.geometry import ConvGeometry  # late imports: they load Vulkan
     from vkiln.kernels.conv.naming import problem_name
 
-    maker = _Convolution(spec, problem)
     geometry = ConvGeometry.of(problem.weights_shape, **problem.geometry, layout=spec.layout)
+    return problem_name(geometry, geometry.extent(*problem.input_shape), *call_of(spec, problem))
+
+
+def call_of(spec: Spec, problem: ConvDescriptor) -> tuple["Types", "vkiln.Chain", "Operands"]:
+    """What a winner's name takes from the spec, besides the sizes."""
+    maker = _Convolution(spec, problem)
     operands = [
         (shape_in(shape, maker.layout_of(name)), DTYPES[dtype])
         for name, (shape, dtype) in maker.tensors.items()
         if name in maker.binary
     ]
-    types = DTYPES[spec.dtype], DTYPES[spec.out_dtype]
-    return problem_name(
-        geometry, geometry.extent(*problem.input_shape), types, vkiln.Chain(spec.post_ops), operands
-    )
+    return (DTYPES[spec.dtype], DTYPES[spec.out_dtype]), vkiln.Chain(spec.post_ops), operands
 
 
-def blank_host(dev: Any, library: Any, spec: Spec, problem: ConvDescriptor) -> "vkiln.Conv2d":
+def blank_host(dev: Any, library: Any, spec: Spec, problem: ConvDescriptor) -> "BaseConvolution":
     """The untuned convolution with weights of zero, to ask what it would do."""
     if prod(problem.weights_shape) > MAX_ELEMENTS:
         raise UnsupportedError(f"The reference takes tensors of up to {MAX_ELEMENTS:,} elements.")
@@ -210,26 +215,24 @@ class _Convolution(_Chain):
             arrays["weight_scales"] = data.rng.uniform(0.5, 1.5, self.problem.oc).astype(np.float32)
         return arrays | {"x": in_layout(arrays["x"], spec.layout)}
 
-    def host(self, dev: Any, library: Any, arrays: Mapping[str, Any], **config: Any) -> "vkiln.Conv2d":
+    def host(self, dev: Any, library: Any, arrays: Mapping[str, Any], **config: Any) -> "BaseConvolution":
         parameters: dict[str, Any] = {
             name: np.asarray(arrays[name]) for name in ("weights", "bias") if name in arrays
         }
-        options: dict[str, Any] = self.options(library) | self.problem.geometry | {"tile": self.spec.tile}
+        options: dict[str, Any] = self.options(library) | {"tile": self.spec.tile}
         if self.spec.is_quantised:
             scales, zero_points = self.spec.scales, self.spec.zero_points
             per_filter = np.asarray(arrays.get("weight_scales", 1.0))
             options |= {"input_scale": scales.src, "input_zero_point": zero_points.src}
             options |= {"output_scale": scales.dst, "output_zero_point": zero_points.dst}
             options["weight_scales"] = per_filter if scales.wei == "per_oc" else scales.wei
-        return vkiln.Conv2d(dev, **parameters, post_ops=self.spec.post_ops, **options | config)
+        return self.problem.operator(dev, **parameters, post_ops=self.spec.post_ops, **options | config)
 
     def reference(self, **inputs: NDArray[Any]) -> Interval:
         spec = self.spec
-        only_integers = self.integer and spec.out_dtype == "s32" and spec.bias in (None, "s32", "s8", "u8")
+        only_integers = {spec.dtype, spec.out_dtype, spec.bias} <= {None, "s32", "s8", "u8"}
         if only_integers and not self.stages and spec.scales == Scales() and not spec.zero_points.dst:
-            exact = conv2d(
-                self.centred(inputs), inputs["weights"], inputs.get("bias"), **self.problem.geometry
-            )
+            exact = self.problem.reference(self.centred(inputs), inputs["weights"], inputs.get("bias"))
             return Interval.around(in_layout(exact, spec.layout))
         allowed = super().reference(**inputs)
         if spec.scales.dst != 1:
@@ -250,7 +253,8 @@ class _Convolution(_Chain):
         else:
             per_filter = scales.src * np.asarray(inputs.get("weight_scales", scales.wei), np.float64)
             sums = _sums(self.problem, *factors, _ByContent(no_bias))
-            sums = _plus(_times(sums, per_filter.reshape(-1, 1, 1), 4 * ULP), bias.reshape(-1, 1, 1))
+            column = -1, *[1] * (len(self.shape) - 2)
+            sums = _plus(_times(sums, per_filter.reshape(column), 4 * ULP), bias.reshape(column))
         return sums.rearranged(lambda array: in_layout(array, self.spec.layout))
 
 
@@ -288,8 +292,8 @@ def _sums(problem: ConvDescriptor, *keys: _ByContent) -> Interval:
     """Worked out once for all the implementations, layouts and chains of a problem."""
     x, weights, bias = arrays = [key.array.astype(np.float64) for key in keys]
     sizes = [np.nan_to_num(abs(array), posinf=0) for array in arrays]
-    total = conv2d(x, weights, bias, **problem.geometry)
+    total = problem.reference(x, weights, bias)
     # f32 is twice as quick, and the factor makes up for its rounding.
-    magnitude = conv2d(sizes[0], sizes[1], sizes[2], **problem.geometry, dtype=np.float32).astype(np.float64)
+    magnitude = problem.reference(sizes[0], sizes[1], sizes[2], np.float32).astype(np.float64)
     magnitude *= np.exp(problem.terms * ULP)
     return summed(total, magnitude, problem.terms + 2, is_whole(*arrays))

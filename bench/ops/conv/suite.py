@@ -1,4 +1,4 @@
-"""Convolution: the 5×5 set in each type, layout and implementation, or your own descriptors."""
+"""Convolution: the 5×5, deep and unseen sets in several types and layouts, or your own descriptors."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from math import prod
 
-from vkiln.bench.core.benchmark import Benchmark, Clock, Session
+from vkiln.bench.core.benchmark import Benchmark, Session
 from vkiln.bench.core.ceilings import MATRIX_TYPES, matrix_shapes
 from vkiln.bench.core.roofline import plain_ceiling
 from vkiln.bench.ops.conv import ncnn_peer, networks, problem_sets, torch_peer
@@ -26,8 +26,9 @@ IN_QUICK_REPORT = True
 def benchmarks(session: Session) -> Iterator[Benchmark]:
     for spec, layers in problem_sets.chosen(session).items():
         if isinstance(spec.problem, ConvDescriptor):
-            yield replace(convolution(session, spec), metadata=networks.as_metadata(layers))
-            yield from _peers(session, spec, spec.problem)
+            ours = convolution(session, spec)
+            yield replace(ours, metadata=networks.as_metadata(layers))
+            yield from _peers(session, ours, spec, spec.problem)
 
 
 def convolution(session: Session, spec: Spec) -> Benchmark:
@@ -65,27 +66,18 @@ def _bytes(spec: Spec) -> int:
     return total - unread * DTYPES[spec.dtype].itemsize
 
 
-def _peers(session: Session, spec: Spec, problem: ConvDescriptor) -> Iterator[Benchmark]:
-    if spec.is_quantised:  # no peer here takes scales or zero points
-        return
+def _peers(session: Session, ours: Benchmark, spec: Spec, problem: ConvDescriptor) -> Iterator[Benchmark]:
     workload, axes = ConvWorkload.of(spec), spec_axes(spec)
-    peer = partial(Benchmark, "conv", flops=problem.flops, bytes=_bytes(spec))
-    precision = "f32, TF32 off" if spec.dtype == "f32" else f"{spec.dtype}, f32 sums"
-    in_layout = {**axes, "layout": spec.layout}
-    in_torch = partial(torch_peer.convolution, session, workload, problem, spec.layout)
-    by_cudnn = not session.small and torch_peer.is_one_call(workload)
-    if by_cudnn:
-        yield peer(in_layout, partial(in_torch, fused=True), peer="cuDNN", precision=precision)
-    if spec.post_ops or not by_cudnn:
-        eager = f"{precision}, eager{' on the CPU' if session.small else ''}"
-        clock: Clock = "host" if session.small else "device"
-        yield peer(in_layout, partial(in_torch, fused=False), peer="PyTorch", precision=eager, clock=clock)
-    if problem.mb == 1 and not spec.post_ops and axes["dtype"] in ncnn_peer.TOLERANCES:
-        precision = f"{spec.dtype}, {spec.dtype} sums, its own layout"
-        yield peer(
+    layer, fused = partial(torch_peer.convolution, problem), torch_peer.by_cudnn(workload, problem)
+    yield from torch_peer.peers(session, ours, workload, layer, fused)
+    if problem.mb == 1 and not (spec.post_ops or spec.is_quantised) and axes["dtype"] in ncnn_peer.TOLERANCES:
+        yield Benchmark(
+            "conv",
             axes,
             partial(ncnn_peer.convolution, session, workload, problem),
+            ours.flops,
+            ours.bytes,
             peer="ncnn",
-            precision=precision,
+            precision=f"{spec.dtype}, {spec.dtype} sums, its own layout",
             clock="host",
         )

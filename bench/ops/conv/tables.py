@@ -9,7 +9,7 @@ from vkiln.bench.core.roofline import floors, implementation, share_of_ceiling
 from vkiln.bench.core.tables import Table, kernel_table, mean_row
 from vkiln.bench.ops.conv import networks
 from vkiln.bench.ops.conv.descriptors import parse
-from vkiln.bench.ops.conv.problem_sets import FIVE_BY_FIVE
+from vkiln.bench.ops.conv.named_sets import SETS
 
 
 def tables(results: Sequence[Result]) -> Iterator[Table]:
@@ -23,16 +23,24 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
         named = [{"layer": _layer_names(each), **row} for each, row in zip(group, table.rows, strict=True)]
         yield replace(table, rows=named)
 
-    untuned = [each for each in ours if "tile" not in each.axes]
-    in_set = [each for each in untuned if each.axes["problem"] in FIVE_BY_FIVE]
-    ratios = defaultdict(list)
-    for each in in_set or untuned:
-        for label, ratio in _ratios(each, results):
-            ratios[f"{_variant(each)} vs {label}"].append(ratio)
-    if len({each.axes["problem"] for each in in_set or untuned}) > 1:
-        rows = [mean_row(label, values) for label, values in ratios.items()]
-        yield Table(f"Convolution over {'the 5×5 set' if in_set else 'all problems'}", rows)
+    for title, members in _sets([each for each in ours if "tile" not in each.axes]).items():
+        ratios = defaultdict(list)
+        for each in members:
+            for label, ratio in _ratios(each, results):
+                ratios[f"{_variant(each)} vs {label}"].append(ratio)
+        yield Table(f"Convolution over {title}", [mean_row(*each) for each in ratios.items()])
     yield networks.totals(ours)
+
+
+def _sets(results: Sequence[Result]) -> dict[str, Sequence[Result]]:
+    """The results of each named set of which most problems were timed; failing that, all of them."""
+    timed = {each.axes["problem"] for each in results}
+    found: dict[str, Sequence[Result]] = {
+        f"the {name.replace('5x5', '5×5')} set": [each for each in results if each.axes["problem"] in members]
+        for name, members in SETS.items()
+        if 2 * len(timed.intersection(members)) > len(members)
+    }
+    return found or ({"all problems": results} if len(timed) > 1 else {})
 
 
 def _layer_names(result: Result) -> str:
@@ -50,6 +58,10 @@ def _ratios(result: Result, results: Sequence[Result]) -> Iterator[tuple[str, fl
     if result.has(impl="opencl"):
         for other in _like(result, results, impl="glsl"):
             yield "glsl", other.seconds / result.seconds
+    if result.has(dtype="s8"):
+        for half in _like(result, results, dtype="f16"):
+            if _is_compute_bound(half, results):
+                yield "f16, where that is compute-bound", half.seconds / result.seconds
     if not result.has(post_ops="none"):
         for plain in _like(result, results, post_ops="none", bias="none"):
             if _is_compute_bound(result, results):

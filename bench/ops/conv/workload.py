@@ -22,7 +22,6 @@ from vkiln.bench.ops.common.layouts import in_layout, in_nchw
 from vkiln.bench.ops.conv.batch import Spec
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor
 from vkiln.bench.ops.conv.specs import spec_case
-from vkiln.kernels.conv.reference import conv2d
 from vkiln.kernels.postops.reference import parse, post_ops
 
 # The error allowed, as a share of the largest output: one rounding to the type, and an f32 sum's.
@@ -93,9 +92,7 @@ def _expected(spec: Spec, inputs: Callable[[], Arrays]) -> NDArray[np.float32]:
     arrays = inputs()
     values = arrays["x"]
     if isinstance(spec.problem, ConvDescriptor):
-        values = conv2d(
-            values, arrays["weights"], arrays.get("bias"), **spec.problem.geometry, dtype=np.float32
-        )
+        values = spec.problem.reference(values, arrays["weights"], arrays.get("bias"), np.float32)
     if not spec.post_ops:
         return np.asarray(values, np.float32)
     if values.ndim < 3:  # its images are too small to take one at a time

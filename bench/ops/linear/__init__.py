@@ -1,0 +1,1 @@
+"""Linear. Its specs, data and checks are those of the convolution that runs it."""
