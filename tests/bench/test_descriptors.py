@@ -8,6 +8,7 @@ from vkiln.bench.core.data import Data
 from vkiln.bench.ops.conv import batch
 from vkiln.bench.ops.conv.batch import Spec, expand, read_batch
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor, DescriptorError, SpatialAxis, parse
+from vkiln.bench.ops.conv.named_sets import SETS
 from vkiln.bench.ops.conv.spec import Scales, ZeroPoints
 from vkiln.bench.ops.conv.specs import spec_case
 
@@ -289,3 +290,13 @@ def test_files_that_multiply_each_other_are_refused(tmp_path):
     (tmp_path / "10").touch()
     with pytest.raises(DescriptorError, match="10,000 times"):
         expand([f"--batch={tmp_path}/0"])
+
+
+@pytest.mark.parametrize("name", SETS)
+def test_a_set_stands_for_its_descriptors_as_results_spell_them(name):
+    assert [spec.sizes for spec in expand([f"SET:{name}"])] == SETS[name]
+
+
+def test_an_unknown_set_is_named():
+    with pytest.raises(DescriptorError, match="Did you mean 'deep'"):
+        expand(["set:dep"])

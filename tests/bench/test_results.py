@@ -14,7 +14,10 @@ from hypothesis import strategies as st
 from vkiln.bench.core import results
 from vkiln.bench.core.results import Result, ResultsError
 from vkiln.bench.core.tables import all_tables, figure
-from vkiln.bench.ops.conv.named_sets import FIVE_BY_FIVE
+from vkiln.bench.ops.conv.named_sets import DEEP, FIVE_BY_FIVE
+from vkiln.bench.ops.conv.report import highlights
+from vkiln.bench.ops.conv.tables import ratios_by_set
+from vkiln.bench.ops.conv.unseen import UNSEEN
 
 SAMPLE = Path(__file__).with_name("results-format-1.json")
 
@@ -77,6 +80,32 @@ def test_geometric_means_cover_the_5x5_set_and_pair_like_with_like():
         run.append(result("conv", axes | {"layout": "nchw"}, 1000, peer="cuDNN"))
     *_, means = all_tables(run)
     assert [list(row.values()) for row in means.rows] == [["f16 nhwc auto vs cuDNN", 4, "2.00×", "0.50×"]]
+
+
+def test_a_set_has_one_mean_whichever_kernels_ran_it():
+    run = []
+    for problem in UNSEEN:
+        axes = {"problem": problem, "dtype": "f16", "bias": "none", "post_ops": "none", "layout": "nhwc"}
+        shaders = json.dumps({"conv_depthwise" if problem.startswith("g") else "conv_matrix": ""})
+        run += [
+            result("conv", axes | {"impl": "auto"}, 2, shaders=shaders),
+            result("conv", axes, 1, peer="cuDNN"),
+        ]
+    assert list(highlights(run)) == [
+        ("0.50", "×", "f16 nhwc depthwise/matrix vs cuDNN, over 28 unseen layers")
+    ]
+
+
+def test_s8_is_compared_with_f16_where_that_is_compute_bound():
+    run = [
+        result("ceilings", {"kind": "copy"}, 1, bytes=10),
+        result("ceilings", {"kind": "fma"}, 1, flops=10),
+    ]
+    for problem, flops in zip(DEEP, [1, 1, 1, 1, 9, 9], strict=True):
+        axes = {"problem": problem, "bias": "none", "post_ops": "none", "layout": "nhwc", "impl": "glsl"}
+        run.append(result("conv", axes | {"dtype": "f16"}, flops, flops=flops, bytes=5, ceiling="fma"))
+        run.append(result("conv", axes | {"dtype": "s8"}, 3))
+    assert ratios_by_set(run)["the deep set"]["s8 nhwc glsl vs f16, where that is compute-bound"] == [3, 3]
 
 
 @pytest.mark.parametrize(

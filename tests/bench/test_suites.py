@@ -52,6 +52,7 @@ def measure(session, benchmarks=None):
         ("postops --only stages=2 --only impl=glsl", 2, "unfused µs"),
         ("postops --attr-post-ops=exp 1x3x4x5 --cold", 1, "cache cold"),
         (f"--dt=f16 --stag=nhwc --impl=glsl --attr-post-ops={problem_sets.CHAIN} {TINY}", 1, "TFLOP/s"),
+        ("linear:20-12:mb3:f16:bias+add:f16:per_tensor linear:9-4:mb2:s8:glsl", 2, "TFLOP/s"),
         ("mlp --only op=adam --only impl=opencl", 1, "TFLOP/s"),
         ("startup --only impl=glsl -k compiled*cold", 1, "pipeline_cache"),
     ],
@@ -96,7 +97,7 @@ def test_results_record_a_winner_which_the_gate_and_the_history_keep_apart(sessi
     monkeypatch.setenv("VKILN_TUNING", str(tmp_path / "tuning.json"))
     both = session(f"{TINY} mlp:8-8:mb16")
     untuned = measure(both)
-    (case,) = notation.tuning_cases([TINY], None)
+    case, _skipped = notation.tuning_cases([TINY], None)
     config = {"impl": "glsl", "tile": "2x1w32x2d1"}
     work = check(case.configured(config), both.dev).work
     Tuning().record(winner_of(both.dev, case.name, config, work, 1e-3))
@@ -120,6 +121,8 @@ def test_on_a_gpu_the_plans_hold_the_large_problems(dev, tmp_path):
     headline = "conv problem=mb32ic64ih64oc64kh5ph2 dtype=f16 bias=none post_ops=none layout=nhwc"
     assert {f"{headline} impl=matrix", f"{headline} peer=cuDNN"} <= set(names())
     assert sum("peer=ncnn" in name for name in names("conv")) == 4  # two problems in two types
+    for words, peer, count in (["conv"], "torch.compile", 14), (["linear"], "cuBLAS", 9):
+        assert sum(name.endswith(f"peer={peer}") for name in names(*words)) == count
 
 
 def test_a_planted_fault_in_a_convolution_is_not_timed(session, monkeypatch):
@@ -153,6 +156,7 @@ def test_peers_that_are_missing_or_wrong_are_reported_and_never_timed(session, m
     ("package", "line"),
     [
         ("torch", f"--stag=nhwc --attr-post-ops={problem_sets.CHAIN} ic4ih9oc6oh5kh4sh2 -k peer=PyTorch"),
+        ("torch", "linear:9-4:mb2:f16:bias+mul:f16:per_oc+gelu -k peer=PyTorch"),
         ("ncnn", "mb1ic4ih9iw7oc8kh3kw2sh2ph1 -k peer=ncnn"),
         ("slangpy", "dispatch transfer --only bytes=1024 -k peer=slangpy"),
         ("wgpu", "dispatch transfer --only bytes=1024 -k peer=wgpu"),

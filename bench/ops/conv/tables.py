@@ -18,18 +18,34 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
     for each in ours:
         groups[each.axes["dtype"], each.axes["bias"], each.axes["post_ops"]].append(each)
     for group in groups.values():
-        group.sort(key=_variant)
+        group.sort(key=lambda each: _variant(each, implementation(each)))
         table = kernel_table("Convolution", group, results)
         named = [{"layer": _layer_names(each), **row} for each, row in zip(group, table.rows, strict=True)]
         yield replace(table, rows=named)
 
-    for title, members in _sets([each for each in ours if "tile" not in each.axes]).items():
-        ratios = defaultdict(list)
-        for each in members:
-            for label, ratio in _ratios(each, results):
-                ratios[f"{_variant(each)} vs {label}"].append(ratio)
+    for title, ratios in ratios_by_set(results).items():
         yield Table(f"Convolution over {title}", [mean_row(*each) for each in ratios.items()])
     yield networks.totals(ours)
+
+
+def ratios_by_set(results: Sequence[Result]) -> dict[str, dict[str, list[float]]]:
+    """For each set and each comparison, the speed-up on each of its problems."""
+    untuned = [each for each in select(results, "conv") if "tile" not in each.axes]
+    found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for title, members in _sets(untuned).items():
+        # The rule may give a set's layers to different kernels, and they still make one mean.
+        kernels = defaultdict(set)
+        for each in members:
+            kernels[_job(each)].add(implementation(each))
+        for each in members:
+            variant = _variant(each, "/".join(sorted(kernels[_job(each)])))
+            for label, ratio in _ratios(each, results):
+                found[title][f"{variant} vs {label}"].append(ratio)
+    return found
+
+
+def _job(result: Result) -> tuple[object, ...]:
+    return tuple(item for item in result.axes.items() if item[0] != "problem")
 
 
 def _sets(results: Sequence[Result]) -> dict[str, Sequence[Result]]:
@@ -77,8 +93,8 @@ def _like(result: Result, results: Sequence[Result], **changes: str) -> list[Res
     return [each for each in select(results, "conv") if each.axes == {**result.axes, **changes}]
 
 
-def _variant(result: Result) -> str:
+def _variant(result: Result, impl: str) -> str:
     axes = result.axes
     stages = [stage.partition(":")[0] for stage in str(axes["post_ops"]).split("+")]
     extras = [name for name in ["none" if axes["bias"] == "none" else "bias", *stages] if name != "none"]
-    return f"{axes['dtype']} {axes['layout']} {implementation(result)} {'+'.join(extras)}".strip()
+    return f"{axes['dtype']} {axes['layout']} {impl} {'+'.join(extras)}".strip()
