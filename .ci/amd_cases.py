@@ -16,6 +16,8 @@ PROBLEMS = [  # each with every implementation that is built for its type
     f"--dt=f16 --stag=nchw {CHAIN} mb8ic64ih56oc128kh3sh2ph1",
     "--dt=f32 --stag=nchw mb8ic64ih56oc64kh3ph1",
     "--dt=u8:s8:s32 --stag=nhwc mb8ic64ih56oc256kh1",
+    "--dt=f16 --stag=nhwc,nchw --impl=matrix mb16ic256ih40oc256kh3ph1 mb32ic1024ih14oc512kh1",
+    "--dt=f16 --stag=nhwc --impl=matrix mb16ic4096ih4oc1024kh1 mb32ic3ih224oc64kh7sh2ph3",
     "--dt=f32 --stag=nhwc --impl=glsl g32mb8ic32ih56oc32kh3ph1",
     "--dt=f32 --stag=nchw --attr-post-ops=add:f32:per_oc+gelu_erf 8x64x56x56",
 ]

@@ -1,9 +1,7 @@
 """The model behind the tile rule: predicts a kernel's time, in clock cycles, from what one workgroup does.
 
-This file holds the hardware's side of the model. The coefficients that count a tile's cycles and registers
-are in the `cost` and `_registers` methods of direct.py and matrix.py. They were fitted by least squares to
-sweeps of tiles on an H200. Neither those sweeps nor the fitting script was kept, so the fit cannot be
-repeated exactly. docs/convolution-design.md says how to check the rule on a device.
+This file holds the hardware's side of the model. The cycles and registers of a tile are counted in the `cost`
+and `_registers` methods of direct.py and matrix.py. docs/convolution-design.md says how those were fitted.
 """
 
 from dataclasses import dataclass

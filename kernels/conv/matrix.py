@@ -1,55 +1,55 @@
 """The host side of matrix.comp."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import product
 from math import prod
-from typing import Any
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vkiln.kernels.conv.algorithm import Launch, Packing, StripAlgorithm, pad_axis
-from vkiln.kernels.conv.cost import Workgroup, predict
+from vkiln.kernels.conv.cost import MAX_REGISTERS, Workgroup, predict
 from vkiln.kernels.conv.epilogue import Epilogue
 from vkiln.kernels.conv.geometry import ConvGeometry, Extent
-from vkiln.kernels.conv.layout import FragmentLayout
+from vkiln.kernels.conv.packing import PIECE_BYTES, MatrixPacking
 from vkiln.kernels.conv.tile import Tile, divisors
 from vkiln.kernels.launch import ceil_div
 from vkiln.runtime.call import Call
 from vkiln.runtime.device import Device
 from vkiln.runtime.dtypes import dtype_name
 from vkiln.runtime.errors import UnsupportedError
-from vkiln.runtime.kernel import Kernel
 
-_PIECE_BYTES = 16
-_MAX_TILE_FILTERS = 256  # in a tile
-# NVIDIA 580 fits a tile whose estimate is up to this into its 255 registers, and spills beyond it.
-_MAX_REGISTER_ESTIMATE = 290
+_MAX_TILE_FILTERS = 256
+# Past this estimate, NVIDIA 580 no longer finds a way to fit a tile into its 255 registers, and spills.
+_MAX_REGISTER_ESTIMATE = 360
 
 # Subgroups along the positions, along the filters, and splitting the channels.
 _ARRANGEMENTS = [each for each in product([1, 2, 4, 8], repeat=3) if prod(each) <= 8] + [(1, 3, 1), (1, 6, 1)]
-_LAYOUTS = WeakKeyDictionary[Kernel, FragmentLayout]()
 
 
-@dataclass(frozen=True)
-class MatrixPacking(Packing):
-    """The paths that filters.glsl and sums.glsl take, and the layout that those depend on."""
+class Cycles(NamedTuple):
+    """What each thing costs one subgroup on an H200, as bench/ops/conv/fit_tiles.py found."""
 
-    fragments: int  # of filters, in a group
-    by_lane: bool
-    held_pixels: int
-    run: int
-    layout: FragmentLayout = field(default_factory=FragmentLayout)
+    # Its scheduler is busy with these.
+    pixel_fragment: float = 8.2
+    filter_fragment: float = 10
+    crowded_product: float = 8.8  # for each fragment of sums past 16
+    piece: float = 30  # of the strip, moved with one load
+    element: float = 3.6  # of the strip, moved on its own
+    finishing: float = 95  # a fragment of sums
+    setting_up: float = 160
+    # It waits for these.
+    step: float = 47
+    weights: float = 55  # for a product, if they were loaded only one product ahead
+    uncached_piece: float = 25  # that no earlier tap brought into the cache
+    crowded_step: float = 89  # with too few registers to load such pieces early
+    staged_row: float = 540  # of sums, through shared memory
+    starting: float = 600
 
-    def constants(self) -> dict[str, int]:
-        return {
-            "FILTER_FRAGMENTS": ceil_div(self.fragments, self.run) * self.run,
-            "BY_LANE": self.by_lane,
-            "HELD_PIXELS": self.held_pixels,
-            "RUN": self.run,
-        }
+
+_PRODUCT_CYCLES = 14  # follows from the matrix ceiling
 
 
 class Matrix(StripAlgorithm):
@@ -67,7 +67,7 @@ class Matrix(StripAlgorithm):
             )
         self.n, self.m, self.k = max(shapes)  # filters are the product's rows
         self.lanes = dev.info.subgroup_size
-        self.piece = min(self.k, _PIECE_BYTES // dtype.itemsize)
+        self.piece = min(self.k, PIECE_BYTES // dtype.itemsize)
         self.k_pieces = self.k // self.piece
         # If the channels fill under half a fragment, the filter's rows are folded into the channel axis.
         self.fold = geometry.y.taps if 2 * geometry.channels < self.k else 1
@@ -96,7 +96,7 @@ class Matrix(StripAlgorithm):
 
     def _strip_bytes(self, tile: Tile, taps: int) -> int:
         slots = self.geometry.slots(self.tile_size(tile)[0], taps)
-        return _PIECE_BYTES * slots * (tile.depth * self.k_pieces | 1)
+        return PIECE_BYTES * slots * (tile.depth * self.k_pieces | 1)
 
     def aligned(self, extent: Extent) -> bool:
         """With no gaps between rows, a quad in NCHW can be four pixels of one filter."""
@@ -114,7 +114,7 @@ class Matrix(StripAlgorithm):
             self._staged_lines(tile, by_column)
             for by_column in (False, self.geometry.layout == "nchw" and taps == 1)
         ]
-        return _PIECE_BYTES * tile.workers * max(lines * (quads | 1) for lines, quads in ways)
+        return PIECE_BYTES * tile.workers * max(lines * (quads | 1) for lines, quads in ways)
 
     def shared_bytes(self, tile: Tile, taps: int) -> int:
         return max(self._strip_bytes(tile, taps), self._sums_bytes(tile, taps))
@@ -122,6 +122,11 @@ class Matrix(StripAlgorithm):
     def _buffers(self, tile: Tile) -> int:
         room = self.limits.max_compute_shared_memory_size
         return 2 if self._steps(tile) > 1 and 2 * self._strip_bytes(tile, self.taps) <= room else 1
+
+    def _staged_bytes(self, tile: Tile) -> int:
+        return max(
+            self._buffers(tile) * self._strip_bytes(tile, self.taps), self._sums_bytes(tile, self.taps)
+        )
 
     def _products(self, tile: Tile) -> int:
         """How many products each fragment of sums takes in one step."""
@@ -142,48 +147,18 @@ class Matrix(StripAlgorithm):
         return self.fragments // tile.depth * strips
 
     def _registers(self, tile: Tile) -> float:
-        """An estimate of one invocation's registers."""
-        per_load = 6 if self.whole_pieces else 3 + self.piece
-        fragments = 8 * tile.rows * tile.columns + 4 * tile.rows + 4 * self._ahead(tile) * tile.columns
-        strip = self._strip_loads(tile) * per_load
-        return 24 + (fragments + strip if self._steps(tile) > 1 else max(fragments, strip))
+        """An estimate of the registers that NVIDIA 580 gives an invocation, if it has enough."""
+        fetched = self._strip_loads(tile) * (10 if self.whole_pieces else 2 * self.piece)
+        fragments = 9 * tile.rows * tile.columns + 4.5 * self._ahead(tile) * tile.columns
+        return 48 + fragments + (fetched if self._steps(tile) > 1 else fetched / 4)
 
     def packing(self, tile: Tile, out_dtype: np.dtype[Any], bind: Callable[..., Call]) -> MatrixPacking:
-        """Try the paths that depend on the layout, and keep those that the pipeline's own layout allows."""
-        wanted = self._fastest_packing(tile, out_dtype)
-        while wanted.by_lane or wanted.held_pixels:
-            layout = self._measure(wanted, bind)
-            by_lane, held = wanted.by_lane and bool(layout.weight_places), bool(layout.held_rows)
-            if (by_lane, held) == (wanted.by_lane, bool(wanted.held_pixels)):
-                return replace(wanted, layout=layout)
-            wanted = replace(wanted, by_lane=by_lane)
-            wanted = wanted if held else replace(wanted, held_pixels=0, run=1)
-        return wanted
-
-    def _fastest_packing(self, tile: Tile, out_dtype: np.dtype[Any]) -> MatrixPacking:
-        fragments, by_lane = ceil_div(self.geometry.filters, self.n), self.n * self.k_pieces == self.lanes
-        # A guess, which the measurement checks: outside NVIDIA, an invocation tends to hold one column.
-        pixels = 4 if self.device.info.driver.startswith("NVIDIA") else 1
-        held_filters = self.n * self.m // self.lanes // pixels
-        runs = [run for run in (1, 2, 4) if tile.columns % run == 0 and run * held_filters % 4 == 0]
-        if not (runs and held_filters and self.geometry.layout == "nhwc" and tile.slices == 1):
-            return MatrixPacking(fragments, by_lane, 0, 1)
-        # The longest run that one store of 16 bytes can hold.
-        run = max((run for run in runs if run * held_filters * out_dtype.itemsize <= 16), default=runs[0])
-        return MatrixPacking(fragments, by_lane, pixels, run)
-
-    def _measure(self, packing: MatrixPacking, bind: Callable[..., Call]) -> FragmentLayout:
         shape = self.n, self.m, self.k
-        report = self.device.zeros(FragmentLayout.report_words(shape), np.uint32, memory="host")
-        call = bind(
-            packing.constants(), groups=1, out_rows=0, y=report, weights=self.device.empty(4, np.uint32)
-        )
-        if call.kernel not in _LAYOUTS:
-            self.device.run(call)
-            _LAYOUTS[call.kernel] = FragmentLayout.read(
-                np.asarray(report), shape, self.dtype, self.lanes, packing.held_pixels
-            )
-        return _LAYOUTS[call.kernel]
+        wanted = MatrixPacking(shape, ceil_div(self.geometry.filters, self.n))
+        wanted = replace(wanted, by_lane=self.n * self.k_pieces == self.lanes)
+        if self.geometry.layout == "nhwc" and tile.slices == 1:
+            wanted = wanted.with_sums_in_registers(self.device, tile.columns, out_dtype)
+        return wanted.checked(self.device, self.dtype, bind)
 
     def pack(self, weights: NDArray[Any], packing: Packing) -> NDArray[Any]:
         assert isinstance(packing, MatrixPacking)
@@ -191,18 +166,9 @@ class Matrix(StripAlgorithm):
         bits = weights.view(f"u{self.dtype.itemsize}")
         by_tap = bits.reshape(groups, filters, channels, rows // self.fold, self.fold, width)
         summed = by_tap.transpose(0, 1, 3, 5, 4, 2).reshape(groups, filters, -1, self.fold * channels)
-        padded = pad_axis(pad_axis(summed, 3, self.k), 1, packing.run * self.n)
-        if packing.held_pixels:
-            held = np.array(packing.layout.held_rows)[:, None] + self.n * np.arange(packing.run)[:, None]
-            runs = padded.reshape(-1, held.size, *padded.shape[2:])
-            padded = runs[:, np.argsort(held, axis=None)]
-        split = padded.reshape(-1, self.n, summed.shape[2], self.fragments, self.k)
-        fragments = split.transpose(0, 3, 2, 1, 4).reshape(-1, self.n * self.k)
-        per_piece = _PIECE_BYTES // self.dtype.itemsize
-        places = np.arange(self.n * self.k_pieces)[:, None] * per_piece + np.arange(self.piece)
-        packed = np.zeros((len(fragments), len(places) * per_piece), bits.dtype)
-        packed[:, packing.layout.weight_places if packing.by_lane else places.ravel()] = fragments
-        return packed.view(np.uint32)
+        ordered = packing.ordered_filters(pad_axis(summed, 3, self.k))
+        split = ordered.reshape(-1, self.n, summed.shape[2], self.fragments, self.k)
+        return packing.as_pieces(split.transpose(0, 3, 2, 1, 4).reshape(-1, self.n * self.k))
 
     def candidates(self) -> Iterator[Tile]:
         max_filters = min(_MAX_TILE_FILTERS, max(self.n, 2 * self.geometry.filters - 1))
@@ -215,25 +181,28 @@ class Matrix(StripAlgorithm):
             if self._registers(tile) <= _MAX_REGISTER_ESTIMATE and self.fits(tile, tile.workers * self.lanes):
                 yield tile
 
-    def cost(self, tile: Tile, extent: Extent) -> float:
-        strip, steps, sums = self._strip_loads(tile), self._steps(tile), tile.rows * tile.columns
-        # The numbers from here on are fitted cycle counts: see cost.py.
-        multiplying = self.taps * tile.depth // tile.slices * (14 * sums + 6.5 * (tile.rows + tile.columns))
-        staging = strip * (50 + 14 / min(tile.depth, 4) if self.whole_pieces else 13 * self.piece)
-        each = Workgroup(
-            threads=tile.workers * self.lanes,
-            registers=self._registers(tile),
-            shared_bytes=self.shared_bytes(tile, self.taps),
-            work=steps * (multiplying + staging) + sums * (65 + 95 / tile.slices) + 300,
-            waiting=190 * steps + 440 * tile.rows + 1800,
-        )
+    def cost(self, tile: Tile, extent: Extent, cycles: Cycles = Cycles()) -> float:  # noqa: B008
+        steps, registers, sums = self._steps(tile), self._registers(tile), tile.rows * tile.columns
+        products, loads = steps * self._products(tile), steps * self._strip_loads(tile)
+        pieces, elements = (loads, 0) if self.whole_pieces else (0, loads * self.piece)
+        per_product = sums * _PRODUCT_CYCLES + max(sums - 16, 0) * cycles.crowded_product
+        per_product += tile.rows * cycles.pixel_fragment + tile.columns * cycles.filter_fragment
+        work = products * per_product + pieces * cycles.piece + elements * cycles.element
+        work += sums * cycles.finishing + cycles.setting_up
+        waiting = steps * cycles.step + products / self._ahead(tile) * cycles.weights + cycles.starting
+        if self.taps == 1:
+            waiting += (pieces + elements / 4) * cycles.uncached_piece
+            waiting += steps * cycles.crowded_step * (registers > MAX_REGISTERS)
+        if self.geometry.layout == "nchw" or tile.slices > 1 or tile.columns % 2:
+            waiting += tile.rows * cycles.staged_row
+        each = Workgroup(tile.workers * self.lanes, registers, self._staged_bytes(tile), work, waiting)
         return predict(self.device, self.workgroups(tile, extent), each)
 
     def launch(self, tile: Tile, extent: Extent) -> Launch:
         lines, quads = self._staged_lines(tile, self.geometry.layout == "nchw" and self.aligned(extent))
         quads_each = lines * quads / (tile.slices * self.lanes)
-        buffers = self._buffers(tile)
-        shared_bytes = max(buffers * self._strip_bytes(tile, self.taps), self._sums_bytes(tile, self.taps))
+        # Staging last is 10% faster in long products on the largest tiles, and slower elsewhere.
+        is_large_product = self.taps == 1 and tile.rows * tile.columns >= 16 and self._steps(tile) >= 24
         constants = tile.constants() | {
             "THREADS": tile.workers * self.lanes,
             "SLICES": tile.slices,
@@ -243,14 +212,9 @@ class Matrix(StripAlgorithm):
             "M": self.m,
             "N": self.n,
             "K": self.k,
-            "BUFFERS": buffers,
-            # Measured: this order is 10% faster in long products on the largest tiles, and slower elsewhere.
-            "STAGE_LAST": buffers == 2
-            and self.taps == 1
-            and tile.depth == 4
-            and tile.rows * tile.columns >= 16
-            and self._steps(tile) >= 24,
-            "STAGED_PIECES": shared_bytes // _PIECE_BYTES,
+            "BUFFERS": self._buffers(tile),
+            "STAGE_LAST": is_large_product and tile.depth == 4 and self._buffers(tile) == 2,
+            "STAGED_PIECES": self._staged_bytes(tile) // PIECE_BYTES,
             "AHEAD": self._ahead(tile),
             "AT_ONCE": max(count for count in (1, 2, 3, 4) if count == 1 or quads_each % count == 0),
         }

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import vkiln
-from vkiln.kernels.conv import matrix
+from vkiln.kernels.conv import packing as matrix_packing
 from vkiln.kernels.conv.layout import FragmentLayout
 from vkiln.kernels.conv.reference import conv2d
 
@@ -43,7 +43,7 @@ def test_weights_and_sums_stay_in_registers(dev, tile, filters, dtype, out_dtype
 @pytest.mark.parametrize("unsuited", [["weight_places"], ["held_rows"], ["weight_places", "held_rows"]])
 def test_a_layout_that_does_not_suit_takes_the_portable_path(dev, monkeypatch, unsuited):
     read = FragmentLayout.read
-    monkeypatch.setattr(matrix, "_LAYOUTS", {})
+    monkeypatch.setattr(matrix_packing, "_LAYOUTS", {})
     monkeypatch.setattr(
         FragmentLayout,
         "read",
