@@ -47,6 +47,13 @@ def storage_bindings(shader: Shader) -> int:
     return max(sum(each.count or 1 for each in entry.buffers if each.kind == "storage") for entry in entries)
 
 
+def constant_names(shader: Shader) -> set[str]:
+    """The names of a shader's specialisation constants."""
+    from vkiln.runtime.specialisation import module_of  # late import: it loads Vulkan
+
+    return {constant.name for entry in module_of(shader).entry_points for constant in entry.constants}
+
+
 def max_invocations(dev: Device) -> int:
     """The size of the device's largest one-dimensional workgroup."""
     limits = dev.info.limits

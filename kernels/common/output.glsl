@@ -22,16 +22,29 @@ uvec4 quad_indices(uint first, uint stride, uint count) {
     return first + (ALIGNED ? LANES : min(LANES, count - 1) * stride);
 }
 
+// Whether this device's packing needs no help. Vulkan lets it truncate, so it is tried on the hard cases.
+// Their sign is known only at run time, or the compiler would answer in the device's place.
+bool packing_rounds_to_even() {
+#ifdef ENABLE_F16_ROUNDING
+    return true;
+#else
+#define PACKED(a, b) (f16_pair(float_of(uvec2(a, b) | gl_WorkGroupID.x << 31)) & 0x7FFF7FFFu)
+    uint wrong = PACKED(0x3F801000u, 0x3F801001u) ^ 0x3C013C00u; // a tie that rounds down, and the next float
+    wrong |= PACKED(0x33C00000u, 0x477FF000u) ^ 0x7C000002u;     // ties that round up: subnormal; to infinity
+    wrong |= PACKED(0x7F800000u, 0x7FC00000u) & 0x7E007FFFu ^ 0x7E007C00u; // infinity and NaN
+    return wrong == 0;
+#endif
+}
+
 // Converts in pairs, which is faster than one by one. store_quad packs them into the same words again.
 uvec2 f16_quad(vec4 v) {
+    if (packing_rounds_to_even()) return uvec2(f16_pair(v.xy), f16_pair(v.zw));
     vec4 rounded;
     EACH (i, 4) rounded[i] = round_finite_to_f16(v[i]);
     uvec2 pairs = uvec2(f16_pair(rounded.xy), f16_pair(rounded.zw));
-#ifndef ENABLE_F16_ROUNDING
     // A value out of range is rare. On SwiftShader it spoils its neighbour too.
     [[dont_flatten]] if (!all(lessThan(abs(v), vec4(F16_OVERFLOW))))
         EACH (i, 2) pairs[i] = encode(v[2 * i], id_f16) | encode(v[2 * i + 1], id_f16) << 16;
-#endif
     return pairs;
 }
 

@@ -5,32 +5,38 @@
 
 #include <vkiln/postops.h>
 
-// y and y_narrow are the same memory. `aligned` says that quads are contiguous, from multiples of 4.
-#define OUTPUT_PARAMETERS \
-    global uint *y, global BITS(DTYPE) *y_narrow, uint out_type, uint aligned, POST_OPS_PARAMETERS
-#define OUTPUT_ARGUMENTS y, y_narrow, out_type, aligned, POST_OPS_ARGUMENTS
+#define OUT_TYPE SPEC_CONSTANT(OUT_TYPE)
+#define ALIGNED SPEC_CONSTANT(ALIGNED) // quads are contiguous, from multiples of 4
+
+// y and y_narrow are the same memory.
+#define OUTPUT_PARAMETERS global uint *y, global BITS(DTYPE) *y_narrow, POST_OPS_PARAMETERS
+#define OUTPUT_ARGUMENTS y, y_narrow, POST_OPS_ARGUMENTS
 
 // The flat indices of `count` results that lie `stride` apart. Unused components repeat the last.
 uint4 quad_indices(uint first, uint stride, uint count) {
-    return first + min((uint4)(0, 1, 2, 3), count - 1) * stride;
+    uint4 lanes = (uint4)(0, 1, 2, 3);
+    return first + (ALIGNED ? lanes : min(lanes, count - 1) * stride);
 }
 
-uint4 encode_quad(float4 v, uint out_type) {
+uint4 encode_quad(float4 v) {
     uint4 bits = as_uint4(v);
-    if (out_type != id_f32) {
+    if (OUT_TYPE != id_f32) {
 #pragma nounroll
-        for (uint i = 0; i < 4; i++) bits = (uint4)(bits.yzw, encode(as_float(bits.x), out_type));
+        for (uint i = 0; i < 4; i++) {
+            UNROLL_IN_DRIVER;
+            bits = (uint4)(bits.yzw, encode(as_float(bits.x), OUT_TYPE));
+        }
     }
     return bits;
 }
 
 __attribute__((overloadable)) uint4 encode_results(float4 v, uint4 at, OUTPUT_PARAMETERS) {
-    return encode_quad(post_ops(v, at), out_type);
+    return encode_quad(post_ops(v, at));
 }
 
 // With no post-ops, s32 results are stored as they are: a trip through f32 would keep only 24 bits.
 __attribute__((overloadable)) uint4 encode_results(int4 v, uint4 at, OUTPUT_PARAMETERS) {
-    if (STAGES == 0 && out_type == id_s32) return as_uint4(v);
+    if (STAGES == 0 && OUT_TYPE == id_s32) return as_uint4(v);
     return encode_results(convert_float4(v), at, OUTPUT_ARGUMENTS);
 }
 
@@ -46,8 +52,8 @@ void store_one(uint at, uint bits, uint size, global uint *y, global BITS(DTYPE)
 }
 
 void store_quad(uint4 at, uint count, uint4 bits, OUTPUT_PARAMETERS) {
-    uint size = size_of(out_type);
-    if (!aligned) {
+    uint size = size_of(OUT_TYPE);
+    if (!ALIGNED) {
 #pragma nounroll
         for (uint i = 0; i < count; i++, at = at.yzwx, bits = bits.yzwx)
             store_one(at.x, bits.x, size, y, y_narrow);

@@ -155,14 +155,14 @@ void finish(ConvGeometry g, Tile tile, SUM4 sums, uint pixel, global const uint4
     uint4 at = quad_indices(first, stride, count), bits;
     uint entry = tile.group * FILTER_QUADS + quad, all_quads = g.groups.x * FILTER_QUADS;
     if (IS_INTEGER(DTYPE)) sums += PASTE(as_, SUM4)(per_filter[entry]);
-    if (IS_INTEGER(DTYPE) && STAGES == 0 && !(g.float_bias | g.scaled) && out_type == id_s32)
+    if (IS_INTEGER(DTYPE) && STAGES == 0 && !(g.float_bias | g.scaled) && OUT_TYPE == id_s32)
         bits = as_uint4(sums);
     else {
         float4 v = convert_float4(sums), bias = as_float4(per_filter[all_quads + entry]);
         if (g.scaled) v *= as_float4(per_filter[2 * all_quads + entry]);
         v = post_ops(v + bias, at);
         if (g.scaled) v = v * g.output_factor + g.output_zero_point;
-        bits = encode_quad(v, out_type);
+        bits = encode_quad(v);
     }
     store_quad(at, count, bits, OUTPUT_ARGUMENTS);
 }

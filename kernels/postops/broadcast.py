@@ -70,7 +70,7 @@ def _mask(policy: int | str | None, ndim: int, matmul: bool) -> int | None:
     """A bit for each logical axis along which the operand varies."""
     if not isinstance(policy, str):
         return policy
-    every = 2**ndim - 1
+    every = (1 << ndim) - 1
     if matmul:
         return {"per_tensor": every, "per_oc": every - (every >> 1), "per_ocic": every - (every >> 2)}[policy]
     return {"per_tensor": every, "per_oc": 0b10, "per_ocic": 0b11}[policy]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkiln.kernels.headers import DEFINES
-from vkiln.kernels.launch import divisor, storage_bindings
+from vkiln.kernels.launch import constant_names, divisor, storage_bindings
 from vkiln.kernels.postops.broadcast import Run, find_runs
 from vkiln.kernels.postops.notation import MAX_STAGES, Operand, Stage, parse_chain
 from vkiln.kernels.postops.tags import axis_order, parse_tag
@@ -21,7 +21,7 @@ from vkiln.runtime.library import Library, Shader
 from vkiln.runtime.specialisation import module_of
 
 _FIRST_CONSTANT_ID, _BINDINGS_CONSTANT_ID = 1000, 1032
-_ANY_LENGTH_FROM = 4  # see LONGEST_CHAIN in postops.h
+_ANY_LENGTH_FROM = 4  # the fewest STAGES with which an OpenCL C variant is given a longer chain
 _FIRST_MAX_RUNS = 3  # MAX_RUNS in what vkiln 0.1 built
 
 
@@ -110,7 +110,7 @@ class Chain:
         # One more entry than stages, as OpenCL C stops at a code of 0.
         entries = np.zeros((max(length, len(self) + 1), 1 + 2 * max_runs, 4), np.uint32)
         bound: list[Array | None] = []
-        for entry, (operation, stage, source) in zip(entries, steps, strict=False):
+        for at, (entry, (operation, stage, source)) in enumerate(zip(entries, steps, strict=False)):
             if source and (len(source.runs) > max_runs or (operation == "condition" and not is_current)):
                 raise UnsupportedError(
                     f"{shader.label} was built by an earlier vkiln, and cannot run {stage.text!r} on these"
@@ -118,9 +118,8 @@ class Chain:
                 )
             code = DEFINES[f"OP_{operation.upper()}"] | (stage.scale != 1) << 31
             if source:
-                code |= _operand_code(source, out, aligned, max_runs) | (
-                    len(bound) << 18 if is_current else 0
-                )
+                code |= _operand_code(source, out, aligned, max_runs)
+                code |= _runs_back(steps[:at], source) << 12 | len(bound) << 18 if is_current else 0
                 for i, run in enumerate(source.runs if out.size else []):
                     entry[2 * i + 1 : 2 * i + 3] = (
                         (*divisor(run.stride)[:3], run.operand_stride),
@@ -136,13 +135,14 @@ class Chain:
         buffers = [parameters if array is None else array.words() for array in bound]
         buffers += [parameters] * (bindings - len(bound))
         table = {"stage_table" if is_current else "stage_parameters": parameters}
+        codes = entries[:length, 0, 3].tolist()
         if is_opencl:
             prefix = "operands" if is_current else "operand"
             named = {f"{prefix}_{i:05b}": buffer for i, buffer in enumerate(buffers)}
-            return Fusion({}, table | named)
-        codes: dict[int | str, Any] = dict(enumerate(entries[:length, 0, 3].tolist(), _FIRST_CONSTANT_ID))
-        codes |= {_BINDINGS_CONSTANT_ID: bindings} if is_current else {}
-        return Fusion(codes, {**table, "operands": buffers})
+            return Fusion(_opencl_constants(shader, codes, len(self)), table | named)
+        constants: dict[int | str, Any] = dict(enumerate(codes, _FIRST_CONSTANT_ID))
+        constants |= {_BINDINGS_CONSTANT_ID: bindings} if is_current else {}
+        return Fusion(constants, {**table, "operands": buffers})
 
     def _built_length(self, shader: Shader) -> int:
         """The shader's STAGES, checked against this chain."""
@@ -223,8 +223,23 @@ def _is_current(shader: Shader) -> bool:
     return any("stage_table" in buffer.names for entry in entries for buffer in entry.buffers)
 
 
+def _opencl_constants(shader: Shader, codes: list[int], length: int) -> dict[int | str, Any]:
+    """Those of postops.h. With none, the kernel reads a chain of `length` stages at run time."""
+    if length > len(codes) or "CHAIN_LENGTH" not in constant_names(shader):
+        return {}
+    return {"CHAIN_LENGTH": length, **{f"STAGE_CODE_{i:05b}": code for i, code in enumerate(codes[:length])}}
+
+
+def _runs_back(earlier: list[_Step], source: _Source) -> int:
+    """The distance to the first stage with the same runs, in this stage's block of RUNS_REACH."""
+    for back in range(len(earlier) % DEFINES["RUNS_REACH"], 0, -1):
+        if (other := earlier[-back].source) and other.runs == source.runs:
+            return back
+    return 0
+
+
 def _operand_code(source: _Source, out: Array, aligned: bool, max_runs: int) -> int:
-    """The bytes of a stage's code that describe its operand (see stages.h)."""
+    """The fields of a stage's code that describe its operand (see stages.h)."""
     runs = source.runs
     if not runs or (aligned and runs[0].stride % 4 == 0):
         access = "SAME"

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from vkiln.kernels.headers import type_id
-from vkiln.kernels.launch import LibrarySource, as_bound, kernel_for
+from vkiln.kernels.launch import LibrarySource, as_bound, constant_names, kernel_for
 from vkiln.kernels.operation import BaseOperation
 from vkiln.kernels.postops.chain import Chain, Fusion
 from vkiln.kernels.postops.tags import axis_order
@@ -97,11 +97,10 @@ class FusedOperation(BaseOperation):
     def _fuse(self, shader: Shader, x: Array, operands: Sequence[Array], out: Array, aligned: bool) -> Fusion:
         """The chain's constants and arguments, with those of the input and the output."""
         chain = self.chain.fuse(shader, out, operands, aligned=aligned)
-        out_type = type_id(out)
+        output: dict[str, int] = {"OUT_TYPE": type_id(out), "ALIGNED": aligned}
         arguments = chain.arguments | {"x": as_bound(shader, x), "y": out.words()}
-        if module_of(shader).language == "glsl":
-            return Fusion(chain.constants | {"OUT_TYPE": out_type, "ALIGNED": aligned}, arguments)
-        narrow = out.words().view(f"u{x.dtype.itemsize}")
-        return Fusion(
-            {}, arguments | {"x_quads": x, "y_narrow": narrow, "out_type": out_type, "aligned": int(aligned)}
-        )
+        if module_of(shader).language == "opencl":
+            arguments |= {"x_quads": x, "y_narrow": out.words().view(f"u{x.dtype.itemsize}")}
+            if "OUT_TYPE" not in constant_names(shader):  # what vkiln 0.1 built takes them as arguments
+                return Fusion({}, arguments | {name.lower(): int(value) for name, value in output.items()})
+        return Fusion(chain.constants | output, arguments)

@@ -11,7 +11,7 @@ kernel void postops(global const STORAGE(DTYPE) *x, global const STORAGE4(DTYPE)
     uint count = min(size - first, 4u);
     uint4 at = quad_indices(first, 1, count);
     VALUE4(DTYPE) v = 0;
-    if (aligned) v = LOAD4(DTYPE, x_quads[first / 4]);
+    if (ALIGNED) v = LOAD4(DTYPE, x_quads[first / 4]);
     else EACH (i, 4) v[i] = LOAD(DTYPE, x[at[i]]);
     store_quad(at, count, encode_results(v, at, OUTPUT_ARGUMENTS), OUTPUT_ARGUMENTS);
 }

@@ -20,12 +20,14 @@ VALUE4(DTYPE) load_quad(uvec4 at) {
 void main() {
     uvec4 at[QUADS], bits[QUADS];
     uint count[QUADS];
+    VALUE4(DTYPE) values[QUADS];
     // No load waits for a branch or a store, so all of them are in flight together.
     EACH (q, QUADS) {
         uint first = 4 * ((workgroup_index() * QUADS + q) * THREADS + gl_LocalInvocationIndex);
         count[q] = first < size ? size - first : 0;
         at[q] = first < size ? quad_indices(first, 1, count[q]) : quad_indices(0, 0, 1);
-        bits[q] = encode_results(load_quad(at[q]), at[q]);
+        values[q] = load_quad(at[q]);
     }
+    EACH (q, QUADS) bits[q] = encode_results(values[q], at[q]);
     EACH (q, QUADS) store_quad(at[q], count[q], bits[q]);
 }

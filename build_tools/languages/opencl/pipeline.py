@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from vkiln.build_tools.errors import CompileError
-from vkiln.build_tools.languages.opencl import builtins, clang_log, clspv, facts, flags, ir, parameters
+from vkiln.build_tools.languages.opencl import builtins, clang_log, clspv, flags, ir, parameters, placeholders
 from vkiln.build_tools.languages.opencl.clspv import ClspvError
 from vkiln.build_tools.languages.opencl.ir.syntax import UnsupportedError
 from vkiln.build_tools.recipe import Defines, Recipe
@@ -143,7 +143,7 @@ class Pipeline:
             self._folder, "legal.ll", code, ["-x=ir", *kept, "-O0", f"-opt-disable={disabled}"]
         )
         with suppress(InvalidShaderError):  # a malformed module is left for the validator to describe
-            spirv = facts.as_constants(builtins.repair(spirv), needed)
+            spirv = placeholders.resolve(builtins.repair(spirv), needed)
         spirv_tools.validate(spirv, self._recipe.target)
         return spirv
 

@@ -34,15 +34,15 @@ layout(set = POST_OPS_SET, binding = 1)
     readonly buffer Operand4 { uvec4 at[]; } operand_quads[OPERAND_BINDINGS];
 
 // Maps a flat index in the output to one in the stage's broadcast operand. stages.h describes the runs.
-uint operand_index(uint stage, uint runs, uint at) {
+uint operand_index(uint stage, uint code, uint at) {
+    uint runs = RUNS(code), index = 0;
     if (runs == RUNS_ALL) return at;
-    uint index = 0;
 #ifdef ROLLED_STAGES
     [[dont_unroll]] for (uint run = 0; run < runs; run++) {
 #else
     EACH (run, MAX_RUNS) if (run < runs) {
 #endif
-        uint entry = STAGE_ENTRIES * stage + 2 * run + 1;
+        uint entry = STAGE_ENTRIES * (stage - RUNS_BACK(code)) + 2 * run + 1;
         uvec4 step = stage_table[entry], size = stage_table[entry + 1];
         index += modulo(quotient(at, step), size) * step.w;
     }
@@ -56,7 +56,7 @@ uvec4 load_operand(uint stage, uint code, uvec4 at) {
     uint per_word = 4 / size_of(OPERAND_TYPE(code));
     uvec4 bits;
     [[dont_unroll]] for (uint lane = 0; lane < 4; lane++) {
-        uint index = operand_index(stage, RUNS(code), at[lane]), word = 0;
+        uint index = operand_index(stage, code, at[lane]), word = 0;
 #define LOAD_IF_CURRENT(name, i) \
     if (OPERAND_BINDING(code) == i) word = operands[min(i, OPERAND_BINDINGS - 1)].at[index / per_word];
         EACH_STAGE(LOAD_IF_CURRENT, unused)
@@ -77,13 +77,13 @@ uvec4 wide_operand_bits(uint binding, uint index, uint size) {
 }
 
 uvec4 load_operand(uint stage, uint code, uvec4 at) {
-    uint size = size_of(OPERAND_TYPE(code)), first = operand_index(stage, RUNS(code), at.x);
+    uint size = size_of(OPERAND_TYPE(code)), first = operand_index(stage, code, at.x);
     uint binding = OPERAND_BINDING(code);
     if (ACCESS(code) == ACCESS_NONE) return uvec4(0);
     if (ACCESS(code) == ACCESS_WIDE) return wide_operand_bits(binding, first, size);
     if (ACCESS(code) == ACCESS_SAME) return uvec4(operand_bits(binding, first, size));
     uvec4 bits;
-    EACH (i, 4) bits[i] = operand_bits(binding, operand_index(stage, RUNS(code), at[i]), size);
+    EACH (i, 4) bits[i] = operand_bits(binding, operand_index(stage, code, at[i]), size);
     return bits;
 }
 #endif

@@ -7,24 +7,22 @@
 #include <vkiln/prelude.h>
 #include <vkiln/stages.h>
 
-// STAGES is also the number of operands, each of which takes a binding. From 4 up, a variant runs longer
-// chains too, if their operands fit. That serves devices with few bindings.
-#define LONGEST_CHAIN (STAGES < 4 ? STAGES : 32)
-
+// STAGES is also the number of operands, each of which takes a binding. A variant runs longer chains too, if
+// their operands fit. That serves devices with few bindings.
 #define DECLARE_OPERAND(name, i) , global const uint *name
 #define PASS_OPERAND(name, i) , name
-#define POST_OPS_PARAMETERS global const uint4 *stage_table EACH_STAGE(DECLARE_OPERAND, operands_)
+#define POST_OPS_PARAMETERS constant uint4 *stage_table EACH_STAGE(DECLARE_OPERAND, operands_)
 #define POST_OPS_ARGUMENTS stage_table EACH_STAGE(PASS_OPERAND, operands_)
 
 // Maps a flat index in the output to one in the broadcast operand. stages.h describes the runs.
-uint operand_index(global const uint4 *run, uint runs, uint at) {
+uint operand_index(constant uint4 *run, uint runs, uint at) {
     if (runs == RUNS_ALL) return at;
     uint index = 0;
     for (uint i = 0; i < runs; i++, run += 2) index += modulo(quotient(at, run[0]), run[1]) * run[0].w;
     return index;
 }
 
-uint4 operand_indices(global const uint4 *run, uint code, uint4 at) {
+uint4 operand_indices(constant uint4 *run, uint code, uint4 at) {
     uint4 index = operand_index(run, RUNS(code), at.x);
     if (ACCESS(code) == ACCESS_WIDE) index += (uint4)(0, 1, 2, 3);
     if (ACCESS(code) == ACCESS_GATHER)
@@ -41,7 +39,7 @@ uint4 load_words(global const uint *words, uint4 at, uint wide) {
 
 uint4 load_operand(uint stage, uint code, uint4 at, POST_OPS_PARAMETERS) {
     uint size = size_of(OPERAND_TYPE(code));
-    uint4 byte = operand_indices(stage_table + STAGE_ENTRIES * stage + 1, code, at) * size, words = 0;
+    uint4 byte = operand_indices(stage_table + STAGE_ENTRIES * (stage - RUNS_BACK(code)) + 1, code, at) * size, words = 0;
     uint wide = ACCESS(code) == ACCESS_WIDE ? size : 0;
 #define LOAD_IF_CURRENT(name, i) \
     if (i < STAGES && (STAGES == 1 || OPERAND_BINDING(code) == i)) words = load_words(name, byte / 4, wide);
@@ -76,17 +74,36 @@ float4 apply_to_quad(uint operation, float4 v, float4 operand, float a, float b,
     return v;
 }
 
+// The host gives the chain's length and codes as constants, so that the driver keeps only each stage's own
+// operation and loads. Without them they are read from the table, where a code of 0 follows the last stage.
+#define CHAIN_LENGTH SPEC_CONSTANT(CHAIN_LENGTH)
+
+uint chain_length(constant uint4 *stage_table) {
+    uint length = CHAIN_LENGTH;
+    if (length == 0)
+        while (stage_table[STAGE_ENTRIES * length].w != 0) length++;
+    return length;
+}
+
+uint stage_code(constant uint4 *stage_table, uint stage) {
+    if (CHAIN_LENGTH == 0) return stage_table[STAGE_ENTRIES * stage].w;
+    uint code = 0;
+#define TAKE_IF_CURRENT(name, i) code = select(code, SPEC_CONSTANT(name), (uint)(stage == i));
+    EACH_STAGE(TAKE_IF_CURRENT, STAGE_CODE_)
+    return code;
+}
+
 __attribute__((overloadable)) float4 apply_chain(float4 v, uint4 at, POST_OPS_PARAMETERS) {
-    uint condition = 0;
+    uint condition = 0, length = STAGES == 0 ? 0 : chain_length(stage_table);
 #pragma nounroll
-    for (uint stage = 0; stage < LONGEST_CHAIN; stage++) {
-        uint4 entry = stage_table[STAGE_ENTRIES * stage];
-        uint code = entry.w;
-        float4 p = as_float4(entry), operand = 0;
-        if (code == 0) break;
+    for (uint stage = 0; stage < length; stage++) {
+        UNROLL_IN_DRIVER;
+        uint code = stage_code(stage_table, stage);
+        float4 p = as_float4(stage_table[STAGE_ENTRIES * stage]), operand = 0;
         if (ACCESS(code) != ACCESS_NONE)
             operand = decode_quad(load_operand(stage, code, at, POST_OPS_ARGUMENTS), OPERAND_TYPE(code));
-        v = p.z * apply_to_quad(OPERATION(code), v, operand, p.x, p.y, &condition);
+        v = apply_to_quad(OPERATION(code), v, operand, p.x, p.y, &condition);
+        if (SCALED(code)) v *= p.z;
     }
     return v;
 }

@@ -97,6 +97,15 @@ __attribute__((overloadable)) int store_s32(int v) { return v; }
 
 #define EACH(i, count) _Pragma("unroll") for (uint i = 0; i < (count); i++)
 
+// A uint that the host sets with `constants={"name": value}`, and that the driver folds. Its default is 0.
+#define SPEC_CONSTANT(name) \
+    ({ __attribute__((const)) uint __vkiln_constant_##name(void); __vkiln_constant_##name(); })
+
+// A statement for a loop that has `#pragma nounroll`. It asks the driver, which knows the constants, to
+// unroll the loop.
+#define UNROLL_IN_DRIVER __vkiln_unroll()
+void __vkiln_unroll(void);
+
 // This workgroup's flat index in the 2-D grid that the host's `spread` chose. The grid may hold a few more
 // workgroups than were asked for, so check bounds.
 uint workgroup_index(void) { return get_group_id(1) * get_num_groups(0) + get_group_id(0); }

@@ -44,13 +44,15 @@
 #define OP_CONDITION 36
 #define OP_SELECT 37
 
-// A stage's code packs four bytes, lowest first: the operation, the operand's type id, the ACCESS_ mode for a
-// quad of the operand, and the number of runs (see below). The top bit is set if the scale is not 1. The
-// third byte's upper six bits say which of the chain's bindings holds the operand.
+// A stage's code packs, lowest first: the operation; the operand's type id; how many stages back to find its
+// runs (see below); the ACCESS_ mode for a quad of the operand; which of the chain's bindings holds it; the
+// number of runs; and a bit that is set if the scale is not 1. Stages with equal runs read the same ones, so
+// that the driver works out their index once.
 // Bit 30 is always clear. Two masks include it so that clspv cannot narrow the switches on those fields to
 // 8 bits, which would need shaderInt8.
 #define OPERATION(code) ((code) & 0x400000FFu)
-#define OPERAND_TYPE(code) (((code) & 0x4000FF00u) >> 8)
+#define OPERAND_TYPE(code) (((code) & 0x40000F00u) >> 8)
+#define RUNS_BACK(code) ((code) >> 12 & 0xFu)
 #define ACCESS(code) ((code) >> 16 & 0x3u)
 #define OPERAND_BINDING(code) ((code) >> 18 & 0x3Fu)
 #define RUNS(code) ((code) >> 24 & 0x7Fu)
@@ -66,6 +68,7 @@
 // run. `step` is the run's stride in the output and `size` its length, both as divisors. step.w is the run's
 // stride in the operand.
 #define MAX_RUNS 6
+#define RUNS_REACH 16 // RUNS_BACK is less than this
 #define RUNS_ALL (MAX_RUNS + 1) // in place of a count of runs: the operand is indexed as the output is
 #define STAGE_ENTRIES (1 + 2 * MAX_RUNS)
 

@@ -30,8 +30,23 @@ def test_a_library_that_0_1_built_is_right_or_refused(dev, name):
             run(text, *operands)
 
 
-def test_the_example_fuses_a_chain_in_both_languages(tmp_path, monkeypatch, capsys):
-    assert main(["build", str(EXAMPLE), "-o", str(tmp_path)]) == 0
-    monkeypatch.setattr("sys.argv", ["main.py", str(tmp_path)])
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    built = tmp_path_factory.mktemp("dense")
+    assert main(["build", str(EXAMPLE), "-o", str(built)]) == 0
+    return built
+
+
+def test_without_its_constants_one_opencl_kernel_runs_any_chain(dev, example):
+    shader, x = vkiln.Library(example).get("dense_opencl", STAGES=4), np.arange(-32, 32, dtype="f4")
+    kernel, y = dev.kernel(shader), dev.empty(64, "f4")
+    own = {"x": dev.array(np.ones(1, "f4")), "weights": dev.array(x), "y": y, "inputs": 1, "outputs": 64}
+    for text in ("", "relu", "abs+linear:2:-9:3+relu+square"):
+        dev.run(kernel.bind(own | vkiln.Chain(text).fuse(shader, out=y).arguments, grid=64))
+        np.testing.assert_array_equal(y, post_ops(text, x))
+
+
+def test_the_example_fuses_a_chain_in_both_languages(example, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["main.py", str(example)])
     runpy.run_path(EXAMPLE / "main.py")
     assert capsys.readouterr().out.count("STAGES=4 agrees with NumPy") == 2

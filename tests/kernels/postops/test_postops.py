@@ -135,6 +135,13 @@ def test_32_stages_with_an_operand_each(dev, impl):
     np.testing.assert_array_equal(apply(dev, impl, chain, x, operands), post_ops(chain, x, operands))
 
 
+def test_stages_share_an_index_only_if_their_operands_are_broadcast_alike(dev, impl):
+    rng, shapes = np.random.default_rng(0), [(1, 4, 1), (1, 1, 4), (1, 4, 1), (4, 1, 4)]
+    x, *operands = (rng.integers(-9, 9, shape).astype(np.float32) for shape in [(4, 4, 4), *shapes * 4])
+    chain = "+".join(["add", "sub", "add", "linear:-1", "sub"] * 4)
+    np.testing.assert_array_equal(apply(dev, impl, chain, x, operands), post_ops(chain, x, operands))
+
+
 def test_integers_saturate_and_round_to_even(dev, impl):
     x = [127.6, 300, -128.6, -1e10, 0.5, 1.5, 2.5, np.nan, np.inf]
     assert apply(dev, impl, "", x, out_dtype=np.int8).tolist() == [127, 127, -128, -128, 0, 2, 2, 0, 127]

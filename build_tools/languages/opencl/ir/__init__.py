@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from vkiln.build_tools.languages.opencl.ir import (
     checks,
+    constants,
     control_flow,
     images,
     integers,
@@ -40,15 +41,16 @@ def prepare(text: str) -> str:
 def legalize(text: str, constants_are_uniform: bool) -> tuple[str, list[str]]:
     """Ready optimised code for the back end, or raise UnsupportedError. Steps leave work to later ones.
 
-    Return the code, and the facts about images and samplers that it needs from the host.
+    Return the code, and the names of its specialisation constants.
     """
     module = Module(text)
-    facts: list[str] = []
+    names: list[str] = []
     with module.locating_errors():
         variables.localize_pointer_tables(module)
         for function in module.functions:
             function.name_constant_expressions()
-            images.lower(function, facts)
+            constants.lower(function, names)
+            images.lower(function, names)
             intrinsics.expand(function)
             split.split_aggregates(function)
         memory.retype(module, constants_are_uniform)
@@ -57,7 +59,7 @@ def legalize(text: str, constants_are_uniform: bool) -> tuple[str, list[str]]:
             integers.widen(function)
             control_flow.normalize(function)
             checks.check_legal(function)
-    return str(module), facts
+    return str(module), names
 
 
 def blame_call(text: str, compiles: Callable[[str], bool]) -> None:

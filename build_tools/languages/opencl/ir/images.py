@@ -2,18 +2,17 @@
 
 Vulkan takes unnormalised coordinates only for 1D and 2D images without layers, so for the others the kernel
 divides by the image's size and uses a normalised sampler. Nor can a shader ask for an image's format or a
-sampler's state. Those facts are left as placeholders, which become specialisation constants.
+sampler's state. Those facts become specialisation constants, which `bind` sets.
 """
 
 import re
 
 from vkiln.build_tools.languages.opencl.ir.builder import Builder
+from vkiln.build_tools.languages.opencl.ir.constants import placeholder
 from vkiln.build_tools.languages.opencl.ir.module import Function
 from vkiln.build_tools.languages.opencl.ir.syntax import Instruction, UnsupportedError
 from vkiln.build_tools.languages.opencl.ir.types import FLOATS, I32, Type, Value, constant
 
-PLACEHOLDER = 0x766B0000  # plus a fact's number, as the operand of an OpCopyObject
-COPY_OBJECT = 83
 NORMALIZED, NEAREST = 0x1, 0x10  # bits of a sampler_t
 LITERAL = "@__translate_sampler_initializer"
 USES_IMAGE = re.compile(r'target\("spirv\.(?:Image|Sampler)"').search
@@ -23,7 +22,7 @@ FLOAT = FLOATS["float"]
 
 
 def lower(function: Function, facts: list[str]) -> None:
-    """`facts` gains the name of each new placeholder, such as "blur.0.channel_order" for parameter 0."""
+    """`facts` gains the name of each new constant, such as "blur.0.channel_order" for parameter 0."""
     if USES_IMAGE(function.header):
         images = _Images(function, facts)
         images.rewrite(lambda line: USES_IMAGE(line) or "@floor(" in line, images.replace)
@@ -93,10 +92,8 @@ class _Images(Builder):
     def _fact(self, parameter: Value, what: str) -> Value:
         if parameter.text not in self._ordinals:
             raise UnsupportedError(CHOSEN_AT_RUN_TIME)
-        if (name := f"{self.function.name[1:]}.{self._ordinals[parameter.text]}.{what}") not in self._facts:
-            self._facts.append(name)
-        operands = [constant(I32, COPY_OBJECT), constant(I32, PLACEHOLDER + self._facts.index(name))]
-        return self.call(I32, f"@_Z8spirv.op.{COPY_OBJECT}.j", operands)
+        name = f"{self.function.name[1:]}.{self._ordinals[parameter.text]}.{what}"
+        return placeholder(self, name, self._facts)
 
 
 def _is_opaque(type: Type) -> bool:
