@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from vkiln.runtime.driver.api import NULL, Functions, Handle, check, ffi, lib, vk
+from vkiln.runtime.driver.copier import Copier
 from vkiln.runtime.driver.errors import ClosedError, DeviceLostError, ValidationError
 from vkiln.runtime.driver.info import PhysicalDevice
 
@@ -35,6 +36,7 @@ class Context:
         check(lib.vkCreateDevice(physical.handle, ffi.addressof(info), NULL, handle), "opening the device")
         self.handle = handle[0]
         self.functions = Functions(lib.vkGetDeviceProcAddr, self.handle)
+        self.copier = Copier()
         self.allocations = weakref.WeakKeyDictionary[object, tuple[int, int]]()  # each block's heap and size
         self._releases: dict[weakref.ref[Any], Callable[[], object]] = {}
         self._garbage: deque[weakref.ref[Any]] = deque()
@@ -101,6 +103,7 @@ class Context:
 
     def close(self) -> None:
         """Refuse further use. The caller has seen all work finish, or the device is lost."""
+        self.copier.close()
         self._lease = None
 
     def abandon(self) -> None:

@@ -32,7 +32,7 @@ def read(queue: Queue, source: Region, out: NDArray[np.uint8]) -> bool:
     _lease = queue.context.lease()
     if source.on_host:
         queue.wait(queue.latest_conflict(Footprint(reads=[source.span])))
-        out[:] = source.host
+        queue.context.copier.copy(out, source.host)
         return True
     if source.block.host is None or not source.block.is_cached:  # the host reads uncached memory very slowly
         return False
@@ -40,7 +40,7 @@ def read(queue: Queue, source: Region, out: NDArray[np.uint8]) -> bool:
     queue.wait(stream.last)
     with queue.context.lock:
         if is_idle := queue.latest() == stream.last:
-            out[:] = source.host
+            queue.context.copier.copy(out, source.host)
     return is_idle
 
 
@@ -59,5 +59,5 @@ def write_if_idle(queue: Queue, target: Region, data: NDArray[np.uint8]) -> bool
     with queue.context.lock:
         _lease = queue.context.lease()
         if is_idle := queue.latest_conflict(Footprint(writes=[target.span])) <= queue.retired:
-            target.host[:] = data
+            queue.context.copier.copy(target.host, data)
     return is_idle

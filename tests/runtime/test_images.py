@@ -77,7 +77,7 @@ def test_chunks_may_end_anywhere_in_a_row(dev, kind, sizes, name):
 
 
 def test_an_image_larger_than_the_staging_ring(own_dev):
-    data = np.arange(1501 * 1499 * 4, dtype=np.uint32).reshape(1501, 1499, 4)
+    data = np.arange(2051 * 2049 * 4, dtype=np.uint32).reshape(2051, 2049, 4)
     assert data.nbytes > staging.SEGMENTS * staging.SEGMENT_BYTES
     assert np.array_equal(np.asarray(own_dev.image(data)), data)
     assert own_dev.engine.pools["staging"].reserved <= staging.SEGMENTS * staging.SEGMENT_BYTES

@@ -1,6 +1,9 @@
 """Types of memory as other devices have them, laid over whatever the test device has."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import vkiln
-from vkiln.runtime.driver import memory_types
+from vkiln.runtime.driver import copier, memory_types, staging
 from vkiln.runtime.driver.api import vk
 from vkiln.runtime.driver.listing import _details
 from vkiln.runtime.driver.memory_types import CACHED, COHERENT, LOCAL, rank_memory_types
@@ -74,7 +77,7 @@ def test_every_heap_is_used_before_giving_up(pretend):
     kept.append(dev.empty(15 * MIB, "u8"))  # no heap has room for a whole block
     assert dev.chosen == [2, 2, 1, 2]
     with pytest.raises(vkiln.OutOfMemoryError, match=r"heap 1 has .* left; heap 0 has"):
-        dev.empty(11 * MIB, "u8")
+        dev.empty(19 * MIB, "u8")
 
 
 def test_a_type_that_the_driver_refuses_is_passed_over(pretend):
@@ -102,12 +105,12 @@ def test_fast_memory_is_reclaimed_before_spilling_and_returned_to_afterwards(pre
 )
 def test_staging_is_used_only_where_it_helps(pretend, kind, types, write_is_staged, read_is_staged):
     dev, data = pretend(kind, types), np.arange(MIB + 3, dtype=np.uint32)
-    x, staging = dev.array(data), dev.engine.pools["staging"]
+    x, pool = dev.array(data), dev.engine.pools["staging"]
     with dev.stream() as stream:
         stream.upload(x[:3], data[:3])
-    assert bool(staging.reserved) == write_is_staged
+    assert bool(pool.reserved) == write_is_staged
     assert np.array_equal(np.asarray(x), data)
-    assert bool(staging.reserved) == read_is_staged
+    assert bool(pool.reserved) == read_is_staged
     with pytest.raises(vkiln.ArgumentError, match="host"), x.map():  # so that programs run on every device
         pass
 
@@ -151,3 +154,44 @@ def test_a_read_of_unified_memory_is_staged_if_other_work_gets_in_first(pretend,
 
 def test_a_device_with_no_heaps_can_be_listed(dev):
     assert "0.0 GiB" in _details(replace(dev.info, heaps=()))
+
+
+@pytest.mark.parametrize(("kind", "types"), [("discrete", AMD), ("integrated", SHARED)])
+def test_threads_move_large_arrays_at_once_and_may_change_them_straight_away(pretend, kind, types):
+    dev = pretend(kind, types)
+
+    def round_trip(seed):
+        data = np.random.default_rng(seed).integers(0, 256, 11 * MIB + seed, np.uint8)
+        x, scratch = dev.array(~data), data.copy()
+        with dev.stream() as stream:
+            before = stream.download(x)
+            stream.upload(x, scratch)
+            scratch[:] = 0
+        return np.array_equal(before.result(), ~data) and np.array_equal(np.asarray(x), data)
+
+    with ThreadPoolExecutor(3) as threads:
+        assert all(threads.map(round_trip, range(3)))
+
+
+@pytest.mark.parametrize("direction", ["upload", "download"])
+def test_ctrl_c_at_any_chunk_spoils_no_later_transfer(pretend, monkeypatch, direction):
+    for module in staging, copier:
+        monkeypatch.setattr(module, "PIECE_BYTES", 256)
+    monkeypatch.setattr(staging, "SEGMENT_BYTES", 1024)
+    dev, data = pretend("discrete", AMD), np.random.default_rng(0).integers(0, 256, (3, 12_000), np.uint8)
+    x, out, finish = dev.array(data[0]), np.empty_like(data[0]), copier.finish
+    for when in count():
+        calls = count()
+
+        def interrupted(pieces, calls=calls, when=when):
+            if next(calls) == when:
+                raise KeyboardInterrupt
+            finish(pieces)
+
+        with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+            patch.setattr(staging, "finish", interrupted)
+            x.write(data[2]) if direction == "upload" else x.read(out)
+            break
+        x.write(data[when % 2])
+        assert np.array_equal(x.read(out), data[when % 2])
+    assert when > staging.SEGMENTS
