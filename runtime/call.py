@@ -12,7 +12,7 @@ from vkiln.runtime.driver.memory import PADDING, Region
 from vkiln.runtime.driver.pipeline import Pipeline
 from vkiln.runtime.errors import ArgumentError, suggest
 from vkiln.runtime.reflection import Buffer
-from vkiln.runtime.scalars import pack_field
+from vkiln.runtime.scalars import PACKING_ERRORS, PLAIN_TYPES, pack_field
 from vkiln.runtime.work import Work
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Call(Work):
     A call keeps its arrays alive.
     """
 
-    commands: tuple[Dispatch]
+    commands: tuple[Dispatch, ...]  # just one
     _addresses: Addresses | None
 
     def __init__(
@@ -58,7 +58,7 @@ class Call(Work):
             for field in kernel.entry.launch_fields:
                 pack_field(blocks[0], field, launch.get(field.name, (0, 0, 0)), field.name)
         self._on_done = kernel.log.schedule_report if kernel.log else None
-        self._blocks: list[bytearray] = []
+        self.commands, self._implicit_buffers = (), blocks[1:]
         self._update(blocks, scalars, Addresses(self.device) if kernel.uses_addresses else None)
 
     def __repr__(self) -> str:
@@ -66,8 +66,24 @@ class Call(Work):
 
     def set(self, scalars: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
         """Change scalars by name, and return this call. Queued work and graphs keep the old values."""
-        blocks, addresses = list(map(bytearray, self._blocks)), self._addresses and self._addresses.copy()
-        self._update(blocks, {**scalars, **more} if scalars else more, addresses)
+        if scalars:
+            more = {**scalars, **more}
+        # Plain numbers in push constants take a shortcut. All else, mistakes too, goes the long way.
+        dispatch, packers = self.commands[0], self.kernel.packers
+        push = dispatch.push
+        try:
+            for name in more:
+                value = more[name]
+                if type(value) not in PLAIN_TYPES:
+                    break
+                start, end, pack = packers[name]
+                push = push[:start] + pack(value) + push[end:]
+            else:
+                self.commands = (dispatch.with_push(push),)
+                return self
+        except (KeyError, *PACKING_ERRORS):
+            pass
+        self._update(self._copy_blocks(), more, self._addresses and self._addresses.copy())
         return self
 
     def keep(self, *arrays: Array) -> Self:
@@ -78,8 +94,11 @@ class Call(Work):
         for array in arrays:
             region = own_array(self.kernel.device, array, "What a call keeps").region
             addresses.reached[str(region.span)] = region
-        self._update(self._blocks, {}, addresses)
+        self._update(self._copy_blocks(), {}, addresses)
         return self
+
+    def _copy_blocks(self) -> list[bytearray]:
+        return [bytearray(self.commands[0].push), *map(bytearray, self._implicit_buffers)]
 
     def _update(
         self, blocks: list[bytearray], scalars: Mapping[str, Any], addresses: Addresses | None
@@ -94,13 +113,13 @@ class Call(Work):
                 raise ArgumentError(f"{kernel.label} has no scalar {name!r}.{hint}")
             block, field = places[name]
             pack_field(blocks[block], field, value, f"{kernel.label}: {name}", addresses)
-        is_bound = self._blocks and blocks[1:] == self._blocks[1:]
+        is_bound = self.commands and blocks[1:] == self._implicit_buffers
         bindings = self.commands[0].bindings if is_bound else self._bind(blocks[1:])
         push, reached = bytes(blocks[0]), None if addresses is None else [*addresses.reached.values()]
         dispatch = Dispatch(
             self._pipeline, bindings, push, self.groups, self._on_done, self._indirect, reached
         )
-        self.commands, self._blocks, self._addresses = (dispatch,), blocks, addresses
+        self.commands, self._implicit_buffers, self._addresses = (dispatch,), blocks[1:], addresses
 
     def _bind(self, implicit_buffers: list[bytearray]) -> Bindings:
         """Write descriptor sets for the caller's arrays, and for new buffers that hold these contents."""

@@ -18,6 +18,7 @@ from vkiln.runtime.errors import ArgumentError, UnsupportedError
 from vkiln.runtime.image_bindings import bind_images
 from vkiln.runtime.launch import Extent, as_extent, check_groups, check_local_size, dividing_local_size
 from vkiln.runtime.library import Shader
+from vkiln.runtime.scalars import PACKERS
 from vkiln.runtime.specialisation import (
     has_matrices,
     module_of,
@@ -78,6 +79,11 @@ class Kernel:
             "." in constant.name for constant in self.entry.constants
         )
         self.uses_addresses = ADDRESSES in module_of(shader).capabilities
+        self.packers = {  # for the numbers in push constants, except those that may be addresses
+            field.name: (field.offset, field.offset + field.size, PACKERS[field.type])
+            for field in self.entry.push_constants
+            if field.type in PACKERS and not (self.uses_addresses and field.size == 8)
+        }
         self._unsized = [bound.names[0] for bound in self.entry.bindings if bound.count == 0]
         self.signature = Signature(shader, self.entry, self._local_arguments)
         self._pipelines: dict[object, Pipeline] = {}

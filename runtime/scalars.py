@@ -13,7 +13,7 @@ from vkiln.runtime.dtypes import DTYPES
 from vkiln.runtime.errors import ArgumentError, UnsupportedError, suggest
 from vkiln.runtime.reflection import Field
 
-_FLOATS = {"f16": struct.Struct("e"), "f32": struct.Struct("f"), "f64": struct.Struct("d")}
+_FLOATS = {"f16": struct.Struct("<e"), "f32": struct.Struct("<f"), "f64": struct.Struct("<d")}
 _INTEGERS = {"bool": (4, 0, 1), "pointer": (8, 0, 2**64 - 1)} | {  # size, lowest, highest
     f"{sign}{8 * size}": (size, 0 if sign == "u" else -(256**size) // 2, 256**size // (1 + (sign == "s")) - 1)
     for size in (1, 2, 4, 8)
@@ -22,6 +22,22 @@ _INTEGERS = {"bool": (4, 0, 1), "pointer": (8, 0, 2**64 - 1)} | {  # size, lowes
 _INTEGER_TYPES = (int, np.integer, np.bool_)
 _NUMBER_TYPES = (float, int, np.floating, np.integer, DTYPES["bf16"].type)
 AddressOf = Callable[[Field, object, str], int | None]
+
+# A shortcut for `Call.set`. Given a value of one of the PLAIN_TYPES, a packer returns the same bytes as
+# `pack_scalar`, or raises one of the PACKING_ERRORS where that would refuse the value.
+PLAIN_TYPES = {int, float, *(dtype.type for name, dtype in DTYPES.items() if name != "bf16")}
+PACKING_ERRORS = (struct.error, OverflowError)
+Packer = Callable[[Any], bytes]
+
+
+def _either_sign(signed: Packer, unsigned: Packer) -> Packer:
+    return lambda value: signed(value) if value < 0 else unsigned(value)
+
+
+PACKERS: dict[str, Packer] = {kind: layout.pack for kind, layout in _FLOATS.items()}
+for _bits, _code in (8, "b"), (16, "h"), (32, "i"), (64, "q"):
+    _signed, _unsigned = struct.Struct(f"<{_code}").pack, struct.Struct(f"<{_code.upper()}").pack
+    PACKERS |= {f"s{_bits}": _signed, f"u{_bits}": _unsigned, f"i{_bits}": _either_sign(_signed, _unsigned)}
 
 
 def pack_scalar(kind: str, value: object, name: str) -> bytes:

@@ -70,7 +70,7 @@ class Arena:
         pipeline, limits = command.pipeline, self._buffer.device.info.limits
         bindings = [each for each in pipeline.source.bindings if each.used for _ in range(each.length)]
         uses = []
-        for region, each in zip(command.bindings.regions, bindings, strict=True):
+        for (region, _), each in zip(command.bindings.uses, bindings, strict=True):
             if (
                 each.kind == "storage"
                 and isinstance(region, Region)

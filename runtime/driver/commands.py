@@ -5,7 +5,7 @@ from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING
 
-from vkiln.runtime.driver.api import NULL, ffi, vk
+from vkiln.runtime.driver.api import ffi
 from vkiln.runtime.driver.descriptors import COMPUTE, Bindings
 from vkiln.runtime.driver.hazards import EVERYTHING, NOTHING, Footprint
 from vkiln.runtime.driver.memory import Region
@@ -15,8 +15,16 @@ if TYPE_CHECKING:
     from vkiln.runtime.driver.encoder import Encoder
     from vkiln.runtime.driver.recorder import Recording
 
-_BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
 _serial_numbers = count()
+_new = object.__new__
+
+
+class Series:
+    """Dispatches that differ only in their push constants. See scalar_table.py."""
+
+    def __init__(self) -> None:
+        self.recorded = 0
+        self.stand_ins: list[Dispatch] = []
 
 
 class Command:
@@ -27,9 +35,10 @@ class Command:
         writes_host: Whether it writes host-visible memory, which needs a barrier for host reads.
         on_done: Called under the context's lock, once the device has finished the command.
         serial: A unique number, by which the recorder recognises commands that repeat.
+        series: For a dispatch whose scalars have been changed, what it shares with the other changes.
     """
 
-    __slots__ = ("footprint", "on_done", "serial", "writes_host")
+    __slots__ = ("footprint", "on_done", "serial", "series", "writes_host")
     is_replay = False
 
     def __init__(
@@ -40,6 +49,7 @@ class Command:
     ) -> None:
         self.footprint, self.writes_host, self.on_done = footprint, writes_host, on_done
         self.serial = next(_serial_numbers)
+        self.series: Series | None = None
 
     def record(self, out: "Encoder") -> None:
         """Append the command to a command buffer."""
@@ -82,22 +92,22 @@ class Dispatch(Command):
             self.pipeline, bindings, self.push, self.groups, self.on_done, self.indirect, self.reached
         )
 
+    def with_push(self, push: bytes) -> "Dispatch":
+        """Return the same dispatch with other push constants. For speed, this skips `__init__`."""
+        new = _new(Dispatch)
+        new.pipeline, new.bindings, new.groups = self.pipeline, self.bindings, self.groups
+        new.indirect, new.reached, new.on_done = self.indirect, self.reached, self.on_done
+        new.footprint, new.writes_host = self.footprint, self.writes_host
+        new.push, new.serial, new.series = push, next(_serial_numbers), self.series or Series()
+        return new
+
     def record(self, out: "Encoder") -> None:
-        functions, buffer, last = out.functions, out.buffer, out.last_dispatch
-        if last is not self:
-            pipeline, layout, push = self.pipeline, self.pipeline.layout, self.push
-            if last is not None and last.pipeline is not pipeline:
-                last = None
-            if last is None:
-                functions.vkCmdBindPipeline(buffer, _BIND_POINT, pipeline.handle)
-            if layout.set_count and (last is None or last.bindings is not self.bindings):
-                sets = self.bindings.sets
-                functions.vkCmdBindDescriptorSets(
-                    buffer, _BIND_POINT, layout.handle, 0, len(sets), sets, 0, NULL
-                )
-            if push and (last is None or last.push != push):
-                functions.vkCmdPushConstants(buffer, layout.handle, COMPUTE, 0, len(push), push)
-            out.last_dispatch = self
+        buffer, push = out.buffer, self.push
+        if out.bindings is not self.bindings:
+            out.bind(self.pipeline, self.bindings)
+        if push != out.push:
+            out.push_constants(buffer, out.layout, COMPUTE, 0, len(push), push)
+            out.push = push
         if self.indirect is None:
             x, y, z = self.groups
             out.dispatch(buffer, x, y, z)
@@ -128,6 +138,20 @@ class Fill(Command):
     def record(self, out: "Encoder") -> None:
         target = self._target
         out.functions.vkCmdFillBuffer(out.buffer, target.block.buffer, target.offset, target.size, self._word)
+
+
+class Update(Command):
+    """vkCmdUpdateBuffer: writes up to 64 KiB that travel in the command buffer."""
+
+    def __init__(self, target: Region, data: bytes) -> None:
+        self._target, self._data = target, data
+        super().__init__(Footprint(writes=[target.span]), target.on_host)
+
+    def record(self, out: "Encoder") -> None:
+        target = self._target
+        out.functions.vkCmdUpdateBuffer(
+            out.buffer, target.block.buffer, target.offset, target.size, self._data
+        )
 
 
 class Replay(Command):

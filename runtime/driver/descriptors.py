@@ -137,12 +137,11 @@ class Layout:
 class Bindings:
     """The descriptor sets of one call. They never change, and keep the memory that they point at alive."""
 
-    __slots__ = ("__weakref__", "footprint", "regions", "sets", "writes_host")
+    __slots__ = ("__weakref__", "footprint", "sets", "uses", "writes_host")
 
     def __init__(self, layout: Layout, uses: Sequence[tuple[Resource, bool]]) -> None:
         """`uses` has each descriptor's resource, in binding order, and whether the kernel writes it."""
-        self.regions = [region for region, _ in uses]
-        self.sets = layout.write_sets(self, self.regions)
+        self.uses, self.sets = uses, layout.write_sets(self, [region for region, _ in uses])
         self.footprint = Footprint(
             [region.span for region, written in uses if not written],
             [region.span for region, written in uses if written],

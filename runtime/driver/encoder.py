@@ -4,10 +4,12 @@ from collections.abc import Callable
 from functools import partial
 
 from vkiln.runtime.driver.api import NULL, Handle, ffi, vk
-from vkiln.runtime.driver.commands import Dispatch
 from vkiln.runtime.driver.context import Context
+from vkiln.runtime.driver.descriptors import Bindings
 from vkiln.runtime.driver.memory import Region
+from vkiln.runtime.driver.pipeline import Pipeline
 
+_BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
 _STAGES = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
 _WRITES = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
 _READS = vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_UNIFORM_READ_BIT | vk.VK_ACCESS_TRANSFER_READ_BIT
@@ -50,14 +52,28 @@ _FOR_INDIRECT = _Barrier(vk.VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT, vk.VK_ACCESS_IN
 
 
 class Encoder:
-    """A command buffer that is being recorded. `barrier` and `dispatch` are looked up once, for speed."""
+    """A command buffer that is being recorded, and the state that is bound in it.
 
-    __slots__ = ("_context", "barrier", "buffer", "dispatch", "functions", "last_dispatch")
+    `barrier`, `dispatch` and `push_constants` are looked up once, for speed.
+    """
 
     def __init__(self, context: Context, buffer: Handle) -> None:
         self._context, self.functions, self.buffer = context, context.functions, buffer
-        self.barrier, self.dispatch = _FOR_DEVICE.recorder(context, buffer), self.functions.vkCmdDispatch
-        self.last_dispatch: Dispatch | None = None
+        self.barrier = _FOR_DEVICE.recorder(context, buffer)
+        self.dispatch, self.push_constants = self.functions.vkCmdDispatch, self.functions.vkCmdPushConstants
+        self._pipeline: Pipeline | None = None
+        self.bindings: Bindings | None = None
+        self.layout, self.push = NULL, b""
+
+    def bind(self, pipeline: Pipeline, bindings: Bindings) -> None:
+        """Bind a call's descriptor sets, and its pipeline unless that is bound already."""
+        functions, buffer, sets = self.functions, self.buffer, bindings.sets
+        if pipeline is not self._pipeline:
+            functions.vkCmdBindPipeline(buffer, _BIND_POINT, pipeline.handle)
+            self._pipeline, self.layout, self.push = pipeline, pipeline.layout.handle, b""
+        if pipeline.layout.set_count:
+            functions.vkCmdBindDescriptorSets(buffer, _BIND_POINT, self.layout, 0, len(sets), sets, 0, NULL)
+        self.bindings = bindings
 
     def dispatch_indirect(self, groups: Region) -> None:
         """The numbers are read in a stage before the shader's, which the usual barrier does not hold up.
@@ -71,7 +87,6 @@ class Encoder:
 
     def end(self, writes_host: bool) -> Handle:
         """Finish recording, with a barrier for host reads if `writes_host`, and return the buffer."""
-        self.last_dispatch = None
         if writes_host:
             _FOR_HOST.recorder(self._context, self.buffer)()
         if (result := self.functions.vkEndCommandBuffer(self.buffer)) or self._context.messages:

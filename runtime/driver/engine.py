@@ -18,7 +18,9 @@ from vkiln.runtime.driver.memory import Region
 from vkiln.runtime.driver.pipeline import Compiler
 from vkiln.runtime.driver.pool import Pool
 from vkiln.runtime.driver.queue import Queue
+from vkiln.runtime.driver.recorder import Recorder
 from vkiln.runtime.driver.samplers import Samplers
+from vkiln.runtime.driver.scalar_table import ScalarTable
 from vkiln.runtime.driver.staging import StagingRing
 from vkiln.runtime.driver.timeline import deadline_after
 from vkiln.runtime.driver.timer import Timers
@@ -50,12 +52,12 @@ class Engine:
         except BaseException:
             instance.destroy()
             raise
-        self.queue = Queue(context)
+        self.compiler = Compiler(context, cache_folder)
+        self.queue = Queue(context, Recorder(context, ScalarTable(context, self.compiler)))
         self.pools = {kind: Pool(context, on_host=kind != "device") for kind in ("device", "host", "staging")}
         self._image_pools: dict[int, Pool] = {}  # by the memory types that their images accept
         self.staging = StagingRing(self.queue, self.pools["staging"])
         self.samplers = Samplers(context)
-        self.compiler = Compiler(context, cache_folder)
         self.timers = Timers(context)
         _open_contexts.add(context)
 

@@ -23,29 +23,32 @@ from vkiln.runtime.driver.timeline import Timeline
 # How often a stream with no free slot checks for one. If it checked at every call, tiny dispatches would
 # finish in time to be submitted one by one, and a submission costs the host as much as several calls.
 _POLL_INTERVAL_SECONDS = 200e-6
+# Once that many calls have gathered, more are likely to follow at once. The next would go alone into the
+# other free slot, so the stream holds calls back instead, for twice as long.
+_BURST_LENGTH = 16
 _on_done = attrgetter("on_done")
 
 
 class StreamState:
     """What the queue knows about one stream. It has a free slot while fewer than `depth` are in flight."""
 
-    __slots__ = ("batch", "blocking_id", "last", "next_poll", "recent_ids", "submissions")
+    __slots__ = ("batch", "blocking_id", "in_burst", "last", "next_poll", "recent_ids", "submissions")
 
     def __init__(self, depth: int, batch: int) -> None:
         self.batch = batch
         self.recent_ids: deque[int] = deque(maxlen=depth)  # of its last `depth` submissions
         self.blocking_id = 0  # the submission that must finish before this stream makes another
         self.last = 0  # the submission id of its newest work, held or submitted
-        self.next_poll = 0.0
+        self.next_poll, self.in_burst = 0.0, False
         self.submissions = 0
 
 
 class Queue:
     """Keeps all of a device's work in one order. Any thread may use it."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, recorder: Recorder) -> None:
         self.context, self._lock = context, context.lock
-        self.timeline, self.recorder, self._hazards = Timeline(context), Recorder(context), Hazards()
+        self.timeline, self.recorder, self._hazards = Timeline(context), recorder, Hazards()
         self._handle = vk.vkGetDeviceQueue(context.handle, context.physical.queue_family, 0)
         self._signal = vk.VkTimelineSemaphoreSubmitInfo(pSignalSemaphoreValues=[0])
         self._info = vk.VkSubmitInfo(pNext=self._signal, pSignalSemaphores=[self.timeline.semaphore])
@@ -88,8 +91,11 @@ class Queue:
                     held += commands
                     if len(held) >= stream.batch:
                         break
-                    if stream.blocking_id <= self.timeline.completed or perf_counter() >= stream.next_poll:
-                        self._try_submit()
+                    is_free = not stream.in_burst and stream.blocking_id <= self.timeline.completed
+                    if is_free or perf_counter() >= stream.next_poll:
+                        is_submitted = not self._try_submit()
+                        stream.in_burst = is_submitted and len(held) - len(commands) >= _BURST_LENGTH
+                        stream.next_poll += stream.in_burst * _POLL_INTERVAL_SECONDS
                     return
             self.flush()
         self.flush()
@@ -165,7 +171,7 @@ class Queue:
         if not blocked:
             self._submit(self._held, stream)
             self._retire()
-        stream.next_poll = perf_counter() + _POLL_INTERVAL_SECONDS
+        stream.next_poll, stream.in_burst = perf_counter() + _POLL_INTERVAL_SECONDS, False
         return stream.blocking_id if blocked else 0
 
     def _submit(self, commands: Sequence[Command], stream: StreamState | None = None) -> None:

@@ -15,11 +15,13 @@ from vkiln.runtime.driver.commands import Command, Replay
 from vkiln.runtime.driver.context import Context
 from vkiln.runtime.driver.encoder import ONCE, REUSABLE, CommandBuffers
 from vkiln.runtime.driver.hazards import Footprint, Hazards
+from vkiln.runtime.driver.scalar_table import ROWS, ScalarTable
 
 CHUNK_LENGTH = 32  # batches are cut into chunks, which repeat even where whole batches do not
 _MAX_RECORDINGS, _MAX_SEEN = 512, 2048
+_MIN_SUBSTITUTED = 8  # fewer calls are recorded sooner than the table of scalars is updated
 _BUFFER_ARRAY = ffi.typeof("VkCommandBuffer[]")
-_is_replay, _serial, _writes_host = map(attrgetter, ("is_replay", "serial", "writes_host"))
+_is_replay, _serial, _series, _writes_host = map(attrgetter, ("is_replay", "serial", "series", "writes_host"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +38,8 @@ class Recording:
 class Recorder:
     """Records command buffers, and caches those that repeat. Its callers hold the lock."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, scalars: ScalarTable) -> None:
+        self._context, self._scalars = context, scalars
         self.buffers = CommandBuffers(context)
         self.barriers = 0  # the total so far
         # The keys are the commands' serial numbers, so the cache keeps no memory alive. That is safe: a
@@ -63,8 +65,15 @@ class Recorder:
             recording := self._recordings.get(tuple(map(_serial, commands)))
         ):
             return self._replay(recording, hazards)
+        parts: list[Recording | list[Command]] = []
+        if len([*filter(_series, commands)]) < _MIN_SUBSTITUTED:
+            parts = self._parts(commands, borrowed)
+        else:
+            for start in range(0, len(commands), ROWS):
+                update, stretch = self._scalars.substitute(commands[start : start + ROWS])
+                parts += [update, *self._parts(stretch, borrowed)]
         buffers: list[Handle] = []
-        for part in self._parts(commands, borrowed):
+        for part in filter(None, parts):
             if isinstance(part, Recording):
                 buffers.extend(self._replay(part, hazards))
             else:
@@ -132,9 +141,12 @@ class Recorder:
 
     def _record_once(self, commands: list[Command], hazards: Hazards) -> Handle:
         out = self.buffers.begin(ONCE)
+        barrier = out.barrier
         for command in commands:
-            if hazards.track(command.footprint):
-                out.barrier()
+            footprint = command.footprint
+            # The same call again is by far the commonest case, so it skips the call to `track`.
+            if footprint.written if footprint is hazards.pending else hazards.track(footprint):
+                barrier()
                 self.barriers += 1
             command.record(out)
         return out.end(any(map(_writes_host, commands)))

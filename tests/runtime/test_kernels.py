@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from vkiln.runtime.errors import ArgumentError, UnsupportedError
 from vkiln.runtime.reflection import InvalidShaderError
+from vkiln.runtime.scalars import PACKERS, PACKING_ERRORS, PLAIN_TYPES, pack_scalar
 
 VALUES = {
     "groups": 2**32 - 1,
@@ -57,6 +60,49 @@ def test_every_kind_of_value_arrives(dev, shaders):
 def test_bad_values_are_named(dev, shaders, changes, message):
     with pytest.raises(ArgumentError, match=message):
         echo(dev, shaders, changes)
+
+
+def test_set_mixes_plain_and_other_values_and_changes_nothing_if_one_is_bad(dev, shaders):
+    out = dev.empty(14, np.float64)
+    call = dev.kernel(shaders.get("values")).bind(VALUES, echo=out, groups=1)
+    changes = [{"whole": 3, "real": 2}, {"wide": 4.5, "pair": (1, 2)}, {"groups": np.uint8(9), "big": -1}]
+    for each in changes:
+        call.set(each)
+    for bad in {"whole": 2**31}, {"whole": 1.0}, {"real": 1e39}, {"real": "1"}, {"rael": 1}:
+        with pytest.raises(ArgumentError, match=next(iter(bad))):
+            call.set({"big": 77}, **bad)
+    dev.run(call)
+    assert np.asarray(out).tolist() == echo(dev, shaders, changes[0] | changes[1] | changes[2])
+
+
+EDGES = [
+    sign * 2**bits + step
+    for sign in (1, -1)
+    for bits in (0, 7, 8, 15, 16, 31, 32, 63, 64)
+    for step in (-1, 0)
+]
+NUMPY_TYPES = sorted(PLAIN_TYPES - {int, float}, key=str)
+
+
+@given(
+    st.sampled_from([*EDGES, 65519.0, 65520.0, 3.4028235e38, 3.4028236e38, 10**400])
+    | st.floats()
+    | st.builds(
+        lambda kind, bits: np.frombuffer(bits, kind)[0],
+        st.sampled_from(NUMPY_TYPES),
+        st.binary(min_size=8, max_size=8),
+    )
+)
+@settings(max_examples=300)
+def test_the_shortcut_of_set_packs_and_refuses_what_bind_does(value):
+    for kind, pack in PACKERS.items():
+        try:
+            expected = pack_scalar(kind, value, "x")
+        except ArgumentError:
+            with pytest.raises(PACKING_ERRORS):
+                pack(value)
+        else:
+            assert pack(value) == expected
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_the_checks_can_be_turned_off(dev, glsl, monkeypatch):
 def test_a_last_vector_is_bound_whole_where_that_harms_nothing(dev, glsl):
     def ranges(body, x, y):
         [dispatch] = dev.kernel(glsl(body, T="vec4")).bind(x=x, y=y, grid=3).commands
-        return [region.size for region in dispatch.bindings.regions]
+        return [region.size for region, _ in dispatch.bindings.uses]
 
     assert ranges(COPY, dev.zeros(10), dev.zeros(10)) == [48, 48]
     assert ranges(COPY, dev.zeros(99)[:10], dev.zeros(99)[:12]) == [48, 48]

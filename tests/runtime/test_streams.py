@@ -4,6 +4,7 @@ import time
 import numpy as np
 import pytest
 
+from vkiln.runtime.driver import queue
 from vkiln.runtime.driver.errors import ClosedError, WaitTimeoutError
 from vkiln.runtime.errors import ArgumentError
 
@@ -110,3 +111,23 @@ def test_a_closed_stream_takes_no_more(dev, add, u32):
 def test_bad_options(dev, options):
     with pytest.raises(ArgumentError, match=next(iter(options))):
         dev.stream(**options)
+
+
+@pytest.mark.parametrize(("gathered", "submissions"), [(3, 4), (30, 3)])
+def test_the_call_after_a_burst_starts_the_next_batch(
+    dev, add, u32, stall, monkeypatch, gathered, submissions
+):
+    monkeypatch.setattr(queue, "perf_counter", lambda: 0.0)
+    call, stream, gate = add(x := u32(0)), dev.stream(depth=2), stall()
+    for _ in range(2 + gathered):
+        stream.run(call)
+    gate.open()
+    timeline = dev.engine.queue.timeline
+    timeline.wait(timeline.submitted, float("inf"))
+    stream.run(call)
+    stream.run(call)
+    assert stream.submissions == submissions
+    stream.wait()
+    stream.run(call)
+    assert stream.submissions == 5
+    assert np.asarray(x) == gathered + 5
