@@ -48,6 +48,11 @@ def counted(run: Callable[[], object], read: Callable[[], ArrayLike], calls: int
     return Trial(lambda: time(1), time, inner=calls)
 
 
+def changing_amounts(calls: int) -> range:
+    """That many different numbers, whose sum is `calls`, as `counted` requires."""
+    return range(2 - calls, calls + 1, 2)
+
+
 def random_words(size: int) -> NDArray[np.uint32]:
     """`size` bytes that no hardware can compress."""
     return np.random.default_rng(0).integers(0, 2**32, size // 4, np.uint32)

@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 
 from vkiln.bench.core.benchmark import Session, Trial
-from vkiln.bench.core.checks import counted, random_words, require_equal
+from vkiln.bench.core.checks import changing_amounts, counted, random_words, require_equal
 from vkiln.bench.core.timing import on_host
 from vkiln.bench.peers import find_device, require, version
 
 COUNT = """
 RWStructuredBuffer<uint> counter;
 [shader("compute")] [numthreads(1, 1, 1)] void main() { counter[0] += 1; }
+"""
+ADD = """
+RWStructuredBuffer<uint> counter;
+[shader("compute")] [numthreads(1, 1, 1)] void main(uniform int amount) { counter[0] += amount; }
 """
 
 
@@ -26,22 +30,24 @@ def _device(name: str) -> Any:
     )
 
 
-def dispatch(session: Session, batch: int) -> Trial:
-    """Record `batch` dependent dispatches in one pass, submit them and wait."""
+def dispatch(session: Session, batch: int, changing: bool) -> Trial:
+    """Record `batch` dependent dispatches in one pass, each with a new scalar if `changing`, and run them."""
     spy, device = require("slangpy"), _device(session.dev.info.name)
-    module = device.load_module_from_source("count", COUNT)
+    module = device.load_module_from_source(*(("add", ADD) if changing else ("count", COUNT)))
     program = device.link_program([module], [module.entry_point("main")])
     pipeline = device.create_compute_pipeline(program=program)
     counter = device.create_buffer(usage=spy.BufferUsage.unordered_access, data=np.zeros(1, np.uint32))
     arguments = device.create_root_shader_object(program)
     spy.ShaderCursor(arguments).counter = counter
-    one_group = spy.uint3(1, 1, 1)
+    one_group, scalars = spy.uint3(1, 1, 1), spy.ShaderCursor(arguments).find_entry_point(0)
 
     def run() -> None:
         encoder = device.create_command_encoder()
         compute = encoder.begin_compute_pass()
         compute.bind_pipeline(pipeline, arguments)
-        for _ in range(batch):
+        for amount in changing_amounts(batch):
+            if changing:
+                scalars.amount = amount
             compute.dispatch_compute(one_group)
         compute.end()
         device.wait_for_submit(device.submit_command_buffer(encoder.finish()))

@@ -34,7 +34,7 @@ def dispatch(results: Sequence[Result]) -> Chart | None:
 
     def name(result: Result) -> str:
         if result.peer:
-            return f"{result.peer}, {'sync' if result.has(mode='sync') else 'batched by hand'}"
+            return f"{result.peer}, {'batched by hand' if result.has(mode='stream') else mode(result)}"
         return f"vkiln, {'independent graph' if result.has(mode='independent') else mode(result)}"
 
     def draw(axes: Axes) -> None:

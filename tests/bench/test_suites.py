@@ -47,8 +47,8 @@ def measure(session, benchmarks=None):
     ("line", "count", "heading"),
     [
         ("ceilings -k copy -k fma -k f16", 3, "TFLOP/s"),
-        ("dispatch --only steps=0,64", 13, "speed-up over sync"),
-        ("transfer --only bytes=262144", 6, "overlapped"),
+        ("dispatch --only steps=0,64", 14, "speed-up over sync"),
+        ("transfer --only bytes=262144", 8, "overlapped"),
         ("postops --only stages=2 --only impl=glsl", 2, "unfused µs"),
         ("postops --attr-post-ops=exp 1x3x4x5 --cold", 1, "cache cold"),
         (f"--dt=f16 --stag=nhwc --impl=glsl --attr-post-ops={problem_sets.CHAIN} {TINY}", 1, "TFLOP/s"),

@@ -27,6 +27,13 @@ def cases(library: Library) -> Iterator[Case]:
         lambda counter: counter + 1,
     )
     yield Case(
+        "add",
+        lambda data: {"counter": data.array(1, np.uint32, finite=True)},
+        {"counter": (1, np.uint32)},
+        _binder("probe_add", amount=5, groups=1),
+        lambda counter: counter + 5,
+    )
+    yield Case(
         "spin",
         lambda data: {"words": data.array(100, np.uint32)},
         {"words": (100, np.uint32)},

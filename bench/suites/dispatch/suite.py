@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from vkiln.bench.core.benchmark import Axes, Benchmark, Session, Trial
-from vkiln.bench.core.checks import counted, random_words, require_equal
+from vkiln.bench.core.checks import changing_amounts, counted, random_words, require_equal
 from vkiln.bench.core.results import Result, peers_of, select
 from vkiln.bench.core.tables import Row, Table, figure, micros, speed_up, spread
 from vkiln.bench.core.timing import on_host
@@ -26,9 +26,11 @@ def benchmarks(session: Session) -> Iterator[Benchmark]:
     for mode in _modes(DEPTHS):
         yield benchmark({**mode, "steps": 0}, partial(_tiny, session, mode, calls))
     yield benchmark({"mode": "independent", "steps": 0}, partial(_independent, session, calls))
+    yield benchmark({"mode": "changing", "steps": 0}, partial(_changing, session, calls))
     for name, peer in ("slangpy", slangpy), ("wgpu", wgpu):
-        for like, batch in ("sync", 1), ("stream", calls):
-            yield benchmark({"mode": like, "steps": 0}, partial(peer.dispatch, session, batch), peer=name)
+        for like, batch in ("sync", 1), ("stream", calls), ("changing", calls):
+            prepare = partial(peer.dispatch, session, batch, changing=like == "changing")
+            yield benchmark({"mode": like, "steps": 0}, prepare, peer=name)
     if not session.options.quick:
         for steps in STEPS:
             for mode in _modes([2, 8]):
@@ -78,6 +80,22 @@ def _independent(session: Session, calls: int) -> Trial:
     return trial
 
 
+def _changing(session: Session, calls: int) -> Trial:
+    """A stream whose call has a new scalar each time, so that no recording can be replayed."""
+    dev = session.dev
+    counter = dev.array(np.zeros(1, np.uint32))
+    call = dev.kernel(session.library.get("probe_add")).bind(counter=counter, amount=0, groups=1)
+
+    def run() -> None:
+        with dev.stream() as stream:
+            for amount in changing_amounts(calls):
+                stream.run(call.set(amount=amount))
+
+    trial = counted(run, partial(np.asarray, counter), calls)
+    trial.work = call
+    return trial
+
+
 def _long(session: Session, mode: Axes, steps: int) -> Trial:
     dev = session.dev
     calls = 16 if session.small or steps > 4096 else 128
@@ -98,7 +116,8 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
     tiny = [each for each in results if each.suite == "dispatch" and each.has(steps=0)]
     note = (
         "Host clock, all host work included. async: one submission per call. stream: the default, which\n"
-        "batches; peers are batched by hand. graph: replayed. independent: a graph that needs no barriers."
+        "batches; peers are batched by hand. graph: replayed. independent: a graph that needs no barriers.\n"
+        "changing: a stream whose call has a new scalar each time."
     )
     yield Table("Dispatch of a one-thread kernel", [_tiny_row(each, tiny) for each in tiny], note)
     lengths = filter(None, (select(results, "dispatch", steps=steps) for steps in STEPS))

@@ -22,7 +22,7 @@ def benchmarks(session: Session) -> Iterator[Benchmark]:
     for direction in "upload", "download":
         for size in SIZES[:-1] if session.small else SIZES:
             axes = {"direction": direction, "bytes": size}
-            for memory, measure in ("numpy", _numpy), ("staging", _staging):
+            for memory, measure in ("numpy", _numpy), ("new", _new), ("staging", _staging):
                 prepare = partial(measure, session, direction, size)
                 yield benchmark({**axes, "memory": memory}, prepare, bytes=size)
             for name, peer in ("slangpy", slangpy), ("wgpu", wgpu):
@@ -49,6 +49,14 @@ def _numpy(session: Session, direction: str, size: int) -> Trial:
         require_equal(out, words)
 
     return Trial(check, on_host(upload if direction == "upload" else download))
+
+
+def _new(session: Session, direction: str, size: int) -> Trial:
+    """From or to NumPy, where each transfer makes its target and drops it again."""
+    words = random_words(size)
+    upload = partial(session.dev.array, words)
+    run = upload if direction == "upload" else partial(np.asarray, upload())
+    return Trial(lambda: require_equal(run(), words), on_host(run))
 
 
 def _staging(session: Session, direction: str, size: int) -> Trial:
@@ -115,7 +123,10 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
                 **rows.get((direction, size), {}),
                 **cells,
             }
-    note = "Host clock, waiting included. numpy, and the peers: an ordinary array. staging: mapped memory."
+    note = (
+        "Host clock, waiting included. numpy: an ordinary array. new: the same, into a new target each\n"
+        "time, as the peers' downloads are. staging: mapped memory."
+    )
     yield Table("Transfers", list(rows.values()), note)
 
     pipelines = [each for each in select(results, "transfer") if "mode" in each.axes]
