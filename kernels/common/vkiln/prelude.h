@@ -38,12 +38,18 @@ float add_to_float_bits(volatile global uint *target, float value) {
 #define round_even rint
 #define NATIVE(function) native_##function
 
-// These two become the pack and unpack instructions, which every device has.
+// These two become the pack and unpack instructions, which every device has. clspv's vstore_half would
+// round in software first, which callers have done already.
+#ifdef VULKAN
+__attribute__((const)) uint pack_f16_pair(float2 v) __asm__("spirv.pack.v2f16");
+uint f16_bits(float v) { return pack_f16_pair((float2)(v, 0.0f)); }
+#else // PoCL, as a kernel's reference
 uint f16_bits(float v) {
     uint bits;
     vstore_half2((float2)(v, 0.0f), 0, (half *)&bits);
     return bits;
 }
+#endif
 
 float f16_value(uint bits) { return vload_half2(0, (half *)&bits).x; }
 

@@ -73,7 +73,7 @@
 #define NOT_A_NUMBER float_of(0x7FC00000u)
 
 // Tests the bits, because a compiler that assumes finite arithmetic folds `v != v` to false.
-bool is_nan(float v) { return (bits_of(v) & 0x7FFFFFFFu) > 0x7F800000u; }
+bool is_nan(float v) { return 2u * bits_of(v) > 0xFF000000u; }
 
 // From here up, a value rounds to infinity in f16.
 #define F16_OVERFLOW 65520.0f
