@@ -133,7 +133,7 @@ def _stage(text: str) -> Stage:
     if name in _PYTORCH:
         operation, fixed, defaults = _PYTORCH[name]
         numbers = [*fixed, *_numbers(fields, infinite=operation == "clip", **defaults)]
-        a, b, scale = [*numbers, *(0, 0, 1)[len(numbers) :]]
+        a, b, scale = numbers + [0.0, 0.0, 1.0][len(numbers) :]
         return Stage(text, operation, a, b, scale)
     if name in _NEED_PARAMETERS and not fields and not spelt.startswith("eltwise_"):
         raise ArgumentError(f"{name} needs parameters. The usual ones are {name}:{_NEED_PARAMETERS[name]}.")
