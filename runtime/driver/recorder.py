@@ -71,7 +71,10 @@ class Recorder:
         else:
             for start in range(0, len(commands), ROWS):
                 update, stretch = self._scalars.substitute(commands[start : start + ROWS])
-                parts += [update, *self._parts(stretch, borrowed)]
+                # Each length of batch ends in a chunk of its own. Cut short, those are soon all recorded.
+                cut = len(stretch) - len(stretch) % _MIN_SUBSTITUTED
+                parts += [update, *self._parts(stretch[:cut], borrowed)]
+                parts += self._parts(stretch[cut:], borrowed)
         buffers: list[Handle] = []
         for part in filter(None, parts):
             if isinstance(part, Recording):
