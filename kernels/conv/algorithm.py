@@ -70,7 +70,9 @@ class Algorithm(ABC):
     def launch(self, tile: Tile, extent: Extent) -> Launch:
         """The dispatch for one input."""
 
-    def packing(self, tile: Tile, out_dtype: np.dtype[Any], bind: Callable[..., Call]) -> Packing:
+    def packing(
+        self, tile: Tile, out_dtype: np.dtype[Any], has_operands: bool, bind: Callable[..., Call]
+    ) -> Packing:
         """The order of the weights for one call, which `bind(constants, **changed_arguments)` makes."""
         return Packing()
 

@@ -122,7 +122,7 @@ class BaseConvolution(FusedOperation):
             arguments = launch.arguments | fusion.arguments | changes
             return kernel.bind(arguments, per_filter=per_filter, groups=spread(groups))
 
-        packing = algorithm.packing(tile, out.dtype, bind)
+        packing = algorithm.packing(tile, out.dtype, bool(operands) or self.chain.reads_output, bind)
         if (key := (algorithm, packing)) not in self._packed:
             self._packed[key] = self.device.array(algorithm.pack(self._weights, packing))
         call = bind(packing.constants(), weights=self._packed[key])

@@ -29,18 +29,19 @@ void fetch_filters(uint step, uint product, uint j) {
     next_filters[product % AHEAD][j] = weights[at + gl_SubgroupInvocationID];
 }
 
-#define operands_f16(word) unpackFloat2x16(word)
-#define operands_bf16(word) uintBitsToBFloat16EXT(unpack16(word))
-#define operands_s8(word) unpack8(int(word))
-#define operands_u8 operands_s8
-#define OPERANDS_OF PASTE(operands_, DTYPE)
+// The `i`th element of a word. On NVIDIA 580, a shift makes 8-bit products 15% faster than unpack8 does.
+#define element_f16(word, i) unpackFloat2x16(word)[i]
+#define element_bf16(word, i) uintBitsToBFloat16EXT(unpack16(word))[i]
+#define element_s8(word, i) int8_t(word >> 8 * (i))
+#define element_u8 element_s8
+#define ELEMENT_OF PASTE(element_, DTYPE)
 
 // The host measures this order, so any would do. NVIDIA's registers are in this one, which saves moves.
 Filters as_filters(uvec4 piece) {
     const uint PER_WORD = 4 / SIZE_OF(DTYPE);
     Filters filters = Filters(0);
     EACH (e, 4 * PER_WORD)
-        if (e < filters.length()) filters[e] = OPERANDS_OF(piece.xzyw[e / PER_WORD])[e % PER_WORD];
+        if (e < filters.length()) filters[e] = ELEMENT_OF(piece.xzyw[e / PER_WORD], e % PER_WORD);
     return filters;
 }
 

@@ -51,11 +51,9 @@ Sums sums[ROWS][COLUMNS];
 
 // Multiplies a step's weights by its strip, into `sums`.
 void multiply(uint step) {
-    uint first_pixel = strip_start(step) + own_pixel * SLOT_SIZE + own_slice * K_PIECES;
     EACH (product, PRODUCTS) {
-        uint at = first_pixel + first_slot(product % TAPS) * SLOT_SIZE + product / TAPS * SLICES * K_PIECES;
         Pixels pixels[ROWS];
-        EACH (i, ROWS) coopMatLoad(pixels[i], staged, at + i * M * SLOT_SIZE, SLOT_SIZE, COLUMN_MAJOR);
+        EACH (i, ROWS) pixels[i] = staged_pixels(step, product / TAPS * SLICES + own_slice, product % TAPS, i);
         EACH (j, COLUMNS) {
             Filters filters = filters_of(step, product, j);
             EACH (i, ROWS) sums[i][j] = coopMatMulAdd(filters, pixels[i], sums[i][j]);

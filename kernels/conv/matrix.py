@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from vkiln.kernels.conv.algorithm import Launch, Packing, StripAlgorithm, pad_axis
 from vkiln.kernels.conv.cost import MAX_REGISTERS, Workgroup, predict
 from vkiln.kernels.conv.epilogue import Epilogue
-from vkiln.kernels.conv.geometry import ConvGeometry, Extent
+from vkiln.kernels.conv.geometry import Axis, ConvGeometry, Extent
 from vkiln.kernels.conv.packing import PIECE_BYTES, MatrixPacking
 from vkiln.kernels.conv.tile import Tile, divisors
 from vkiln.kernels.launch import ceil_div
@@ -33,20 +33,22 @@ class Cycles(NamedTuple):
     """What each thing costs one subgroup on an H200, as bench/ops/conv/fit_tiles.py found."""
 
     # Its scheduler is busy with these.
-    pixel_fragment: float = 8.2
-    filter_fragment: float = 10
-    crowded_product: float = 8.8  # for each fragment of sums past 16
-    piece: float = 30  # of the strip, moved with one load
-    element: float = 3.6  # of the strip, moved on its own
-    finishing: float = 95  # a fragment of sums
-    setting_up: float = 160
+    pixel_fragment: float = 7
+    filter_fragment: float = 9.1
+    byte_fragment: float = 37  # of 8-bit filters, which the compiler takes apart
+    crowded_product: float = 11  # for each fragment of sums past 16
+    piece: float = 34  # of the strip, moved with one load
+    element: float = 7.4  # of the strip, moved on its own
+    finishing: float = 110  # a fragment of sums
+    setting_up: float = 81
     # It waits for these.
-    step: float = 47
-    weights: float = 55  # for a product, if they were loaded only one product ahead
-    uncached_piece: float = 25  # that no earlier tap brought into the cache
-    crowded_step: float = 89  # with too few registers to load such pieces early
-    staged_row: float = 540  # of sums, through shared memory
-    starting: float = 600
+    step: float = 140
+    weights: float = 84  # for a product, if they were loaded only one product ahead
+    uncached_piece: float = 7.2  # that no earlier tap brought into the cache
+    missing_register: float = 0.52  # in each product, as such pieces then cannot be loaded early
+    crowded_element: float = 5  # an element, if any registers are missing
+    staged_row: float = 550  # of sums, through shared memory
+    starting: float = 560
 
 
 _PRODUCT_CYCLES = 14  # follows from the matrix ceiling
@@ -75,6 +77,8 @@ class Matrix(StripAlgorithm):
         self.whole_pieces = (
             geometry.layout == "nhwc" and self.fold == 1 and geometry.channels % self.piece == 0
         )
+        is_pointwise = geometry.x == geometry.y == Axis(taps=1, stride=1, dilation=1, before=0, after=0)
+        self._may_be_planar = geometry.layout == "nchw" and is_pointwise and dtype.itemsize == 2
 
     @classmethod
     def suits(cls, geometry: ConvGeometry, requested: bool) -> bool:
@@ -90,43 +94,51 @@ class Matrix(StripAlgorithm):
 
     def workgroups(self, tile: Tile, extent: Extent) -> int:
         positions, filters = self.tile_size(tile)
-        return self._workgroups(
-            ceil_div(extent.out_rows * self.geometry.pitch(extent, self.taps), positions), filters
-        )
+        return self._workgroups(ceil_div(extent.out_rows * self._pitch(extent), positions), filters)
 
-    def _strip_bytes(self, tile: Tile, taps: int) -> int:
-        slots = self.geometry.slots(self.tile_size(tile)[0], taps)
-        return PIECE_BYTES * slots * (tile.depth * self.k_pieces | 1)
+    def _pitch(self, extent: Extent) -> int:
+        """In NCHW, a slightly wider gap is worth it if every row then starts a quad."""
+        pitch = self.geometry.pitch(extent, self.taps)
+        if self.geometry.layout == "nchw" and extent.out_width % 4 == 0 and -pitch % 4 <= pitch / 14:
+            return pitch + -pitch % 4
+        return pitch
 
     def aligned(self, extent: Extent) -> bool:
-        """With no gaps between rows, a quad in NCHW can be four pixels of one filter."""
-        if self.geometry.layout == "nchw":
-            return self.taps == 1 and extent.out_plane % 4 == 0
-        return super().aligned(extent)
+        """In NCHW, a quad can be four pixels of one filter, if no gap or plane ends inside it."""
+        if self.geometry.layout == "nhwc":
+            return super().aligned(extent)
+        lengths = [extent.out_plane] if self.taps == 1 else [extent.out_width, self._pitch(extent)]
+        return all(length % 4 == 0 for length in lengths)
+
+    def _is_planar(self, extent: Extent) -> bool:
+        return self._may_be_planar and extent.out_plane % self.piece == 0
+
+    def _strip_bytes(self, tile: Tile, taps: int) -> int:
+        positions = self.tile_size(tile)[0]
+        by_slot = self.geometry.slots(positions, taps) * (tile.depth * self.k_pieces | 1)
+        planar = tile.depth * self.k * (positions // self.piece | 1) if self._may_be_planar else 0
+        return PIECE_BYTES * max(by_slot, planar)
 
     def _staged_lines(self, tile: Tile, by_column: bool) -> tuple[int, int]:
         """LINES and LINE_QUADS of sums.glsl."""
         return (self.n, tile.rows * self.m // 4) if by_column else (self.m, tile.columns * self.n // 4)
 
-    def _sums_bytes(self, tile: Tile, taps: int) -> int:
+    def _sums_bytes(self, tile: Tile, by_column: bool) -> int:
         """What the sums need if they pass through shared memory."""
-        ways = [
-            self._staged_lines(tile, by_column)
-            for by_column in (False, self.geometry.layout == "nchw" and taps == 1)
-        ]
-        return PIECE_BYTES * tile.workers * max(lines * (quads | 1) for lines, quads in ways)
+        lines, quads = self._staged_lines(tile, by_column)
+        return PIECE_BYTES * tile.workers * lines * (quads | 1)
 
     def shared_bytes(self, tile: Tile, taps: int) -> int:
-        return max(self._strip_bytes(tile, taps), self._sums_bytes(tile, taps))
+        sums = (self._sums_bytes(tile, by_column) for by_column in (False, self.geometry.layout == "nchw"))
+        return max(self._strip_bytes(tile, taps), *sums)
 
     def _buffers(self, tile: Tile) -> int:
         room = self.limits.max_compute_shared_memory_size
         return 2 if self._steps(tile) > 1 and 2 * self._strip_bytes(tile, self.taps) <= room else 1
 
-    def _staged_bytes(self, tile: Tile) -> int:
-        return max(
-            self._buffers(tile) * self._strip_bytes(tile, self.taps), self._sums_bytes(tile, self.taps)
-        )
+    def _staged_bytes(self, tile: Tile, extent: Extent) -> int:
+        sums = self._sums_bytes(tile, self.geometry.layout == "nchw" and self.aligned(extent))
+        return max(self._buffers(tile) * self._strip_bytes(tile, self.taps), sums)
 
     def _products(self, tile: Tile) -> int:
         """How many products each fragment of sums takes in one step."""
@@ -134,6 +146,8 @@ class Matrix(StripAlgorithm):
 
     def _ahead(self, tile: Tile) -> int:
         """How many products early the weights are loaded."""
+        if self._products(tile) * tile.columns <= 12 and self._steps(tile) > 1:
+            return self._products(tile)
         return max(divisors(self._products(tile), max(2, 8 // tile.columns)))
 
     def _strip_loads(self, tile: Tile) -> int:
@@ -146,18 +160,22 @@ class Matrix(StripAlgorithm):
         strips = self.geometry.y.taps // self.fold * (self.geometry.x.taps // self.taps)
         return self.fragments // tile.depth * strips
 
-    def _registers(self, tile: Tile) -> float:
+    def _registers(self, tile: Tile, whole_pieces: bool) -> float:
         """An estimate of the registers that NVIDIA 580 gives an invocation, if it has enough."""
-        fetched = self._strip_loads(tile) * (10 if self.whole_pieces else 2 * self.piece)
+        fetched = self._strip_loads(tile) * (10 if whole_pieces else 2 * self.piece)
         fragments = 9 * tile.rows * tile.columns + 4.5 * self._ahead(tile) * tile.columns
         return 48 + fragments + (fetched if self._steps(tile) > 1 else fetched / 4)
 
-    def packing(self, tile: Tile, out_dtype: np.dtype[Any], bind: Callable[..., Call]) -> MatrixPacking:
+    def packing(
+        self, tile: Tile, out_dtype: np.dtype[Any], has_operands: bool, bind: Callable[..., Call]
+    ) -> MatrixPacking:
         shape = self.n, self.m, self.k
         wanted = MatrixPacking(shape, ceil_div(self.geometry.filters, self.n))
         wanted = replace(wanted, by_lane=self.n * self.k_pieces == self.lanes)
         if self.geometry.layout == "nhwc" and tile.slices == 1:
-            wanted = wanted.with_sums_in_registers(self.device, tile.columns, out_dtype)
+            # A run can fill one store. But a chain loads quads, and only neighbouring ones coalesce.
+            longest_run = 4 if has_operands else PIECE_BYTES // out_dtype.itemsize
+            wanted = wanted.with_sums_in_registers(self.device, tile.columns, longest_run)
         return wanted.checked(self.device, self.dtype, bind)
 
     def pack(self, weights: NDArray[Any], packing: Packing) -> NDArray[Any]:
@@ -178,24 +196,34 @@ class Matrix(StripAlgorithm):
             if depth % slices or columns * filters * self.n > max_filters:
                 continue
             tile = Tile(rows, columns, pixels, filters, depth, slices)
-            if self._registers(tile) <= _MAX_REGISTER_ESTIMATE and self.fits(tile, tile.workers * self.lanes):
+            registers = self._registers(tile, self.whole_pieces)
+            if registers <= _MAX_REGISTER_ESTIMATE and self.fits(tile, tile.workers * self.lanes):
                 yield tile
 
     def cost(self, tile: Tile, extent: Extent, cycles: Cycles = Cycles()) -> float:  # noqa: B008
-        steps, registers, sums = self._steps(tile), self._registers(tile), tile.rows * tile.columns
+        whole_pieces = self.whole_pieces or self._is_planar(extent)
+        steps, registers, sums = (
+            self._steps(tile),
+            self._registers(tile, whole_pieces),
+            tile.rows * tile.columns,
+        )
         products, loads = steps * self._products(tile), steps * self._strip_loads(tile)
-        pieces, elements = (loads, 0) if self.whole_pieces else (0, loads * self.piece)
+        pieces, elements = (loads, 0) if whole_pieces else (0, loads * self.piece)
         per_product = sums * _PRODUCT_CYCLES + max(sums - 16, 0) * cycles.crowded_product
         per_product += tile.rows * cycles.pixel_fragment + tile.columns * cycles.filter_fragment
+        per_product += tile.columns * cycles.byte_fragment * (self.dtype.itemsize == 1)
         work = products * per_product + pieces * cycles.piece + elements * cycles.element
         work += sums * cycles.finishing + cycles.setting_up
         waiting = steps * cycles.step + products / self._ahead(tile) * cycles.weights + cycles.starting
         if self.taps == 1:
             waiting += (pieces + elements / 4) * cycles.uncached_piece
-            waiting += steps * cycles.crowded_step * (registers > MAX_REGISTERS)
+            waiting += products * max(registers - MAX_REGISTERS, 0) * cycles.missing_register
+        waiting += elements * cycles.crowded_element * (registers > MAX_REGISTERS)
         if self.geometry.layout == "nchw" or tile.slices > 1 or tile.columns % 2:
             waiting += tile.rows * cycles.staged_row
-        each = Workgroup(tile.workers * self.lanes, registers, self._staged_bytes(tile), work, waiting)
+        each = Workgroup(
+            tile.workers * self.lanes, registers, self._staged_bytes(tile, extent), work, waiting
+        )
         return predict(self.device, self.workgroups(tile, extent), each)
 
     def launch(self, tile: Tile, extent: Extent) -> Launch:
@@ -208,15 +236,16 @@ class Matrix(StripAlgorithm):
             "SLICES": tile.slices,
             "TAPS": self.taps,
             "FOLDED": self.fold > 1,
+            "PLANAR": self._is_planar(extent),
             "LANES": self.lanes,
             "M": self.m,
             "N": self.n,
             "K": self.k,
             "BUFFERS": self._buffers(tile),
             "STAGE_LAST": is_large_product and tile.depth == 4 and self._buffers(tile) == 2,
-            "STAGED_PIECES": self._staged_bytes(tile) // PIECE_BYTES,
+            "STAGED_PIECES": self._staged_bytes(tile, extent) // PIECE_BYTES,
             "AHEAD": self._ahead(tile),
             "AT_ONCE": max(count for count in (1, 2, 3, 4) if count == 1 or quads_each % count == 0),
         }
-        sizes = self._sizes(extent, self.geometry.pitch(extent, self.taps), self.tile_size(tile)[0])
+        sizes = self._sizes(extent, self._pitch(extent), self.tile_size(tile)[0])
         return Launch(self.workgroups(tile, extent), self._constants() | constants, sizes)

@@ -38,16 +38,19 @@ class MatrixPacking(Packing):
             "RUN": self.run,
         }
 
-    def with_sums_in_registers(self, dev: Device, columns: int, out_dtype: np.dtype[Any]) -> Self:
-        """Unchanged, unless some of a subgroup's `columns` of fragments give an invocation whole quads."""
+    def with_sums_in_registers(self, dev: Device, columns: int, longest_run: int) -> Self:
+        """Unchanged, unless some of a subgroup's `columns` of fragments give an invocation whole quads.
+
+        A run has no more than `longest_run` filters, if that is possible.
+        """
         # A guess, which `checked` tests: outside NVIDIA, an invocation tends to hold one column.
         pixels = 4 if dev.info.driver.startswith("NVIDIA") else 1
         filters = self.shape[0] * self.shape[1] // dev.info.subgroup_size // pixels
         runs = [run for run in (1, 2, 4) if filters and columns % run == 0 and run * filters % 4 == 0]
         if not runs:
             return self
-        in_one_store = [run for run in runs if run * filters * out_dtype.itemsize <= PIECE_BYTES]
-        return replace(self, held_pixels=pixels, run=max(in_one_store, default=runs[0]))
+        run = max((run for run in runs if run * filters <= longest_run), default=runs[0])
+        return replace(self, held_pixels=pixels, run=run)
 
     def checked(self, dev: Device, dtype: np.dtype[Any], bind: Callable[..., Call]) -> Self:
         """With only the paths that their own pipeline's layout allows. Giving one up makes a new pipeline."""

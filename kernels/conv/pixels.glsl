@@ -5,7 +5,14 @@
 // number of pieces (`| 1`), which avoids bank conflicts.
 const uint PIECE = K < 16 / SIZE_OF(DTYPE) ? K : 16 / SIZE_OF(DTYPE), K_PIECES = K / PIECE;
 const uint SLOT_PIECES = DEPTH * K_PIECES, SLOT_SIZE = SLOT_PIECES | 1;
-const uint STRIP_PIECES = SLOTS * SLOT_PIECES, STRIP_SIZE = SLOTS * SLOT_SIZE;
+
+// For a 1x1 filter in NCHW, a piece can be neighbouring pixels of one channel. The strip then has a row for
+// each channel, and not a slot for each pixel.
+layout(constant_id = 40) const bool PLANAR = false;
+const uint PLANE_PIECES = (TILE_POSITIONS + PIECE - 1) / PIECE, PLANE_SIZE = PLANE_PIECES | 1;
+
+const uint STRIP_PIECES = SLOTS * SLOT_PIECES;
+const uint STRIP_SIZE = PLANAR ? DEPTH * K * PLANE_SIZE : SLOTS * SLOT_SIZE;
 const uint STRIP_LOADS = FOLDED ? PER_THREAD(SLOTS) * SLOT_PIECES : PER_THREAD(STRIP_PIECES);
 
 // The length of the summed axis under one tap, and the fragments that cover it.
@@ -25,7 +32,9 @@ uvec4 next_pieces[STRIP_LOADS];
 BITS(DTYPE) next_elements[STRIP_LOADS * PIECE];
 
 // Whether a piece is contiguous and aligned in x, and so takes one load instead of one for each element.
-bool whole_pieces() { return NHWC && !FOLDED && CHANNELS % PIECE == 0 && PIECE * SIZE_OF(DTYPE) == 16; }
+bool whole_pieces() {
+    return PLANAR || (NHWC && !FOLDED && CHANNELS % PIECE == 0 && PIECE * SIZE_OF(DTYPE) == 16);
+}
 
 // Which piece of its slot an invocation's nth load fills. When FOLDED this depends on n alone, so the filter
 // row and channel of each element are constants once the loop is unrolled.
@@ -33,7 +42,10 @@ uint piece_at(uint n) {
     return whole_pieces() ? item_at(n) % SLOT_PIECES : FOLDED ? n % SLOT_PIECES : item_at(n) / SLOTS;
 }
 
+uint channel_at(uint n) { return PLANAR ? item_at(n) / PLANE_PIECES : piece_at(n) * PIECE; }
+
 uint column_at(uint n) {
+    if (PLANAR) return item_at(n) % PLANE_PIECES * PIECE;
     return whole_pieces() ? item_at(n) / SLOT_PIECES
            : FOLDED       ? item_at(n / SLOT_PIECES)
                           : item_at(n) % SLOTS;
@@ -44,11 +56,11 @@ bool has_piece(uint n) {
 }
 
 void fetch_piece(uint n, InputPixel pixel, uint fragment) {
-    uint first = fragment * K + piece_at(n) * PIECE;
+    uint first = fragment * K + channel_at(n);
     if (whole_pieces()) {
         next_pieces[n] = uvec4(padding_word());
         if (inside(pixel) && (CHANNELS % K == 0 || first < CHANNELS))
-            next_pieces[n] = x_pieces[(pixel.index + first) / PIECE];
+            next_pieces[n] = x_pieces[(pixel.index + first * channel_stride()) / PIECE];
     } else
         EACH (i, PIECE) {
             uint k = first + i, row = FOLDED ? k / CHANNELS : 0;
@@ -77,8 +89,21 @@ uvec4 fetched_piece(uint n) {
 
 void stage_strip(uint step) {
     if (BUFFERS == 1 && STEPS > 1) barrier();
-    EACH (n, STRIP_LOADS)
-        if (has_piece(n))
-            staged[strip_start(step) + slot_of(column_at(n)) * SLOT_SIZE + piece_at(n)] = fetched_piece(n);
+    EACH (n, STRIP_LOADS) {
+        uint at = PLANAR ? channel_at(n) * PLANE_SIZE + column_at(n) / PIECE
+                         : slot_of(column_at(n)) * SLOT_SIZE + piece_at(n);
+        if (has_piece(n)) staged[strip_start(step) + at] = fetched_piece(n);
+    }
     barrier();
+}
+
+// The subgroup's `i`th fragment of pixels, for one of a step's fragments of channels, under one tap.
+Pixels staged_pixels(uint step, uint fragment, uint tap, uint i) {
+    Pixels pixels;
+    uint position = own_pixel + i * M;
+    uint at = PLANAR ? fragment * K * PLANE_SIZE + position / PIECE
+                     : (first_slot(tap) + position) * SLOT_SIZE + fragment * K_PIECES;
+    if (PLANAR) coopMatLoad(pixels, staged, strip_start(step) + at, PLANE_SIZE, ROW_MAJOR);
+    else coopMatLoad(pixels, staged, strip_start(step) + at, SLOT_SIZE, COLUMN_MAJOR);
+    return pixels;
 }

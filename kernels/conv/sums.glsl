@@ -7,17 +7,20 @@ layout(constant_id = 36) const uint HELD_PIXELS = 0;
 layout(constant_id = 37) const uint RUN = 1;     // fragments in which an invocation's filters are neighbours
 layout(constant_id = 38) const uint AT_ONCE = 1; // staged quads that an invocation finishes together
 
-// A chain is long code, so it gets a loop over the rows of fragments, and not a copy for each.
-#if STAGES == 0
+// Unrolled, the rows' operands load together. A long chain would then take too long to compile.
+#if STAGES <= 4
 #define EACH_ROW(row) EACH (row, ROWS)
 #else
 #define EACH_ROW(row) [[dont_unroll]] for (uint row = 0; row < ROWS; row++)
 #endif
 
+uint own_pixel_at(uint column) {
+    uint position = tile.number * per_tile + own_pixel + column;
+    return TAPS > 1 ? pixel_at(position) : position;
+}
+
 Result finish_at(SUM4 total, uint row, uint column, uint quad) {
-    uint position = tile.number * per_tile + own_pixel + row * M + column;
-    uint pixel = TAPS > 1 ? pixel_at(position) : position;
-    return finish(total, pixel, tile.group, (tile.first_filter + own_filter) / 4 + quad);
+    return finish(total, own_pixel_at(row * M + column), tile.group, (tile.first_filter + own_filter) / 4 + quad);
 }
 
 // An invocation's element e is filter e / PIXELS of its own, at its pixel e % PIXELS. The host has permuted
@@ -93,7 +96,7 @@ void finish_staged(uint pass) {
             SUM4 total = as_sums(staged[at], SUM4(0));
             EACH (slice, SLICES - 1) total += as_sums(staged[at + (slice + 1) * PASS_SIZE], total);
             if (BY_COLUMN)
-                results[n] = finish_pixels(total, tile.number * per_tile + own_pixel + 4 * quad, tile.group,
+                results[n] = finish_pixels(total, own_pixel_at(4 * quad), tile.group,
                                            tile.first_filter + own_filter + pass * N + line);
             else results[n] = finish_at(total, pass, line, quad);
         }

@@ -29,7 +29,11 @@ from vkiln.runtime.dtypes import DTYPES
 _CYCLES_PER_MICROSECOND, _DISPATCH_MICROSECONDS = 1755, 2
 _H200: Any = SimpleNamespace(
     info=SimpleNamespace(
-        limits=SimpleNamespace(max_compute_shared_memory_size=48 << 10),
+        limits=SimpleNamespace(
+            max_compute_shared_memory_size=48 << 10,
+            max_compute_work_group_invocations=1024,
+            max_compute_work_group_size=[1024],
+        ),
         subgroup_size=32,
         compute_units=132,
         matrix_shapes_for=lambda operand, sums: [(16, 16, 32 if operand == "s8" else 16)],
@@ -47,7 +51,9 @@ class Sweep:
     times: NDArray[np.float64]
 
     def predicted(self, cycles: Cycles) -> NDArray[np.float64]:
-        costs = np.array([self.algorithm.cost(tile, self.extent, cycles) for tile in self.tiles])
+        costs: NDArray[np.float64] = np.array(
+            [self.algorithm.cost(tile, self.extent, cycles) for tile in self.tiles]
+        )
         return costs / _CYCLES_PER_MICROSECOND + _DISPATCH_MICROSECONDS
 
     def errors(self, cycles: Cycles) -> NDArray[np.float64]:

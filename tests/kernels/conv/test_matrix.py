@@ -55,9 +55,9 @@ def test_a_layout_that_does_not_suit_takes_the_portable_path(dev, monkeypatch, u
 
 
 @pytest.mark.parametrize("tile", ["3x2w2x1d2", "2x1w1x2d4s2"])
-@pytest.mark.parametrize("size", [(6, 6), (5, 7)])
-def test_quads_along_the_pixels_or_the_filters_in_nchw(dev, tile, size):
-    check(dev, tile, "nchw", size, taps=1, filters=37)
+@pytest.mark.parametrize(("size", "taps"), [((6, 6), 1), ((5, 7), 1), ((4, 6), 1), ((3, 34), 3), ((3, 6), 3)])
+def test_quads_and_pieces_along_the_pixels_or_not_in_nchw(dev, tile, size, taps):
+    check(dev, tile, "nchw", size, taps, filters=37)
 
 
 def report(rows, columns, lengths=64):
