@@ -1,13 +1,9 @@
 #version 460
-// A whole network in one kernel. A workgroup owns a tile of TILE_SAMPLES samples. A subgroup owns OWN_SAMPLES
-// of them and takes them through every layer, so activations stay in registers and shared memory. Weights are
-// read through the cache. See docs/mlp-design.md.
-#if NV
-#extension GL_NV_cooperative_matrix2 : require
-#endif
+// A whole network in one kernel. A workgroup owns a tile of TILE_SAMPLES samples. A team of subgroups owns
+// OWN_SAMPLES of them and takes them through every layer, so activations stay in registers and shared memory.
+// Weights are read through the cache. A team is one subgroup, except in teams.glsl. See docs/mlp-design.md.
 #include "fragments.glsl"
 
-layout(constant_id = 10) const uint LAYERS = 1;
 layout(constant_id = 11) const uint INPUTS = 1;
 layout(constant_id = 12) const uint HIDDEN = 1; // the width of the widest hidden layer
 layout(constant_id = 13) const uint OUTPUTS = 1;
@@ -15,22 +11,27 @@ layout(constant_id = 14) const uint KINDS_USED = 0; // a bit for each activation
 layout(constant_id = 15) const uint CODES = 0; // four bits for the activation of each layer, if STRAIGHT
 layout(constant_id = 16) const bool STRAIGHT = true; // unroll the layers and their output fragments
 layout(constant_id = 17) const bool UNROLL = true;   // unroll the inner loops
-layout(constant_id = 18) const uint ROWS = 1; // fragments of samples that a subgroup owns
+layout(constant_id = 18) const uint ROWS = 1; // fragments of samples that a team owns
 layout(constant_id = 19) const uint X_TYPE = id_f16;
 layout(constant_id = 20) const bool KEEP = false;     // store every layer's output
 layout(constant_id = 21) const bool LEARN = false;    // run the loss and the backward pass too
 layout(constant_id = 22) const bool PREFETCH = false; // load the next tile's inputs during this one
-// Loop over the layers, but index no array of matrices at run time: AMD's compiler would spill them.
+// Loop over the layers, but unroll their output fragments, so no array of matrices is indexed at run time.
 layout(constant_id = 23) const bool LEAN = false;
+layout(constant_id = 24) const bool TEAMS = false; // train as in teams.glsl; otherwise LEARN needs STRAIGHT
 const bool UNROLL_OUTPUTS = LEAN ? UNROLL : STRAIGHT;
-const uint SUBGROUPS = THREADS / LANES, OWN_SAMPLES = ROWS * MAT_M, TILE_SAMPLES = SUBGROUPS * OWN_SAMPLES;
-const bool IN_REGISTERS = NV == 1 && STRAIGHT; // else activations pass through shared memory
-const uint FIRST_ACROSS = (INPUTS + SIDE - 1) / SIDE, LAST_ACROSS = (OUTPUTS + SIDE - 1) / SIDE;
-const uint OUTPUT_FRAGMENTS = ACROSS * N_PER_SIDE;
+const bool IN_REGISTERS = BY_LANE && UNROLL_OUTPUTS; // else activations pass through shared memory
+const uint OUTPUT_FRAGMENTS = ACROSS * N_PER_SIDE, TEAM = TEAMS ? OUTPUT_FRAGMENTS : 1;
+const uint SUBGROUPS = THREADS / LANES;
+const uint OWN_SAMPLES = ROWS * MAT_M, TILE_SAMPLES = SUBGROUPS / TEAM * OWN_SAMPLES;
+// Teams compute every layer at the full width, which is faster than a branch around each product.
+const uint FIRST_ACROSS = TEAMS ? ACROSS : (INPUTS + SIDE - 1) / SIDE;
+const uint LAST_ACROSS = TEAMS ? ACROSS : (OUTPUTS + SIDE - 1) / SIDE;
 
 layout(binding = 2) readonly buffer Weights { uvec4 weights[]; };
 layout(push_constant) uniform Sizes {
     uint batch, kept_rows;
+    uint start;        // the first tile of this dispatch
     float mean_factor; // turns a sum over the batch into a mean
 };
 
@@ -48,8 +49,9 @@ layout(push_constant) uniform Sizes {
 #define LOOP(i, count, unrolled)                                                                             \
     EACH (i##_from, unrolled ? 1 : count * OPAQUE_ONE)                                                       \
         [[unroll]] for (uint i##_step = 0, i = i##_from; i##_step < (unrolled ? count : 1); i##_step++, i++)
+
 // Calls `run` for each layer. Workaround for NVIDIA 580, which judges a loop too long to unroll before it has
-// folded the specialisation constants. Mesa would take three times as long to compile the copies.
+// folded the specialisation constants. Mesa would take up to four times as long to compile the copies.
 #if NV
 #define IF_LAYER(run, i) if (i < LAYERS) run(i);
 #define EACH_LAYER(run)                                                                                      \
@@ -60,34 +62,41 @@ layout(push_constant) uniform Sizes {
 #else
 #define EACH_LAYER(run) LOOP(i, LAYERS, STRAIGHT) run(i)
 #endif
+
 // Loops over the fragments in the first `count` blocks of a product's output, and of its summed axis.
 #define EACH_OUTPUT(i, count) LOOP(i, OUTPUT_FRAGMENTS, UNROLL_OUTPUTS) if (i < (count) * N_PER_SIDE)
 #define EACH_INPUT(i, count) LOOP(i, ACROSS, UNROLL) if (i < (count))
-#define EACH_ELEMENT(i, matrix) [[unroll]] for (int i = 0; i < matrix.length(); i++)
 
 #define KINDS KINDS_USED
 #include "mlp_activations.h"
 #include "samples.glsl"
-#include "saved.glsl"
-
-MatrixA operands[ROWS][ACROSS];
+#include "lanes.glsl"
 
 uint activation_of(uint layer) { return STRAIGHT ? CODES >> 4 * layer & 15 : layers[layer].activation; }
 // The derivatives of identity and ReLU can be read from their outputs.
-bool saves_output(uint layer) { return activation_of(layer) <= RELU; }
+bool saves_output(uint layer) { return KINDS_USED < 2 << RELU || activation_of(layer) <= RELU; }
 uint blocks_in(uint layer) { return layer == 0 ? FIRST_ACROSS : (HIDDEN + SIDE - 1) / SIDE; }
 uint blocks_out(uint layer) { return layer == LAYERS - 1 ? LAST_ACROSS : (HIDDEN + SIDE - 1) / SIDE; }
+
+MatrixA operands[ROWS][ACROSS];
+// For the backward pass: each hidden layer's pre-activations, or its outputs if `saves_output`.
+HalfAccumulator saved[STRAIGHT && LEARN ? LAYERS : 1][ROWS][OUTPUT_FRAGMENTS];
 
 // The weights from block `k` of a product's summed axis to fragment `j` of its output.
 MatrixB weights_at(uint layer, uint k, uint j, bool transposed) {
     uint block = transposed ? block_at(layer, j / N_PER_SIDE, k) : block_at(layer, k, j / N_PER_SIDE);
-    uint at = f16_copy_at(block, transposed) + j % N_PER_SIDE * MAT_N * SIDE_PIECES;
+    if (BY_LANE) return as_weights(weights[lane_copy_at(block, transposed) + gl_SubgroupInvocationID]);
     MatrixB right;
-    if (BY_LANE) {
-        uvec4 piece = weights[at + gl_SubgroupInvocationID];
-        EACH (e, 8) right[e] = unpackFloat2x16(piece[e / 2])[e % 2];
-    } else coopMatLoad(right, weights, at, SIDE_PIECES, COLUMN_MAJOR);
+    uint at = f16_copy_at(block, transposed) + j % N_PER_SIDE * MAT_N * SIDE_PIECES;
+    coopMatLoad(right, weights, at, SIDE_PIECES, COLUMN_MAJOR);
     return right;
+}
+
+Accumulator biases_at(uint layer, uint j) {
+    Accumulator biases;
+    uint at = f16_copy_at(block_at(layer, BIASES, j / N_PER_SIDE), false) + j % N_PER_SIDE * N_QUADS;
+    coopMatLoad(biases, weights, at, 0, ROW_MAJOR);
+    return biases;
 }
 
 HalfAccumulator activated(uint kind, Accumulator z) {
@@ -108,30 +117,25 @@ void forward(uint layer) {
     if (through_shared) subgroupBarrier();
     EACH_OUTPUT (j, blocks_out(layer)) {
         Accumulator z[ROWS];
-        uint biases = f16_copy_at(block_at(layer, BIASES, j / N_PER_SIDE), false) + j % N_PER_SIDE * N_QUADS;
-        coopMatLoad(z[0], weights, biases, 0, ROW_MAJOR);
+        z[0] = biases_at(layer, j);
         EACH (i, ROWS) z[i] = z[0];
         EACH_INPUT (k, blocks_in(layer)) {
             MatrixB right = weights_at(layer, k, j, false);
             EACH (i, ROWS) z[i] = coopMatMulAdd(operands[i][k], right, z[i]);
         }
         EACH (i, ROWS) if (LEARN && last) {
-            coopMatStore(z[i], staged, own_row(i * MAT_M) + j * N_QUADS, PITCH, ROW_MAJOR);
+            coopMatStore(z[i], staged, quads_at(i, j), PITCH, ROW_MAJOR);
         } else {
             HalfAccumulator result = activated(activation_of(layer), z[i]);
             if (IN_REGISTERS) outputs[i][j] = result;
-            if (LEARN) save_fragment(layer, i, j, saves_output(layer) ? result : HalfAccumulator(z[i]));
-            if (through_shared)
-                coopMatStore(result, staged, own_row(i * MAT_M) + j * N_PIECES, PITCH, ROW_MAJOR);
+            if (LEARN) saved[layer][i][j] = saves_output(layer) ? result : HalfAccumulator(z[i]);
+            if (through_shared) coopMatStore(result, staged, pieces_at(i, j), PITCH, ROW_MAJOR);
         }
     }
     if (through_shared) subgroupBarrier();
     if (last) return;
-#if NV
-    if (IN_REGISTERS)
-        EACH (i, ROWS) EACH_OUTPUT (j, blocks_out(layer)) operands[i][j] = MatrixA(outputs[i][j]);
-#endif
     if (!IN_REGISTERS) load_operands(blocks_out(layer), 0);
+    else EACH (i, ROWS) EACH_OUTPUT (j, blocks_out(layer)) operands[i][j] = as_operand(outputs[i][j]);
 }
 
 void forward_and_keep(uint layer) {
@@ -139,23 +143,33 @@ void forward_and_keep(uint layer) {
     if (KEEP) store_outputs(kept_rows * layers[layer].earlier_outputs, layers[layer].outputs);
 }
 
+#include "deltas.glsl"
 #include "backward.glsl"
+#include "teams.glsl"
 
 void main() {
+    if (BY_LANE && batch == 0) { // the host asks for the layout
+        report_layout();
+        return;
+    }
     uint groups = gl_NumWorkGroups.x * gl_NumWorkGroups.y;
-    first_sample = workgroup_index() * TILE_SAMPLES + gl_SubgroupID * OWN_SAMPLES;
+    first_sample = workgroup_index() * TILE_SAMPLES + FIRST_ROW;
     if (PREFETCH) fetch_inputs(0);
-    for (uint tile = workgroup_index(); tile * TILE_SAMPLES < batch; tile += groups) {
-        first_sample = tile * TILE_SAMPLES + gl_SubgroupID * OWN_SAMPLES;
+    for (uint tile = start + workgroup_index(); tile * TILE_SAMPLES < batch; tile += groups) {
+        first_sample = tile * TILE_SAMPLES + FIRST_ROW;
         stage_inputs();
         if (PREFETCH) fetch_inputs(groups * TILE_SAMPLES);
-        subgroupBarrier();
+        team_barrier();
+        if (TEAMS) {
+            train_in_teams();
+            break; // the host dispatches a workgroup for each tile
+        }
         load_operands(FIRST_ACROSS, 0);
         EACH_LAYER(forward_and_keep);
         first_tile = tile < groups;
         if (LEARN) backward();
         else if (!KEEP) store_outputs(0, OUTPUTS);
-        if (!LEARN && !PREFETCH) return; // the host then dispatches a workgroup for each tile
+        if (!LEARN && !PREFETCH) return; // likewise
     }
     if (LEARN) store_loss();
 }

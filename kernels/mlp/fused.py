@@ -1,4 +1,4 @@
-"""The host side of fused.comp and fused_update.comp."""
+"""The host side of fused.comp, fused_gradient.comp and fused_update.comp."""
 
 from itertools import accumulate, pairwise
 from math import prod
@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from vkiln.kernels.headers import type_id
-from vkiln.kernels.launch import ceil_div, max_invocations, spread
-from vkiln.kernels.mlp.backend import Backend, TrainingStep, has_constant, require_recent
-from vkiln.kernels.mlp.network import KernelFinder, Matrices, Network
+from vkiln.kernels.launch import GROUPS_PER_AXIS, ceil_div, max_invocations, spread
+from vkiln.kernels.mlp.backend import Backend, TrainingStep
+from vkiln.kernels.mlp.fused_shader import FusedShader
+from vkiln.kernels.mlp.network import ACTIVATIONS, KernelFinder, Matrices, Network
 from vkiln.kernels.mlp.optimizers import Optimizer, Rule
 from vkiln.kernels.tensors import check_size
 from vkiln.runtime.array import Array
@@ -19,66 +20,47 @@ from vkiln.runtime.launch import require
 from vkiln.runtime.work import Steps, Work
 
 MAX_WIDTH = 128
-_MAX_GRADIENT_BYTES = 128 << 20  # every Vulkan device can bind this much
+_MAX_SCRATCH_BYTES = 128 << 20  # every Vulkan device can bind this much
+_MAX_UNROLLED_LAYERS = 8  # as in fused.comp
+_TEAM_ROWS = 4  # fragments of samples that share each load of weights
 
 
 class Fused(Backend):
-    """impl="matrix": the whole network in one cooperative-matrix kernel, and a second for the update."""
+    """impl="matrix": the whole network in one cooperative-matrix kernel, and another for the update."""
 
     impl, impls = "matrix", ("matrix",)
 
-    def __init__(
-        self, dev: Device, network: Network, optimizer: Optimizer, kernels: KernelFinder, khr_only: bool
-    ) -> None:
+    def __init__(self, dev: Device, network: Network, optimizer: Optimizer, kernels: KernelFinder) -> None:
         super().__init__(dev, network, optimizer, kernels)
         if max(network.sizes) > MAX_WIDTH:
             raise UnsupportedError(
                 f"matrix takes widths up to {MAX_WIDTH}, not {max(network.sizes)}. Use glsl or opencl."
             )
-        (self.m, n, self.side), self.lanes = _matrix_shape(dev), dev.info.subgroup_size
-        square = self.m == n == self.side
+        (self.m, self.n, self.side), self.lanes = _matrix_shape(dev), dev.info.subgroup_size
         self.across = ceil_div(max(network.sizes), self.side)
         self.width, self.layers = self.across * self.side, len(network.shapes)
         self.blocks = self.layers * (self.across + 1) * self.across
+        self._shader = FusedShader(dev, kernels, network, (self.m, self.n, self.side))
+        self._layout = self._shader.fragments | {"WIDTH": self.width, "LAYERS": self.layers}
 
         # Fully unrolled code spills registers past this size, and a software device takes minutes to compile
         # it.
         max_across = 1 if dev.info.is_software else 4
-        self.unrolled = self.layers <= 8 and self.across <= max_across
-        self.resident_groups = 2 * (dev.info.compute_units or (2 if dev.info.is_software else 64))
-
-        own = {"activation": network.custom_activation, "loss": network.custom_loss}
-        built_for_nv = 1 in kernels.axes("mlp_matrix").get("NV", [])
-        converts = square and "cooperativeMatrixConversions" in dev.info.features
-        on_nv = built_for_nv and converts and not khr_only
+        self.unrolled = self.layers <= _MAX_UNROLLED_LAYERS and self.across <= max_across
+        self.in_teams = self._shader.is_recent and not self.unrolled
         # At the largest unrolled width, too few subgroups fit a compute unit to hide the inputs' latency.
-        self.prefetches = on_nv and self.unrolled and self.across == max_across
-        self._fused = kernels.runnable(dev, "mlp_matrix", NV=1 if on_nv else None, **own)
-        self._is_recent = has_constant(self._fused, "INPUT_GRADIENT")
-        if network.needs_newer_activation or network.needs_newer_loss:
-            require_recent(self._is_recent, self._fused, "compute relu6, l1 or relative_l2")
-        # NVIDIA's compiler keeps arrays of matrices in cached private memory by itself.
-        self.lean = (
-            not self.unrolled
-            and not dev.info.driver.startswith("NVIDIA")
-            and has_constant(self._fused, "LEAN")
-        )
-        self._layout = {
-            "LANES": self.lanes,
-            "SIDE": self.side,
-            "WIDTH": self.width,
-            "BY_LANE": on_nv and self.side**2 == 8 * self.lanes,
-        }
-        if not square:
-            require_recent(has_constant(self._fused, "M_PER_SIDE"), self._fused, f"run on {dev.info.name}")
-            self._layout |= {"M_PER_SIDE": self.side // self.m, "N_PER_SIDE": self.side // n}
-        self._rows = 1 if dev.info.is_software or self.lean else 2  # when it predicts
-        self._subgroups(training=True)  # refuses a network that does not fit
+        self.prefetches = self._shader.for_nvidia and self.unrolled and self.across == max_across
+        self.resident_groups = 2 * (dev.info.compute_units or (2 if dev.info.is_software else 64))
+        has_registers = self.unrolled or self._shader.for_nvidia
+        self._rows = 2 if has_registers and not dev.info.is_software else 1  # when it predicts
+        self._row_groups(training=True)  # refuses a network that does not fit
         # The update has up to 16 invocations for each quad of a block, and a vec4 of shared memory for each.
-        room = (dev.info.limits.max_compute_shared_memory_size - 2 * self.side**2) // 16
+        room = (dev.info.limits.max_compute_shared_memory_size - 4) // 16
         self._update_threads = _power_of_two_below(min(max_invocations(dev), room, 4 * self.side**2))
         self._parameters = dev.empty((self.layers, self.across + 1, self.across, self.side, self.side))
-        self._weights = dev.empty(self._parameters.size, np.uint32)
+        copies = 2 if self._shader.lane_places else 1
+        self._weights = dev.empty(copies * self._parameters.size, np.uint32)
+        self._places = dev.array(self._shader.places())
         self._plain_starts = [0, *accumulate(outputs * (inputs + 1) for outputs, inputs in network.shapes)]
         self._plain = dev.empty(self._plain_starts[-1])
         moments = optimizer.rule.moments
@@ -88,8 +70,7 @@ class Fused(Backend):
         self._tables: dict[tuple[int, ...], Array] = {}
 
     def tiles(self, training: bool) -> list[str]:
-        """A tile is the number of subgroups in a workgroup."""
-        counts = [self._subgroups(training, most) for most in (None, 8, 4, 2, 1)]
+        counts = [self._row_groups(training, most) for most in (None, 8, 4, 2, 1)]
         return [f"w{count}" for count in dict.fromkeys(counts)]
 
     def _read(self, moment: int | None) -> tuple[Matrices, Matrices]:
@@ -120,7 +101,7 @@ class Fused(Backend):
 
     def assign(self) -> Work:
         placeholder = self.scratch("placeholder", 4)
-        return self._bind_update(placeholder, placeholder, placeholder, 0, TrainingStep(0, 0, Rule.ASSIGN))
+        return self._bind_update(placeholder, placeholder, placeholder, TrainingStep(0, 0, Rule.ASSIGN))
 
     def predict(self, x: Array, out: Array) -> Work:
         return self._predict(x, out, kept_rows=0)
@@ -140,104 +121,140 @@ class Fused(Backend):
     def train(
         self, x: Array, target: Array, step: TrainingStep, loss: Array, input_gradient: Array | None
     ) -> Work:
-        subgroups = self._subgroups(training=True)
-        tiles = ceil_div(len(x), subgroups * self.m)
-        groups = max(1, min(tiles, self.resident_groups, _MAX_GRADIENT_BYTES // self._parameters.nbytes))
-        gradients = self.scratch("gradients", groups, self._parameters.size)
-        losses = self.scratch("losses", groups * subgroups)
-        constants = {
-            "LEARN": True,
-            "LOSS": step.loss_code,
-            "TARGET_TYPE": type_id(target),
-            "SPAN": 4 if self.across >= 4 else 1,
-        }
-        arrays: dict[str, Any] = {"target": target.words(), "gradients": gradients, "losses": losses}
+        constants = {"LEARN": True, "LOSS": step.loss_code, "TARGET_TYPE": type_id(target)}
+        arguments: dict[str, Any] = {"target": target.words()}
         if input_gradient is not None:
-            require_recent(self._is_recent, self._fused, "compute the input's gradient")
+            self._shader.require_recent("compute the input's gradient")
             constants["INPUT_GRADIENT"] = True
-            arrays |= {"input_gradient": input_gradient, "mean_factor": step.mean_factor}
-        if self.lean:
-            arrays["saved_pieces"] = self.scratch(
-                "saved", groups, self.layers, subgroups * self.m, self.width // 2
-            ).words()
-        forward_and_backward = self._bind(x, 1, subgroups, (groups, 1), constants, arrays, step.loss_code)
-        return Steps([forward_and_backward, self._bind_update(gradients, losses, loss, groups, step)])
+            arguments |= {"input_gradient": input_gradient, "mean_factor": step.mean_factor}
+        if self.in_teams:
+            return self._train_in_teams(x, step, loss, constants, arguments)
+        subgroups = self._row_groups(training=True)
+        gradients = self._partial_gradients(min(ceil_div(len(x), subgroups * self.m), self.resident_groups))
+        losses = self.scratch("losses", len(gradients) * subgroups)
+        constants |= {"THREADS": subgroups * self.lanes, "SPAN": 4 if self.across >= 4 else 1}
+        arguments |= {"gradients": gradients, "losses": losses, "groups": len(gradients)}
+        both_passes = self._bind(x, constants, arguments, step.loss_code)
+        return Steps([both_passes, self._bind_update(gradients, losses, loss, step)])
+
+    def _train_in_teams(
+        self, x: Array, step: TrainingStep, loss: Array, constants: dict[str, Any], arguments: dict[str, Any]
+    ) -> Work:
+        """Both passes and then the weight gradients, for as many tiles at a time as the records hold."""
+        fragments = self._row_groups(training=True)
+        rows, samples = min(fragments, _TEAM_ROWS), fragments * self.m
+        subgroups, tiles = fragments // rows * self.width // self.n, ceil_div(len(x), samples)
+        records = 2 if self._only_relu(self.network.activation_codes()[:-1]) else 3
+        tile_words = self.layers * records * samples * self.width // 2
+        at_once = max(1, min(tiles, GROUPS_PER_AXIS, _MAX_SCRATCH_BYTES // (4 * tile_words)))
+        gradients = self._partial_gradients(min(at_once, ceil_div(self.resident_groups, self.layers)))
+        losses = self.scratch("losses", tiles * subgroups)
+        recorded = {
+            "records": self.scratch("records", at_once, tile_words).words(),
+            "scales": self.scratch("scales", at_once, self.layers),
+        }
+        constants |= {"TEAMS": True, "THREADS": subgroups * self.lanes, "ROWS": rows, "RECORDS": records}
+        steps = []
+        for start in range(0, tiles, at_once):
+            count = min(at_once, tiles - start)
+            own = {"losses": losses, "start": start, "groups": count}
+            steps += [
+                self._bind(x, constants, arguments | recorded | own, step.loss_code),
+                self._bind_gradient(recorded, gradients, records, samples, count, adds=start > 0),
+            ]
+        return Steps([*steps, self._bind_update(gradients, losses, loss, step)])
+
+    def _partial_gradients(self, wanted: int) -> Array:
+        parts = max(1, min(wanted, _MAX_SCRATCH_BYTES // self._parameters.nbytes))
+        return self.scratch("gradients", parts, self._parameters.size)
 
     def _predict(self, x: Array, y: Array, kept_rows: int) -> Work:
-        rows, subgroups = self._rows, self._subgroups(training=False)
-        tiles = ceil_div(len(x), subgroups * rows * self.m)
-        constants = {"KEEP": kept_rows > 0, "PREFETCH": self.prefetches and not kept_rows}
-        groups = spread(min(tiles, self.resident_groups) if constants["PREFETCH"] else tiles)
-        return self._bind(x, rows, subgroups, groups, constants, {"y": y, "kept_rows": kept_rows})
+        subgroups, prefetches = self._row_groups(training=False), self.prefetches and not kept_rows
+        tiles = ceil_div(len(x), subgroups * self._rows * self.m)
+        constants = {"THREADS": subgroups * self.lanes, "ROWS": self._rows}
+        constants |= {"KEEP": kept_rows > 0, "PREFETCH": prefetches} | self._loops(keeps=kept_rows > 0)
+        groups = spread(min(tiles, self.resident_groups) if prefetches else tiles)
+        return self._bind(x, constants, {"y": y, "kept_rows": kept_rows, "groups": groups})
 
-    def _subgroups(self, training: bool, most: int | None = None) -> int:
-        """Subgroups per workgroup: the power of two that is nearest to `most`, or to the tile, and fits."""
+    def _loops(self, keeps: bool) -> dict[str, bool]:
+        """The constants that unroll more of a prediction than `unrolled` does."""
+        if self.unrolled or not self._shader.is_recent:
+            return {}
+        if not self._shader.for_nvidia:
+            return {"LEAN": True}  # AMD's compiler spills an array of matrices that is indexed at run time
+        if keeps or not self._shader.lane_places or not self._only_relu(self.network.activation_codes()):
+            return {}
+        # Handing activations over in registers pays if the code is short, or all layers are equally wide.
+        first, *hidden, last = (ceil_div(size, self.side) for size in self.network.sizes)
+        blocks = [first, *[max(hidden, default=0)] * len(hidden), last]
+        is_short = self.across <= 6 and sum(map(prod, pairwise(blocks))) <= 96
+        if is_short and self.layers <= _MAX_UNROLLED_LAYERS:
+            return {"STRAIGHT": True}
+        return {"LEAN": len(set(blocks)) == 1}
+
+    @staticmethod
+    def _only_relu(codes: list[int]) -> bool:
+        return set(codes) <= {ACTIVATIONS["identity"], ACTIVATIONS["relu"]}
+
+    def _row_groups(self, training: bool, most: int | None = None) -> int:
+        """The number in a tile's name: the power of two that is nearest to `most`, or to the tile, and fits.
+
+        It counts a workgroup's fragments of samples in training, and otherwise its subgroups.
+        """
         most = most or (int(self.tile[1:]) if self.tile else 8 if training else 4)
-        # Each subgroup has `rows` fragments of samples, and each sample takes `halves` f16 values.
+        # Each has `rows` fragments of samples, and each sample takes `halves` f16 values.
         rows, halves = (1, 2 * self.width) if training else (self._rows, self.width)
         least = self.side // self.m if training else 1
-        each = rows * self.m * (2 * halves + 32) + 4
+        # A team of `subgroups` takes up to `per_team` of them.
+        subgroups, per_team = (self.width // self.n, _TEAM_ROWS) if training and self.in_teams else (1, 1)
+        each = rows * self.m * (2 * halves + 32) + 4 * subgroups
         label, shared = (
             f"matrix at width {self.width}",
             self.device.info.limits.max_compute_shared_memory_size,
         )
-        invocations = max_invocations(self.device)
+        invocations, team = max_invocations(self.device), subgroups * self.lanes
         require(label, "bytes of shared memory", least * each, "maxComputeSharedMemorySize", shared)
-        require(label, "invocations", least * self.lanes, "maxComputeWorkGroupInvocations", invocations)
-        return _power_of_two_below(min(max(most, least), shared // each, invocations // self.lanes))
+        fewest = ceil_div(least, per_team) * team
+        require(label, "invocations", fewest, "maxComputeWorkGroupInvocations", invocations)
+        return _power_of_two_below(min(max(most, least), shared // each, invocations // team * per_team))
 
     def _bind(
-        self,
-        x: Array,
-        rows: int,
-        subgroups: int,
-        groups: tuple[int, int],
-        constants: dict[str, Any],
-        arguments: dict[str, Any],
-        loss_code: int | None = None,
+        self, x: Array, constants: dict[str, Any], arguments: dict[str, Any], loss_code: int | None = None
     ) -> Work:
         sizes, codes = self.network.sizes, self.network.activation_codes(loss_code)
         shape = {
-            "THREADS": subgroups * self.lanes,
-            "ROWS": rows,
-            "LAYERS": self.layers,
             "INPUTS": sizes[0],
             "HIDDEN": max(sizes[1:-1], default=1),
             "OUTPUTS": sizes[-1],
             "KINDS_USED": sum(1 << code for code in set(codes)),
-            "CODES": sum(code << 4 * i for i, code in enumerate(codes)) if self.unrolled else 0,
+            "CODES": sum(code << 4 * i for i, code in enumerate(codes[:_MAX_UNROLLED_LAYERS])),
             "STRAIGHT": self.unrolled,
             "UNROLL": self.unrolled or not self.device.info.is_software,
             "X_TYPE": type_id(x),
-            **({"LEAN": True} if self.lean else {}),
         }
-        kernel = self.device.kernel(self._fused, self._layout | shape | constants, robust=False)
-        placeholder = self.scratch("placeholder", 4)
-        # The validation layer takes a buffer that only matrices access for a write that no barrier covers.
-        # So that one shares its memory with no other.
-        unsaved = self.scratch("saved", 4).words()
-        unused = {
-            "y": placeholder.view(np.float16),
-            "target": placeholder.words(),
-            "gradients": placeholder,
-            "losses": placeholder,
-            "kept_rows": 0,
-            **({"saved_pieces": unsaved} if "saved_pieces" in kernel.arguments else {}),
-            **({"input_gradient": placeholder, "mean_factor": 0} if self._is_recent else {}),
-        }
-        return kernel.bind(
-            unused | arguments,
-            layers=self._table(codes),
-            weights=self._weights,
-            x=x.words(),
-            batch=len(x),
-            groups=groups,
+        inputs = {"layers": self._table(codes), "weights": self._weights, "x": x.words(), "batch": len(x)}
+        return self._shader.bind(self._layout | shape | constants, inputs | arguments)
+
+    def _bind_gradient(
+        self, recorded: dict[str, Array], gradients: Array, records: int, samples: int, tiles: int, adds: bool
+    ) -> Work:
+        span = min(4, self.width // self.m)
+        jobs = ceil_div(self.width // self.m, span) * self.width // self.n
+        subgroups = min(16, jobs, max_invocations(self.device) // self.lanes)
+        own = {"THREADS": subgroups * self.lanes, "SPAN": span, "RECORDS": records, "TILE_SAMPLES": samples}
+        shader = self.kernels.get("mlp_gradient_matrix")
+        return self.device.kernel(shader, self._layout | own, robust=False).bind(
+            recorded,
+            layers=self._table(self.network.activation_codes()),
+            gradients=gradients,
+            tiles=tiles,
+            adds=int(adds),
+            groups=(ceil_div(jobs, subgroups), self.layers, min(len(gradients), tiles)),
         )
 
-    def _bind_update(
-        self, gradients: Array, losses: Array, loss: Array, parts: int, step: TrainingStep
-    ) -> Work:
+    def _bind_update(self, gradients: Array, losses: Array, loss: Array, step: TrainingStep) -> Work:
         constants = self._layout | {"THREADS": self._update_threads, "RULE": int(step.rule)}
+        constants["BY_LANE"] = bool(self._shader.lane_places)
         return self.device.kernel(self.kernels.get("mlp_update_matrix"), constants, robust=False).bind(
             self._update_scalars(step),
             layers=self._table(self.network.activation_codes()),
@@ -249,8 +266,9 @@ class Fused(Backend):
             moments=self._moments,
             progress=self._all_progress,
             plain=self._plain,
+            places=self._places,
             blocks=self.blocks,
-            parts=parts,
+            parts=gradients.size // self._parameters.size,
             loss_parts=losses.size,
             groups=spread(self.blocks + 1),
         )

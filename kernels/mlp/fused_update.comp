@@ -5,10 +5,11 @@
 #include "fragments.glsl"
 #include "mlp_optimizers.h"
 
-layout(constant_id = 10) const uint RULE = SGD;
+layout(constant_id = 11) const uint RULE = SGD;
 
 layout(binding = 1) buffer Parameters { vec4 parameters[]; };
 layout(binding = 2) writeonly buffer Weights { uvec4 weights[]; };
+layout(binding = 2) writeonly buffer Halves { float16_t halves[]; };
 layout(binding = 3) readonly buffer Gradients { vec4 gradients[]; };
 layout(binding = 4) readonly buffer Losses { float losses[]; };
 layout(binding = 5) writeonly buffer Loss { float loss; };
@@ -16,6 +17,9 @@ layout(binding = 6) buffer Moments { vec4 moments[]; }; // all the first, then a
 layout(binding = 7) buffer Progresses { Progress progress[]; };
 // For REPORT and ASSIGN: each layer's weights, (outputs, inputs), and then its biases, with no padding.
 layout(binding = 8) buffer Plain { float plain[]; };
+// Where each element of a row-major block goes in the f16 copies, a byte for each: in the column-major block
+// and its transpose, and then in those for BY_LANE.
+layout(binding = 9) readonly buffer Places { uvec4 places[]; };
 layout(push_constant) uniform Step {
     uint blocks, parts, loss_parts; // how many blocks, partial gradients and partial losses
     float lr, lr_bias, mean_factor, weight_decay, momentum, gain, square_gain, eps;
@@ -23,8 +27,7 @@ layout(push_constant) uniform Step {
 
 const uint SLICES = THREADS / BLOCK_QUADS;
 shared vec4 totals[THREADS];
-shared uvec2 halves[BLOCK_QUADS];
-shared uint count; // of this step, for all invocations after the barrier in gradient_at
+shared uint count; // of this step, for all invocations after the barrier in summed_gradient
 
 void add_up_loss() {
     float total = 0;
@@ -39,7 +42,7 @@ void add_up_loss() {
 
 // Sums one quad of the partial gradients. SLICES invocations split the work, and only the first of them
 // returns the full sum.
-vec4 gradient_at(uint at) {
+vec4 summed_gradient(uint at) {
     vec4 total = vec4(0);
     for (uint part = gl_LocalInvocationIndex / BLOCK_QUADS; part < parts; part += 4 * SLICES)
         EACH (i, 4) if (part + i * SLICES < parts)
@@ -51,12 +54,11 @@ vec4 gradient_at(uint at) {
     return total;
 }
 
-void store_copy(MatrixB right, uint at) {
-    if (BY_LANE) {
-        uvec4 piece;
-        EACH (i, 4) piece[i] = packFloat2x16(f16vec2(right[2 * i], right[2 * i + 1]));
-        weights[at + gl_SubgroupInvocationID] = piece;
-    } else coopMatStore(right, weights, at, SIDE_PIECES, COLUMN_MAJOR);
+void store_copies(uint block, uint own_places, float16_t weight) {
+    EACH (copy, BY_LANE ? 4 : 2) {
+        uint at = copy < 2 ? f16_copy_at(block, copy == 1) : lane_copy_at(block, copy == 3);
+        halves[8 * at + (own_places >> 8 * copy & 0xFF)] = weight;
+    }
 }
 
 // Four parameters of a layer: its biases or its weights from input `row`, for the outputs from `column` on.
@@ -121,29 +123,20 @@ void main() {
     if (RULE >= MOMENTUM && gl_LocalInvocationIndex == 0)
         count = progress[block].steps = next_step(progress[block].steps);
     bool exists = from != BIASES || progress[block].has_bias != 0;
+    uvec4 own_places = places[own]; // loaded early, to hide the latency
 
     bool in_layer = to * SIDE < layer.outputs && (from == BIASES || from * SIDE < layer.inputs);
     // Only the first MAT_M rows of a block of biases get a gradient, and those are all alike.
     uint source = from == BIASES ? block * BLOCK_QUADS + own % (MAT_M * SIDE_QUADS) : at;
-    vec4 value = parameters[at], gradient = in_layer ? gradient_at(source) * mean_factor : vec4(0);
+    vec4 value = parameters[at], gradient = in_layer ? summed_gradient(source) * mean_factor : vec4(0);
+    if (gl_LocalInvocationIndex >= BLOCK_QUADS) return;
     if (RULE == REPORT) {
-        if (gl_LocalInvocationIndex < BLOCK_QUADS) store_gradient(quad, gradient);
+        store_gradient(quad, gradient);
         return;
     }
-    if (gl_LocalInvocationIndex < BLOCK_QUADS) {
-        if (RULE == ASSIGN) value = assigned(quad);
-        else if (exists && in_layer) value = after_step(quad, at, value, gradient);
-        parameters[at] = value;
-        if (from == BIASES) weights[at] = bits_of(value);
-        halves[own] = uvec2(packFloat2x16(f16vec2(value.xy)), packFloat2x16(f16vec2(value.zw)));
-    }
-    barrier();
-    if (gl_SubgroupID > 0 || from == BIASES) return;
-    EACH (j, N_PER_SIDE) {
-        MatrixB right;
-        coopMatLoad(right, halves, j * N_QUADS, SIDE_QUADS, ROW_MAJOR);
-        store_copy(right, f16_copy_at(block, false) + j * MAT_N * SIDE_PIECES);
-        coopMatLoad(right, halves, j * MAT_N * SIDE_QUADS, SIDE_QUADS, COLUMN_MAJOR);
-        store_copy(right, f16_copy_at(block, true) + j * MAT_N * SIDE_PIECES);
-    }
+    if (RULE == ASSIGN) value = assigned(quad);
+    else if (exists && in_layer) value = after_step(quad, at, value, gradient);
+    parameters[at] = value;
+    if (from == BIASES) weights[at] = bits_of(value);
+    else EACH (e, 4) store_copies(block, own_places[e], float16_t(value[e]));
 }

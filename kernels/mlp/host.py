@@ -54,7 +54,7 @@ class MLP:
         seed: Seeds the initial weights.
         dtype: The outputs' type, f32 or f16. The default is f32, or f16 with impl="matrix".
         library: A Library or its path, searched before the built-in kernels.
-        khr_only: Keeps "matrix" from using VK_NV_cooperative_matrix2.
+        khr_only: Has no effect on the kernels, which use no vendor's extension.
         tile: A tile of `alternatives()`. By default a stored winner or else a rule picks one.
         tuning: The file of winners. True is the one that `vkiln tune` writes by default, and False is none.
         optimizer: "sgd", "adam" or "adamw" with PyTorch's defaults, or an SGD, Adam or AdamW with your own.
@@ -91,7 +91,7 @@ class MLP:
         impl = None if impl is None else one_of(impl, IMPLS, "impl")
         usual = "f16" if impl == "matrix" else "f32"
         self.dtype = DTYPES[usual if dtype is None else element_type(dtype, "dtype", FLOATS)]
-        self._backend, self._khr_only = self._choose(impl, kernels, khr_only), bool(khr_only)
+        self._backend, self._khr_only = self._choose(impl, kernels), bool(khr_only)
         if tile is not None:
             tiles = dict.fromkeys([*self._backend.tiles(False), *self._backend.tiles(True)])
             self._backend = self._backend.using(self._backend.impl, one_of(tile, tuple(tiles), "tile"))
@@ -305,13 +305,13 @@ class MLP:
         self._backend.write(weights, biases, saved.steps if resumes else 0)
         self._backend.write_moments(saved.moments if resumes else [])
 
-    def _choose(self, impl: str | None, kernels: KernelFinder, khr_only: bool) -> Backend:
+    def _choose(self, impl: str | None, kernels: KernelFinder) -> Backend:
         def make(name: str) -> Backend:
             if name != "matrix":
                 return Tiled(self.device, self._network, self._optimizer, kernels, name, self.dtype)
             if self.dtype != np.float16:
                 raise UnsupportedError(f"matrix works in f16, not {self.dtype}. Use glsl or opencl.")
-            return Fused(self.device, self._network, self._optimizer, kernels, khr_only)
+            return Fused(self.device, self._network, self._optimizer, kernels)
 
         if impl:
             return make(impl)

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 from vkiln.bench.core.case import Case
 from vkiln.bench.ops.mlp.problem import MlpProblem, mlp_case
+from vkiln.runtime.errors import UnsupportedError
 from vkiln.runtime.library import Library
 
 LR = 2.0  # so large that the step shows plainly in the next output
@@ -16,6 +18,7 @@ PROBLEMS = [
     MlpProblem([16, 40, 8], ["gelu", "tanh"], 300, "mse"),
     MlpProblem([7, 8, 5], ["swish", "identity"], 131, "cross_entropy"),
     MlpProblem([19, 3], ["sigmoid"], 70, "bce"),
+    MlpProblem([21, 90, 33, 6], ["tanh", "gelu", "identity"], 200, "mse"),
 ]
 
 
@@ -31,11 +34,23 @@ def cases(library: Library) -> Iterator[Case]:
         ]
     for (impl, axes), problem in product(ways, PROBLEMS):
         yield case(impl, axes, problem)
+    if "mlp_update_matrix" in library:  # it needs no matrices, so this case says why a device skips it
+        yield replace(case("matrix", {"kernel": "mlp_update_matrix"}, PROBLEMS[4]), name="matrix-update")
 
 
 def case(impl: str, axes: dict[str, object], problem: MlpProblem) -> Case:
-    in_f16, khr_only = impl == "matrix", axes.get("NV") == 0
-    name = "-".join([impl + "-khr" * khr_only, "x".join(map(str, problem.sizes)), problem.loss or "predict"])
-    exact = problem._replace(dtype="f16" if in_f16 else "f32", impl=impl, khr_only=khr_only)
-    made = mlp_case(name, exact, in_f16, LR, shown=problem.batch)
-    return replace(made, axes={**axes, "problem": PROBLEMS.index(problem)})
+    in_f16 = impl == "matrix"
+    name = [
+        impl + "-nv" * (axes.get("NV") == 1),
+        "x".join(map(str, problem.sizes)),
+        problem.loss or "predict",
+    ]
+    exact = problem._replace(dtype="f16" if in_f16 else "f32", impl=impl)
+    made = mlp_case("-".join(name), exact, in_f16, LR, shown=problem.batch)
+
+    def bind(dev: Any, library: Library | None, /, **arrays: Any) -> Any:
+        if "NV" in axes and axes["NV"] != dev.info.driver.startswith("NVIDIA"):
+            raise UnsupportedError("The device runs the other build of mlp_matrix in its place.")
+        return made.bind(dev, library, **arrays)
+
+    return replace(made, bind=bind, axes={**axes, "problem": PROBLEMS.index(problem)})

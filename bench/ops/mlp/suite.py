@@ -20,8 +20,8 @@ WIDTHS, MAIN_WIDTH = (32, 64, 128), 64
 JOBS = [("predict", 1 << 20), ("train", 256), ("train", 1 << 14), ("train", 1 << 18)]
 JOBS += [("adam", 256), ("adam", 1 << 14)]
 SMALL_JOBS = [("predict", 1024), ("train", 256), ("adam", 256)]
-# The main width also runs without vendor extensions, and in the general implementations.
-IMPLS = {"matrix": "f16", "matrix-khr": "f16", "glsl": "f32", "opencl": "f32"}
+# The main width also runs in the general implementations.
+IMPLS = {"matrix": "f16", "glsl": "f32", "opencl": "f32"}
 
 
 def benchmarks(session: Session) -> Iterator[Benchmark]:
@@ -79,9 +79,8 @@ def _own_networks(session: Session) -> Iterator[Benchmark]:
 
 
 def _network(session: Session, workload: MlpWorkload, impl: str) -> Any:
-    name, _, khr = impl.partition("-")
     sizes = [workload.width] * (len(ACTIVATIONS) + 1)
-    options: dict[str, Any] = {"impl": name, "khr_only": bool(khr), "optimizer": workload.optimizer}
+    options: dict[str, Any] = {"impl": impl, "optimizer": workload.optimizer}
     net = vkiln.MLP(session.dev, sizes, ACTIVATIONS, library=session.library, **options)
     net.weights, net.biases = workload.parameters
     return net

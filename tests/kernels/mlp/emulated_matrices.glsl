@@ -19,6 +19,8 @@ shared float emulated[THREADS / 8][8 * 16 + 16 * 16];
         return result;                                                                                       \
     }
 ELEMENTWISE(MatrixA, to_MatrixA, (float value), float16_t(value))
+ELEMENTWISE(MatrixB, to_MatrixB, (float value), float16_t(value))
+ELEMENTWISE(HalfAccumulator, to_HalfAccumulator, (float value), float16_t(value))
 ELEMENTWISE(Accumulator, to_Accumulator, (float value), value)
 ELEMENTWISE(Accumulator, to_Accumulator, (HalfAccumulator matrix), matrix[e])
 ELEMENTWISE(HalfAccumulator, to_HalfAccumulator, (Accumulator matrix), float16_t(matrix[e]))

@@ -152,10 +152,10 @@ def test_workgroups_that_predict_many_tiles(dev):
     assert_close(net, [net.predict(x)], reference.outputs(x)[-1:])
 
 
-def test_khr_alone(dev):
+def test_khr_alone(dev, library):
     net = vkiln.MLP(dev, *SMALL, impl="matrix", khr_only=True)
     reference, x, target = prepared(net, 100)
-    assert not any(b"SPV_NV" in shader.spirv for shader in net.bind_train(x, target, 0.1).shaders)
+    assert not any(b"SPV_NV" in library.get("mlp_matrix", NV=nv).spirv for nv in (0, 1))
     assert_trains(net, reference, x, target)
 
 

@@ -1,5 +1,6 @@
 """The MLP on devices unlike the usual one. These tests hold on any driver, and skip what it cannot show."""
 
+import itertools
 import re
 import shutil
 import subprocess
@@ -12,6 +13,8 @@ import numpy as np
 import pytest
 
 import vkiln
+from vkiln.kernels.mlp import fused
+from vkiln.kernels.mlp.fused_shader import FusedShader, read_report
 from vkiln.kernels.mlp.reference import ACTIVATIONS, Reference
 from vkiln.runtime.driver.info import MatrixShape
 
@@ -37,6 +40,12 @@ def network(dev, sizes, activations=None, loss="mse", impl=None):
     if impl == "matrix" and not dev.info.matrix_shapes_for("f16", "f32"):
         pytest.skip(f"{dev.info.name} has no cooperative matrices")
     return vkiln.MLP(dev, sizes, activations, loss, impl)
+
+
+def assert_predicts(net):
+    x = np.random.default_rng(0).normal(size=(70, net.sizes[0])).astype(np.float16)
+    expected = Reference(net.weights, net.biases, net.activations, stored=np.float16).outputs(x)[-1]
+    np.testing.assert_allclose(net.predict(x), expected, rtol=0, atol=4e-3 * abs(expected).max())
 
 
 def assert_predicts_and_trains(net, batch):
@@ -87,9 +96,46 @@ def test_the_default_falls_back_where_matrix_is_refused(dev, monkeypatch, change
     assert vkiln.MLP(dev, [4, 4], dtype="f16").impl == "glsl"
 
 
-def test_saved_values_in_private_memory_as_on_nvidia(dev, monkeypatch):
+def test_the_build_for_nvidia(dev, monkeypatch):
     pretend(monkeypatch, dev, driver="NVIDIA")
     assert_predicts_and_trains(network(dev, [3, 20, 9, 4], ["gelu", "tanh", "identity"], impl="matrix"), 70)
+
+
+@pytest.mark.parametrize("sizes", [[5, 12, 3], [7] * 10], ids=["unrolled", "looped"])
+def test_a_larger_network_hands_over_in_registers_as_on_nvidia(dev, monkeypatch, sizes):
+    pretend(monkeypatch, dev, driver="NVIDIA")
+    net, compile_kernel = network(dev, sizes, impl="matrix"), dev.kernel
+    # As on a GPU: a software device leaves the inner loops of such a network rolled.
+    monkeypatch.setattr(
+        dev, "kernel", lambda shader, given, **more: compile_kernel(shader, given | {"UNROLL": True}, **more)
+    )
+    assert_predicts(net)
+
+
+def test_a_batch_that_outgrows_the_records(dev, monkeypatch):
+    monkeypatch.setattr(fused, "_MAX_SCRATCH_BYTES", 150_000)  # of the 400 kB or more that this needs
+    assert_predicts_and_trains(network(dev, [3, 70, 4], impl="matrix"), 700)
+
+
+def test_a_pipeline_with_a_layout_of_its_own_takes_the_portable_path(dev, monkeypatch):
+    """The network measures a layout that its pipelines do not have, so the weights by lane are wrong."""
+    measure, calls = FusedShader._reported_places, itertools.count()
+    monkeypatch.setattr(
+        FusedShader, "_reported_places", lambda *given: measure(*given)[:: 1 if next(calls) else -1]
+    )
+    assert_predicts(network(dev, [5, 8, 3], impl="matrix"))
+
+
+def test_which_reports_allow_the_paths_by_lane():
+    rows, columns = np.arange(64), np.arange(64).reshape(8, 8).T.ravel()
+    assert read_report(np.float16([columns, rows, rows])) == tuple(columns)
+    for refused in (
+        [rows, rows, columns],
+        [rows // 2, rows, rows],
+        [rows, rows // 2, rows // 2],
+        [0 * rows] * 3,
+    ):
+        assert read_report(np.float16(refused)) == ()
 
 
 @pytest.mark.parametrize("n", [8, 16])
@@ -98,21 +144,25 @@ def test_matrices_that_are_not_square(dev, monkeypatch, tmp_path, n):
     if dev.info.subgroup_size != 8 or "shaderFloat16" not in dev.info.features:
         pytest.skip("the emulation needs f16 and subgroups of 8, as lavapipe has")
     sources = shutil.copytree(HERE.parents[2] / "kernels/mlp", tmp_path / "sources")
-    for source in sources / "fused.comp", sources / "backward.glsl":
-        text = re.sub(r"\b(MatrixA|Accumulator|HalfAccumulator)\(", r"to_\1(", source.read_text())
-        text = text.replace("deltas[i][j] * inverse_scale", "times(deltas[i][j], inverse_scale)")
-        source.write_text(
-            text.replace("totals[k] + sums[k] * scale", "plus(totals[k], times(sums[k], scale))")
-        )
+    for source in [*sources.glob("*.glsl"), *sources.glob("fused*.comp")]:
+        text = re.sub(r"\b(MatrixA|MatrixB|Accumulator|HalfAccumulator)\(", r"to_\1(", source.read_text())
+        for operators, calls in {
+            r"(deltas) \* (float_of.*)\);": r"times(\1, \2));",
+            r"(totals\[k\]|bias_total) \+ (\S+) \* scale": r"plus(\1, times(\2, scale))",
+            r"(column_sums\[i\]) \* scale": r"times(\1, scale)",
+            r"earlier \+ total": "plus(earlier, total)",
+        }.items():
+            text = re.sub(operators, calls, text)
+        source.write_text(text)
     shutil.copy(HERE / "emulated_matrices.glsl", sources / "matrices.glsl")
     (sources / "kernel.toml").write_text(
         "".join(
             f'[{name}]\nsource = "{source}"\ntarget = "vulkan1.3"\ndefines = {{ NV = 0, EMULATED_N = {n} }}\n'
-            for name, source in {"mlp_matrix": "fused.comp", "mlp_update_matrix": "fused_update.comp"}.items()
+            for name, source in [("mlp_matrix", "fused.comp"), ("mlp_gradient_matrix", "fused_gradient.comp")]
         )
     )
     subprocess.run([sys.executable, "-m", "vkiln", "build", sources, "-o", tmp_path / "built"], check=True)
-    pretend(monkeypatch, dev, {"max_compute_work_group_invocations": 128}, matrix_shapes=offers((8, n, 16)))
+    pretend(monkeypatch, dev, {"max_compute_work_group_invocations": 64}, matrix_shapes=offers((8, n, 16)))
     for sizes, loss in ([13, 16, 10], "cross_entropy"), ([19, 50, 27], "mse"):  # unrolled, and not
         net = vkiln.MLP(dev, sizes, ["tanh", "identity"], loss, "matrix", library=tmp_path / "built")
         assert_predicts_and_trains(net, 150)
@@ -145,7 +195,7 @@ def test_no_registers_spill(monkeypatch, width):
         x = dev.empty((4096, width), "f16")
         adam.bind_train(x, x, input_gradient=dev.empty(x.shape))
         spills = [kernel.statistics()["Spilled VGPRs"] for kernel in kernels]
-        assert len(spills) == 13
+        assert len(spills) >= 13
         assert not any(spills)
 
 
