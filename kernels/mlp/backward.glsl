@@ -1,6 +1,6 @@
-// The backward pass of an unrolled network. A weight gradient sums over all of a workgroup's samples, so
-// deltas and inputs pass through shared memory. Each subgroup owns some fragments of a layer's gradient, and
-// adds them to its workgroup's partial gradient.
+// The backward pass with the weight gradients in the same kernel. Those sum over a workgroup's samples,
+// so deltas and inputs pass through shared memory. Each subgroup owns some fragments of a layer's gradient,
+// and adds them to its workgroup's partial gradient.
 
 layout(constant_id = 32) const uint SPAN = 1; // fragments of a gradient that share one load of deltas
 

@@ -18,7 +18,7 @@ layout(constant_id = 21) const bool LEARN = false;    // run the loss and the ba
 layout(constant_id = 22) const bool PREFETCH = false; // load the next tile's inputs during this one
 // Loop over the layers, but unroll their output fragments, so no array of matrices is indexed at run time.
 layout(constant_id = 23) const bool LEAN = false;
-layout(constant_id = 24) const bool TEAMS = false; // train as in teams.glsl; otherwise LEARN needs STRAIGHT
+layout(constant_id = 24) const bool TEAMS = false; // train as in teams.glsl, and not as in backward.glsl
 const bool UNROLL_OUTPUTS = LEAN ? UNROLL : STRAIGHT;
 const bool IN_REGISTERS = BY_LANE && UNROLL_OUTPUTS; // else activations pass through shared memory
 const uint OUTPUT_FRAGMENTS = ACROSS * N_PER_SIDE, TEAM = TEAMS ? OUTPUT_FRAGMENTS : 1;
@@ -80,7 +80,7 @@ uint blocks_out(uint layer) { return layer == LAYERS - 1 ? LAST_ACROSS : (HIDDEN
 
 MatrixA operands[ROWS][ACROSS];
 // For the backward pass: each hidden layer's pre-activations, or its outputs if `saves_output`.
-HalfAccumulator saved[STRAIGHT && LEARN ? LAYERS : 1][ROWS][OUTPUT_FRAGMENTS];
+HalfAccumulator saved[LEARN && !TEAMS ? LAYERS : 1][ROWS][OUTPUT_FRAGMENTS];
 
 // The weights from block `k` of a product's summed axis to fragment `j` of its output.
 MatrixB weights_at(uint layer, uint k, uint j, bool transposed) {

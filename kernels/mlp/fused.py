@@ -47,7 +47,14 @@ class Fused(Backend):
         # it.
         max_across = 1 if dev.info.is_software else 4
         self.unrolled = self.layers <= _MAX_UNROLLED_LAYERS and self.across <= max_across
-        self.in_teams = self._shader.is_recent and not self.unrolled
+        # In blocks, as the kernel computes them: every hidden layer is as wide as the widest.
+        first, *hidden, last = (ceil_div(size, self.side) for size in network.sizes)
+        self._widths = [first, *[max(hidden, default=0)] * len(hidden), last]
+        self._products = sum(map(prod, pairwise(self._widths)))
+        # Teams compute the padding too. But without them, AMD's compiler spills any large network.
+        fills_teams = self.across >= 4 and 2 * self._products > self.layers * self.across**2
+        wants_teams = fills_teams or not self._shader.for_nvidia
+        self.in_teams = wants_teams and self._shader.is_recent and not self.unrolled
         # At the largest unrolled width, too few subgroups fit a compute unit to hide the inputs' latency.
         self.prefetches = self._shader.for_nvidia and self.unrolled and self.across == max_across
         self.resident_groups = 2 * (dev.info.compute_units or (2 if dev.info.is_software else 64))
@@ -185,12 +192,9 @@ class Fused(Backend):
         if keeps or not self._shader.lane_places or not self._only_relu(self.network.activation_codes()):
             return {}
         # Handing activations over in registers pays if the code is short, or all layers are equally wide.
-        first, *hidden, last = (ceil_div(size, self.side) for size in self.network.sizes)
-        blocks = [first, *[max(hidden, default=0)] * len(hidden), last]
-        is_short = self.across <= 6 and sum(map(prod, pairwise(blocks))) <= 96
-        if is_short and self.layers <= _MAX_UNROLLED_LAYERS:
+        if self.across <= 6 and self._products <= 96 and self.layers <= _MAX_UNROLLED_LAYERS:
             return {"STRAIGHT": True}
-        return {"LEAN": len(set(blocks)) == 1}
+        return {"LEAN": len(set(self._widths)) == 1}
 
     @staticmethod
     def _only_relu(codes: list[int]) -> bool:

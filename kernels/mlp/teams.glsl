@@ -1,6 +1,6 @@
-// Training a network that is too large to unroll. Each subgroup of a team computes one column of fragments of
-// every layer, so it reads only that column's weights. The team records each layer's inputs and deltas, from
-// which fused_gradient.comp computes the weight gradients.
+// Training a large network. Each subgroup of a team computes one column of fragments of every layer, so it
+// reads only that column's weights. The team records each layer's inputs and deltas, from which
+// fused_gradient.comp computes the weight gradients.
 #include "records.glsl"
 
 // An invocation reads only the pieces that it wrote, so this need not be coherent.

@@ -96,7 +96,7 @@ def test_the_default_falls_back_where_matrix_is_refused(dev, monkeypatch, change
     assert vkiln.MLP(dev, [4, 4], dtype="f16").impl == "glsl"
 
 
-def test_the_build_for_nvidia(dev, monkeypatch):
+def test_saved_values_in_private_memory_as_on_nvidia(dev, monkeypatch):
     pretend(monkeypatch, dev, driver="NVIDIA")
     assert_predicts_and_trains(network(dev, [3, 20, 9, 4], ["gelu", "tanh", "identity"], impl="matrix"), 70)
 
@@ -113,8 +113,8 @@ def test_a_larger_network_hands_over_in_registers_as_on_nvidia(dev, monkeypatch,
 
 
 def test_a_batch_that_outgrows_the_records(dev, monkeypatch):
-    monkeypatch.setattr(fused, "_MAX_SCRATCH_BYTES", 150_000)  # of the 400 kB or more that this needs
-    assert_predicts_and_trains(network(dev, [3, 70, 4], impl="matrix"), 700)
+    monkeypatch.setattr(fused, "_MAX_SCRATCH_BYTES", 300_000)  # the records need 800 kB or more
+    assert_predicts_and_trains(network(dev, [70, 70, 4], ["tanh", "identity"], impl="matrix"), 700)
 
 
 def test_a_pipeline_with_a_layout_of_its_own_takes_the_portable_path(dev, monkeypatch):
@@ -195,7 +195,7 @@ def test_no_registers_spill(monkeypatch, width):
         x = dev.empty((4096, width), "f16")
         adam.bind_train(x, x, input_gradient=dev.empty(x.shape))
         spills = [kernel.statistics()["Spilled VGPRs"] for kernel in kernels]
-        assert len(spills) >= 13
+        assert len(spills) == {64: 14, 80: 16, 128: 16}[width]
         assert not any(spills)
 
 
