@@ -195,7 +195,7 @@ def test_no_registers_spill(monkeypatch, width):
         x = dev.empty((4096, width), "f16")
         adam.bind_train(x, x, input_gradient=dev.empty(x.shape))
         spills = [kernel.statistics()["Spilled VGPRs"] for kernel in kernels]
-        assert len(spills) == {64: 14, 80: 16, 128: 16}[width]
+        assert len(spills) == (18 if width == 64 else 20)
         assert not any(spills)
 
 
