@@ -27,8 +27,17 @@ layout(push_constant) uniform Sizes {
 float results[LANES];
 
 // NaN is tracked apart from the maximum. This module does not ask for NaN preservation, so any driver may
-// compile a compare-and-select to a max instruction, which drops NaN.
-bool saw_nan[LANES];
+// compile a compare-and-select to a max instruction, which drops NaN. Adding to a magnitude carries into
+// its sign bit if it is above infinity, which tests both halves of a word at once.
+const bool HALVES = WIDE && BITS == 16;
+const uint MAGNITUDES = HALVES ? 0x7FFF7FFFu : 0x7FFFFFFFu;
+const uint INFINITIES = !HALVES ? 0x7F800000u : TYPE_ID(DTYPE) == id_f16 ? 0x7C007C00u : 0x7F807F80u;
+uvec4 carries = uvec4(0);
+
+bool saw_nan(uint lane) {
+    uint sign_bit = HALVES && lane % 2 == 0 ? 15 : 31;
+    return !IS_INTEGER(DTYPE) && (carries[HALVES ? lane / 2 : lane] >> sign_bit & 1) != 0;
+}
 
 // Adds one tap to the results. A tap on the padding reads the nearest pixel instead. That pixel is in the
 // window too, so it cannot change a maximum; an average leaves it out.
@@ -40,8 +49,19 @@ void accumulate(uint image, ivec2 tap, uint pack) {
         float v = WIDE ? decode(words[i / PER_WORD] >> i % PER_WORD * BITS, TYPE_ID(DTYPE))
                        : load_x(at);
         results[i] = AVERAGE == 1 ? results[i] + (pixel == tap ? v : 0.0) : max(results[i], v);
-        saw_nan[i] = saw_nan[i] || is_nan(v);
+        if (!WIDE) words.x = bits_of(v);
     }
+    carries |= (words & MAGNITUDES) + (MAGNITUDES - INFINITIES);
+}
+
+// A maximum is one of the inputs, so it needs no rounding. Only NaN and infinity need `encode`.
+bool store_if_finite_f16(uint at) {
+    bool finite = ((carries.x | carries.y | carries.z | carries.w) & ~MAGNITUDES) == 0;
+    EACH (i, LANES) finite = finite && abs(results[i]) < F16_OVERFLOW;
+    uvec4 words;
+    EACH (i, LANES / 2) words[i] = f16_pair(vec2(results[2 * i], results[2 * i + 1]));
+    if (finite) y_packs[at] = words;
+    return finite;
 }
 
 void store(uint at) {
@@ -66,18 +86,21 @@ void main() {
     ivec2 corner = ivec2(modulo(row, out_height), modulo(pixel, out_width)) * stride - padding;
     ASSUME(corner.x < size.x && corner.y < size.y);
 
-    EACH (i, LANES) {
-        results[i] = AVERAGE == 1 ? 0.0 : -POSITIVE_INFINITY;
-        saw_nan[i] = false;
+    EACH (i, LANES) results[i] = AVERAGE == 1 ? 0.0 : -POSITIVE_INFINITY;
+    uint pack = modulo(at, packs);
+    if (KH <= 3 && KW <= 3) { // unrolled, so that all the loads are in flight together
+        EACH (r, KH) EACH (s, KW) accumulate(image, corner + ivec2(r, s), pack);
+    } else {
+        for (int r = 0; r < KH; r++)
+            for (int s = 0; s < KW; s++) accumulate(image, corner + ivec2(r, s), pack);
     }
-    for (int r = 0; r < KH; r++)
-        for (int s = 0; s < KW; s++) accumulate(image, corner + ivec2(r, s), modulo(at, packs));
 
     if (AVERAGE == 1) {
         ivec2 window = min(corner + ivec2(KH, KW), size + counted) - max(corner, -counted);
         EACH (i, LANES) results[i] /= float(window.x) * float(window.y);
     } else {
-        EACH (i, LANES) if (saw_nan[i]) results[i] = NOT_A_NUMBER;
+        if (WIDE && TYPE_ID(DTYPE) == id_f16 && store_if_finite_f16(at)) return;
+        EACH (i, LANES) if (saw_nan(i)) results[i] = NOT_A_NUMBER;
     }
     store(at);
 }

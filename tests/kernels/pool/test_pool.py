@@ -7,6 +7,7 @@ import vkiln
 from vkiln.bench.ops.pool.cases import case
 from vkiln.bench.verify.case_runner import verify_case
 from vkiln.kernels.pool.reference import pool2d
+from vkiln.runtime.dtypes import DTYPES
 
 pairs = st.tuples(st.integers(1, 4), st.integers(1, 4))
 
@@ -68,3 +69,16 @@ def test_more_groups_than_one_axis_holds(dev, library):
 def test_wrong_arguments_are_named(dev, library, arguments, cause):
     with pytest.raises(vkiln.Error, match=cause):
         vkiln.Pool2d(dev, *arguments, library=library)(dev.zeros((1, 1, 4, 4)))
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
+@pytest.mark.parametrize("channels", [3, 8])
+def test_nan_reaches_only_its_own_channels_maximum(dev, library, dtype, channels):
+    x = np.random.default_rng(0).normal(size=(1, channels, 8, 8))
+    x[0, 0, 1, 1], x[0, 1, 6, 6], x[0, 2, 3, 3], x[0, 1, :2, :2] = np.nan, -np.nan, np.inf, -np.inf
+    x = x.astype(DTYPES[dtype])
+    found = vkiln.Pool2d(dev, "max", 3, 2, 1, layout="nhwc", library=library)(
+        dev.array(x.transpose(0, 2, 3, 1))
+    )
+    expected = pool2d(x, "max", (3, 3), (2, 2), (1, 1))
+    np.testing.assert_array_equal(np.asarray(found).astype("f8").transpose(0, 3, 1, 2), expected)
