@@ -76,7 +76,11 @@ class Algorithm(ABC):
         """The order of the weights for one call, which `bind(constants, **changed_arguments)` makes."""
         return Packing()
 
-    def aligned(self, extent: Extent) -> bool:
+    def yields_to_matrices(self, extent: Extent) -> bool:
+        """Whether the matrix kernel, if it can run, is the better default for this input."""
+        return False
+
+    def aligned(self, tile: Tile, extent: Extent) -> bool:
         """Whether every quad of outputs is contiguous and starts at a multiple of 4."""
         return self.geometry.layout == "nhwc" and self.geometry.filters % 4 == 0
 

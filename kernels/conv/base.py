@@ -88,14 +88,15 @@ class BaseConvolution(FusedOperation):
 
     def tiles(self, x_shape: Shape) -> list[str]:
         """The values that `tile=` can take, the most promising for this input first."""
-        return self._ranked_tiles(self._algorithm, self._extent(x_shape))
+        extent = self._extent(x_shape)
+        return self._ranked_tiles(self._default(extent), extent)
 
     def alternatives(self, x_shape: Shape) -> list[tuple[str, str]]:
         """The pairs of `impl` and `tile` that `vkiln tune` searches, the untuned choice first."""
         extent = self._extent(x_shape)
         # The other implementations get every few turns, so that a short search tries their best tiles too.
         turns = {
-            (impl, tile): place if impl == self._algorithm.impl else _TURNS_APART * (place + 1)
+            (impl, tile): place if algorithm is self._default(extent) else _TURNS_APART * (place + 1)
             for impl, algorithm in self._algorithms.items()
             for place, tile in enumerate(self._ranked_tiles(algorithm, extent))
             if not (place and self._is_slow_to_compile(Tile.parse(tile)))
@@ -110,11 +111,11 @@ class BaseConvolution(FusedOperation):
         if self._winners and (choice := self._winner(extent, x, operands, out)):
             algorithm, tile = self._algorithms[choice.impl], Tile.parse(str(choice.tile))
         else:
-            algorithm, tile = self._algorithm, self._tile or self._best_tile(extent)
+            algorithm, tile = self._default(extent), self._tile or self._best_tile(extent)
             choice = Choice(algorithm.impl, str(tile))
         shader = self._shader(algorithm, dtype)
         launch = algorithm.launch(tile, extent)
-        fusion = self._fuse(shader, x, operands, out, algorithm.aligned(extent))
+        fusion = self._fuse(shader, x, operands, out, algorithm.aligned(tile, extent))
         per_filter = self._per_filter(algorithm.geometry.groups, algorithm.input_offset(x.dtype))
 
         def bind(constants: dict[str, int], groups: int = launch.workgroups, **changes: Any) -> Call:
@@ -166,6 +167,12 @@ class BaseConvolution(FusedOperation):
             "on this device. Its tiles(x.shape) lists those that do."
         )
 
+    def _default(self, extent: Extent) -> Algorithm:
+        """The algorithm for an input that has no winner."""
+        if self._tile or self.device.info.is_software or not self._algorithm.yields_to_matrices(extent):
+            return self._algorithm
+        return self._algorithms.get("matrix", self._algorithm)
+
     @cached_property
     def _algorithms(self) -> dict[str, Algorithm]:
         """One for each impl that the caller allows. All of them sum the same products in the same type."""
@@ -213,8 +220,8 @@ class BaseConvolution(FusedOperation):
 
     def _best_tile(self, extent: Extent) -> Tile:
         if extent not in self._best_tiles:
-            rank = partial(self._rank, self._algorithm, extent)
-            self._best_tiles[extent] = min(self._algorithm.candidates(), key=rank)
+            algorithm = self._default(extent)
+            self._best_tiles[extent] = min(algorithm.candidates(), key=partial(self._rank, algorithm, extent))
         return self._best_tiles[extent]
 
     def _per_filter(self, groups: int, input_offset: int) -> Array:

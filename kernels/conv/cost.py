@@ -55,9 +55,11 @@ class Workgroup:
         return sqrt((max(busy, work) + self.waiting) ** 2 + (count**2 - 1) * busy**2)
 
 
+def compute_units(dev: Device) -> int:
+    return dev.info.compute_units or _DEFAULT_COMPUTE_UNITS
+
+
 def predict(dev: Device, workgroups: int, each: Workgroup) -> float:
     """The time of the compute unit that gets the most workgroups."""
-    full_rounds, rest = divmod(
-        ceil_div(workgroups, dev.info.compute_units or _DEFAULT_COMPUTE_UNITS), each.resident
-    )
+    full_rounds, rest = divmod(ceil_div(workgroups, compute_units(dev)), each.resident)
     return full_rounds * each.time_of(each.resident) + each.time_of(rest)

@@ -32,6 +32,10 @@ layout(push_constant) uniform Sizes {
     uint height, width;
     int pad_top, pad_left;
     float output_factor, output_zero_point;        // the factor is 1 / output_scale
+#ifdef BANDED // see depthwise.comp
+    uvec4 bands;
+    uint invocations;
+#endif
 };
 
 // Three rows, with an entry for each quad: the bias in s32, the bias in f32, and the sums' scale in f32. The

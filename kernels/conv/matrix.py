@@ -103,10 +103,10 @@ class Matrix(StripAlgorithm):
             return pitch + -pitch % 4
         return pitch
 
-    def aligned(self, extent: Extent) -> bool:
+    def aligned(self, tile: Tile, extent: Extent) -> bool:
         """In NCHW, a quad can be four pixels of one filter, if no gap or plane ends inside it."""
         if self.geometry.layout == "nhwc":
-            return super().aligned(extent)
+            return super().aligned(tile, extent)
         lengths = [extent.out_plane] if self.taps == 1 else [extent.out_width, self._pitch(extent)]
         return all(length % 4 == 0 for length in lengths)
 
@@ -137,7 +137,7 @@ class Matrix(StripAlgorithm):
         return 2 if self._steps(tile) > 1 and 2 * self._strip_bytes(tile, self.taps) <= room else 1
 
     def _staged_bytes(self, tile: Tile, extent: Extent) -> int:
-        sums = self._sums_bytes(tile, self.geometry.layout == "nchw" and self.aligned(extent))
+        sums = self._sums_bytes(tile, self.geometry.layout == "nchw" and self.aligned(tile, extent))
         return max(self._buffers(tile) * self._strip_bytes(tile, self.taps), sums)
 
     def _products(self, tile: Tile) -> int:
@@ -227,7 +227,7 @@ class Matrix(StripAlgorithm):
         return predict(self.device, self.workgroups(tile, extent), each)
 
     def launch(self, tile: Tile, extent: Extent) -> Launch:
-        lines, quads = self._staged_lines(tile, self.geometry.layout == "nchw" and self.aligned(extent))
+        lines, quads = self._staged_lines(tile, self.geometry.layout == "nchw" and self.aligned(tile, extent))
         quads_each = lines * quads / (tile.slices * self.lanes)
         # Staging last is 10% faster in long products on the largest tiles, and slower elsewhere.
         is_large_product = self.taps == 1 and tile.rows * tile.columns >= 16 and self._steps(tile) >= 24

@@ -53,10 +53,13 @@ def quantised(spec: Spec, rng: Random) -> Spec:
 
 def problem(rng: Random, strides: tuple[int, int], depthwise: bool) -> ConvDescriptor:
     if depthwise:
-        groups, channels, filters = rng.choice([3, 8, 18, 36]), 1, 1
+        groups = rng.choice([3, 8, 18, 36])
+        channels, filters = rng.choice([(1, 1)] * 6 + [(1, 2), (2, 2), (3, 3), (4, 4), (8, 8), (6, 4)])
     else:
         groups = rng.choice([1, 1, 1, 2, 3])
         channels, filters = rng.choice([1, 3, 4, 7, 16, 24, 35]), rng.choice([2, 5, 8, 20, 37])
+        if groups > 1 and max(channels, filters) <= 8:
+            filters += 8  # or the depthwise kernel would take it
     taps = rng.choice([(5, 5), (5, 5), (3, 3), (3, 3), (1, 1), (2, 4), (1, 7), (3, 1)])
     h, w = (axis(rng, kernel, stride) for kernel, stride in zip(taps, strides, strict=True))
     return ConvDescriptor(rng.randint(1, 3), groups * channels, groups * filters, h, w, groups)
