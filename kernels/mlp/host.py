@@ -91,7 +91,7 @@ class MLP:
         impl = None if impl is None else one_of(impl, IMPLS, "impl")
         usual = "f16" if impl == "matrix" else "f32"
         self.dtype = DTYPES[usual if dtype is None else element_type(dtype, "dtype", FLOATS)]
-        self._backend, self._khr_only = self._choose(impl, kernels), bool(khr_only)
+        self._backend = self._choose(impl, kernels)
         if tile is not None:
             tiles = dict.fromkeys([*self._backend.tiles(False), *self._backend.tiles(True)])
             self._backend = self._backend.using(self._backend.impl, one_of(tile, tuple(tiles), "tile"))
@@ -334,7 +334,7 @@ class MLP:
         return choice.recorded_on(bind(self._tuned_backends[choice]))
 
     def _winner(self, batch: Batch, training: bool) -> Choice | None:
-        problem = self._network.problem_name(dtype_name(self.dtype), self._khr_only, batch.size, training)
+        problem = self._network.problem_name(dtype_name(self.dtype), batch.size, training)
         return self._winners.choice(problem, lambda *way: way in self.alternatives(training))
 
     def _batch(self, x: Values) -> Batch:

@@ -154,9 +154,9 @@ class Network:
         """The start of `problem_name`, which does not depend on the call."""
         return f"mlp:{'-'.join(map(str, self.sizes))}:{'-'.join(self.activations)}:{dtype}:"
 
-    def problem_name(self, dtype: str, khr_only: bool, batch: int, training: bool) -> str:
+    def problem_name(self, dtype: str, batch: int, training: bool) -> str:
         """The name under which a winner is stored. `vkiln tune` reads it as this problem."""
-        return self.name(dtype) + "khr:" * khr_only + f"mb{batch}" + f":{self.loss}" * training
+        return self.name(dtype) + f"mb{batch}" + f":{self.loss}" * training
 
     def mean_factor(self, batch: int) -> float:
         """The factor that turns the sum of the loss's terms into PyTorch's mean."""

@@ -23,7 +23,7 @@ SUITES = ["mlp"]
 HELP = """\
 a network such as mlp:64-128-10:mb4096, which may go on with any of
 
-  :f32|f16  :relu-identity (activations)  :mse|bce|cross_entropy (train)  :opencl|glsl|matrix  :khr
+  :f32|f16  :relu-identity (activations)  :mse|bce|cross_entropy (train)  :opencl|glsl|matrix
 """
 
 MAX_ELEMENTS = 2**27  # of the parameters and all layers' outputs, which the reference holds in f64
@@ -47,7 +47,7 @@ def _problem(widths: str, *fields: str) -> MlpProblem:
     kinds = dict.fromkeys(FLOATS, "type") | dict.fromkeys(IMPLS, "impl") | dict.fromkeys(LOSSES, "loss")
     given: dict[str, str] = {}
     for field in fields:
-        kind = "batch" if field.startswith("mb") else (kinds | {"khr": "khr"}).get(field, "activations")
+        kind = "batch" if field.startswith("mb") else kinds.get(field, "activations")
         if given.setdefault(kind, field) != field:
             raise ArgumentError(f"Both {given[kind]!r} and {field!r} would be its {kind}.")
     if not (batch := re.fullmatch("mb([1-9][0-9]{0,8})", given.get("batch", ""))):
@@ -58,9 +58,7 @@ def _problem(widths: str, *fields: str) -> MlpProblem:
     if int(batch[1]) * sum(sizes) + sum(a * b for a, b in pairwise(sizes)) > MAX_ELEMENTS:
         raise ArgumentError(f"The reference takes up to {MAX_ELEMENTS:,} weights and layer outputs.")
     dtype = given.get("type", "f16" if impl == "matrix" else "f32")
-    return MlpProblem(
-        sizes, list(network.activations), int(batch[1]), given.get("loss"), dtype, impl, "khr" in given
-    )
+    return MlpProblem(sizes, list(network.activations), int(batch[1]), given.get("loss"), dtype, impl)
 
 
 def problems(words: Sequence[str]) -> list[MlpProblem]:
@@ -72,7 +70,7 @@ def problems(words: Sequence[str]) -> list[MlpProblem]:
 
 def _name(problem: MlpProblem) -> str:
     network = Network(tuple(problem.sizes), tuple(problem.activations), problem.loss or "mse")
-    return network.problem_name(problem.dtype, problem.khr_only, problem.batch, bool(problem.loss))
+    return network.problem_name(problem.dtype, problem.batch, bool(problem.loss))
 
 
 def case(problem: MlpProblem, impl: str | None) -> Case:

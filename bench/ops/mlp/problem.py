@@ -21,10 +21,9 @@ class MlpProblem(NamedTuple):
     loss: str | None = None  # None only predicts
     dtype: str = "f32"
     impl: str | None = None
-    khr_only: bool = False
 
     def host(self, dev: Any, library: Library | None, **options: Any) -> "vkiln.MLP":
-        options = {"impl": self.impl, "dtype": self.dtype, "khr_only": self.khr_only} | options
+        options = {"impl": self.impl, "dtype": self.dtype} | options
         return vkiln.MLP(dev, self.sizes, self.activations, self.loss or "mse", library=library, **options)
 
 
