@@ -98,7 +98,7 @@ def session():
     [
         ("mb1ic8ih8oc8kh3", "conv_matrix", "matrix-f16"),
         ("g8mb1ic8ih8oc8kh3", "conv_depthwise", "fma"),
-        ("g4mb1ic8ih8oc8kh3", "conv_glsl", "fma"),
+        ("g2mb1ic32ih8oc4kh3", "conv_glsl", "fma"),
     ],
 )
 def test_auto_gets_the_ceiling_of_the_kernel_that_runs(session, problem, kernel, ceiling, monkeypatch):

@@ -158,6 +158,6 @@ def test_small_workgroups_convert_pool_and_reduce(dev, lower, shape):
 def test_small_workgroups_probe(dev, lower, library):
     lower()
     outcomes = {case.name: verify_case(case, dev, library).status for case in probes.cases(library)}
-    assert outcomes == dict.fromkeys(["count", "spin", "copy", "fma"], "passed") | dict.fromkeys(
+    assert outcomes == dict.fromkeys(["count", "add", "spin", "copy", "fma"], "passed") | dict.fromkeys(
         ["matrix-f16", "matrix-s8"], "skipped"
     )

@@ -81,7 +81,7 @@ def _independent(session: Session, calls: int) -> Trial:
 
 
 def _changing(session: Session, calls: int) -> Trial:
-    """A stream whose call has a new scalar each time, so that no recording can be replayed."""
+    """A stream whose call has a new scalar each time."""
     dev = session.dev
     counter = dev.array(np.zeros(1, np.uint32))
     call = dev.kernel(session.library.get("probe_add")).bind(counter=counter, amount=0, groups=1)
