@@ -20,6 +20,7 @@ PROBLEMS = [
     MlpProblem([19, 3], ["sigmoid"], 70, "bce"),
     MlpProblem([21, 90, 33, 6], ["tanh", "gelu", "identity"], 200, "mse"),
 ]
+WIDE = MlpProblem([100, 112, 104], ["tanh", "identity"], 150, "mse")
 
 
 def cases(library: Library) -> Iterator[Case]:
@@ -36,6 +37,8 @@ def cases(library: Library) -> Iterator[Case]:
         yield case(impl, axes, problem)
     if "mlp_update_matrix" in library:  # it needs no matrices, so this case says why a device skips it
         yield replace(case("matrix", {"kernel": "mlp_update_matrix"}, PROBLEMS[4]), name="matrix-update")
+    if "mlp_gradient_matrix" in library:  # only networks that are wide throughout use it on every device
+        yield replace(case("matrix", {"kernel": "mlp_gradient_matrix"}, WIDE), name="matrix-gradient")
 
 
 def case(impl: str, axes: dict[str, object], problem: MlpProblem) -> Case:
@@ -53,4 +56,4 @@ def case(impl: str, axes: dict[str, object], problem: MlpProblem) -> Case:
             raise UnsupportedError("The device runs the other build of mlp_matrix in its place.")
         return made.bind(dev, library, **arrays)
 
-    return replace(made, bind=bind, axes={**axes, "problem": PROBLEMS.index(problem)})
+    return replace(made, bind=bind, axes={**axes, "problem": [*PROBLEMS, WIDE].index(problem)})

@@ -19,6 +19,7 @@ def convolve(dev, x, weights, layout, operands=(), rank=0, **options):
     """Takes and returns NCHW. `rank` picks a tile, in the rule's order."""
     there, back = ((0, 2, 3, 1), (0, 3, 1, 2)) if layout == "nhwc" else ((0, 1, 2, 3),) * 2
     x, *operands = (dev.array(array.transpose(there)) for array in (x, *operands))
+    options["impl"] = "glsl"  # a GPU would give some of the wider groups to the matrix kernel
     tiles = vkiln.Conv2d(dev, weights, layout=layout, **options).tiles(x.shape)
     conv = vkiln.Conv2d(dev, weights, layout=layout, tile=tiles[rank % len(tiles)], **options)
     out = conv.empty_output(x)
