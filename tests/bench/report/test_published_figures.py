@@ -2,21 +2,24 @@
 
 import re
 from pathlib import Path
+from statistics import geometric_mean
 
 import pytest
 
 from vkiln.bench.core.results import load_run, peers_of, select
-from vkiln.bench.core.tables import figure, micros, times
+from vkiln.bench.core.tables import figure, micros
+from vkiln.bench.ops.conv.tables import ratios_by_set
 from vkiln.bench.report.content import Report
 from vkiln.bench.report.markdown import markdown
 
 ROOT = Path(__file__).parents[3]
+NAMES = ["h200-kernels", "h200", "lavapipe"]
 NUMBER = r"(?<![\w.,])\d+(?:,\d{3})*(?:\.\d+)?(?![\w.])"
 
 
 @pytest.fixture(scope="module")
 def reports():
-    paths = (ROOT / "results" / f"{name}.json" for name in ("h200", "lavapipe"))
+    paths = (ROOT / "results" / f"{name}.json" for name in NAMES)
     return {path.stem: Report({path.name: load_run(path)}) for path in paths}
 
 
@@ -33,37 +36,46 @@ def rows(text):
 
 
 def test_the_readmes_table(reports):
-    h200 = reports["h200"]
+    kernels, h200 = reports["h200-kernels"].results, reports["h200"].results
 
-    def beside(peer, suite, **axes):
-        (ours,) = select(h200.results, suite, **axes)
-        return ours, peers_of(ours, h200.results)[peer]
+    def beside(results, peer, suite, **axes):
+        (ours,) = select(results, suite, **axes)
+        return ours, peers_of(ours, results)[peer]
 
-    conv = beside("cuDNN", "conv", problem="mb32ic64ih64oc64kh5ph2", layout="nhwc")
+    def means(title):
+        ratios = ratios_by_set(kernels)[title]
+        return [
+            f"{geometric_mean(ratios[name]):.2f}"
+            for name in sorted(ratios)[::-1]
+            if name.endswith("vs cuDNN")
+        ]
+
+    linear = beside(kernels, "cuBLAS", "linear", problem="linear:4096-4096:mb4096")
     timed = [
-        beside("PyTorch", "mlp", op="train", width=64, batch=16384, impl="matrix"),
-        *(beside("slangpy", "dispatch", mode=mode, steps=0) for mode in ("sync", "stream")),
+        beside(kernels, "PyTorch", "mlp", op="adam", width=64, batch=16384, impl="matrix"),
+        *(beside(h200, "slangpy", "dispatch", mode=mode, steps=0) for mode in ("sync", "stream")),
     ]
-    speeds = {each.job: each for each in h200.peer_comparisons if each.peer == "cuDNN"}
-    means = [speeds[f"conv f16 {layout} matrix"] for layout in ("nhwc", "nchw")]
     builds = select(reports["lavapipe"].results, "build", job="glsl", variants=1020)
-    table = rows(section("README.md", "Speed"))
-    assert [re.findall(NUMBER, " ".join(row[1:])) for row in table] == [
-        [figure(each.flops / each.seconds / 1e12) for each in conv],
-        [f"{each.speed:.2f}" for each in means],
+    assert [re.findall(NUMBER, " ".join(row[1:])) for row in rows(section("README.md", "Speed"))] == [
+        means("the unseen set"),
+        means("the 5×5 set"),
+        [figure(each.flops / each.seconds / 1e12) for each in linear],
         *([micros(each.seconds) for each in pair] for pair in timed),
         [figure(each.seconds) for tool in ("vkiln", "ninja") for each in builds if each.has(tool=tool)],
     ]
-    assert all(f"all {len(each.pairs)} " in table[1][0] for each in means)
-    assert all(times(each.speed) in section("docs/performance.md", "Convolution") for each in means)
 
 
 @pytest.mark.parametrize(
-    "title", ["Dispatch", "Convolution", "Post-ops on their own", "MLP", "ResNet-18", "Start-up"]
+    ("title", "sources"),
+    [
+        *((title, ["h200-kernels", "h200"]) for title in ("Dispatch", "Convolution")),
+        *((title, ["h200-kernels"]) for title in ("Linear", "Post-ops on their own", "MLP", "ResNet-18")),
+        ("Start-up", ["h200"]),
+    ],
 )
-def test_each_figure_in_the_manuals_tables_is_in_the_report(reports, title):
-    report = reports["h200"]
-    cells = (cell for table in report.tables(report.merged) for row in table.rows for cell in row.values())
+def test_each_figure_in_the_manuals_tables_is_in_the_report(reports, title, sources):
+    tables = (table for name in sources for table in reports[name].tables(reports[name].merged))
+    cells = (cell for table in tables for row in table.rows for cell in row.values())
     printed = set(re.findall(NUMBER, " ".join(map(str, cells))))
     table = rows(section("docs/performance.md", title))
     quoted = {
@@ -72,7 +84,7 @@ def test_each_figure_in_the_manuals_tables_is_in_the_report(reports, title):
     assert quoted and quoted <= printed
 
 
-@pytest.mark.parametrize("name", ["h200", "lavapipe"])
+@pytest.mark.parametrize("name", NAMES)
 def test_the_published_summary_is_current(reports, name):
     summary = markdown(reports[name])
     assert (ROOT / "results" / f"{name}.md").read_text("utf-8") == summary
