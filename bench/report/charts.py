@@ -100,7 +100,7 @@ def roofline(results: Sequence[Result]) -> Chart | None:
         for kind, roof in roofs.items():
             corners = np.array([left, roof / bandwidth, right])
             axes.plot(corners, np.minimum(corners * bandwidth, roof), color=INK, linewidth=1.3)
-            text = f"{label(kind)}: {figure(roof)}"
+            text = f"{label(kind)}: {figure(roof)} TFLOP/s"
             axes.annotate(text, (right, roof), (5, 0), textcoords="offset points", va="center")
         families = dict.fromkeys(family(each) for each in kernels if not each.peer)
         colours = dict(zip(families, cycle(SERIES))) | {"peers": THEIRS}
