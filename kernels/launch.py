@@ -54,6 +54,11 @@ def constant_names(shader: Shader) -> set[str]:
     return {constant.name for entry in module_of(shader).entry_points for constant in entry.constants}
 
 
+def on_nvidia(dev: Device) -> bool:
+    """Whether the driver is NVIDIA's own, for whose compiler the kernels were tuned."""
+    return dev.info.driver.startswith("NVIDIA")
+
+
 def max_invocations(dev: Device) -> int:
     """The size of the device's largest one-dimensional workgroup."""
     limits = dev.info.limits

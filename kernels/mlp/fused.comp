@@ -3,6 +3,7 @@
 // OWN_SAMPLES of them and takes them through every layer, so activations stay in registers and shared memory.
 // Weights are read through the cache. A team is one subgroup, except in teams.glsl. See docs/mlp-design.md.
 #include "fragments.glsl"
+#include "bounded.glsl"
 
 layout(constant_id = 11) const uint INPUTS = 1;
 layout(constant_id = 12) const uint HIDDEN = 1; // the width of the widest hidden layer
@@ -19,6 +20,7 @@ layout(constant_id = 22) const bool PREFETCH = false; // load the next tile's in
 // Loop over the layers, but unroll their output fragments, so no array of matrices is indexed at run time.
 layout(constant_id = 23) const bool LEAN = false;
 layout(constant_id = 24) const bool TEAMS = false; // train as in teams.glsl, and not as in backward.glsl
+layout(constant_id = 25) const bool LAYERS_APART = false; // load a layer's weights only when it starts
 const bool UNROLL_OUTPUTS = LEAN ? UNROLL : STRAIGHT;
 const bool IN_REGISTERS = BY_LANE && UNROLL_OUTPUTS; // else activations pass through shared memory
 const uint OUTPUT_FRAGMENTS = ACROSS * N_PER_SIDE, TEAM = TEAMS ? OUTPUT_FRAGMENTS : 1;
@@ -29,6 +31,7 @@ const uint FIRST_ACROSS = TEAMS ? ACROSS : (INPUTS + SIDE - 1) / SIDE;
 const uint LAST_ACROSS = TEAMS ? ACROSS : (OUTPUTS + SIDE - 1) / SIDE;
 
 layout(binding = 2) readonly buffer Weights { uvec4 weights[]; };
+const uint WEIGHT_PIECES = 4 * LAYERS * (ACROSS + 1) * ACROSS * BLOCK_PIECES;
 layout(push_constant) uniform Sizes {
     uint batch, kept_rows;
     uint start;        // the first tile of this dispatch
@@ -84,10 +87,14 @@ HalfAccumulator saved[LEARN && !TEAMS ? LAYERS : 1][ROWS][OUTPUT_FRAGMENTS];
 
 // The weights from block `k` of a product's summed axis to fragment `j` of its output.
 MatrixB weights_at(uint layer, uint k, uint j, bool transposed) {
-    uint block = transposed ? block_at(layer, j / N_PER_SIDE, k) : block_at(layer, k, j / N_PER_SIDE);
-    if (BY_LANE) return as_weights(weights[lane_copy_at(block, transposed) + gl_SubgroupInvocationID]);
+    uint first = block_at(layer, 0, 0);
+    uint block = transposed ? block_at(0, j / N_PER_SIDE, k) : block_at(0, k, j / N_PER_SIDE);
+    if (BY_LANE) {
+        uint own = lane_copy_at(first, transposed) + gl_SubgroupInvocationID;
+        return as_weights(weights[BOUNDED(own, WEIGHT_PIECES) + f16_copy_at(block, false)]);
+    }
     MatrixB right;
-    uint at = f16_copy_at(block, transposed) + j % N_PER_SIDE * MAT_N * SIDE_PIECES;
+    uint at = f16_copy_at(first + block, transposed) + j % N_PER_SIDE * MAT_N * SIDE_PIECES;
     coopMatLoad(right, weights, at, SIDE_PIECES, COLUMN_MAJOR);
     return right;
 }
@@ -111,8 +118,8 @@ void load_operands(uint count, uint start) {
 
 // Runs one layer, and leaves its outputs in `operands` for the next. The last layer leaves them in `staged`
 // instead: in training, as f32 pre-activations.
-void forward(uint layer) {
-    bool last = layer == LAYERS - 1, through_shared = !IN_REGISTERS || KEEP || last;
+void forward(uint layer, bool last) {
+    bool through_shared = !IN_REGISTERS || KEEP || last;
     HalfAccumulator outputs[ROWS][OUTPUT_FRAGMENTS];
     if (through_shared) subgroupBarrier();
     EACH_OUTPUT (j, blocks_out(layer)) {
@@ -139,7 +146,7 @@ void forward(uint layer) {
 }
 
 void forward_and_keep(uint layer) {
-    if (!PREFETCH || OPAQUE_TRUE(layer)) forward(layer);
+    if (!(PREFETCH || LAYERS_APART) || OPAQUE_TRUE(layer)) forward(layer, layer == LAYERS - 1);
     if (KEEP) store_outputs(kept_rows * layers[layer].earlier_outputs, layers[layer].outputs);
 }
 
@@ -165,7 +172,12 @@ void main() {
             break; // the host dispatches a workgroup for each tile
         }
         load_operands(FIRST_ACROSS, 0);
-        EACH_LAYER(forward_and_keep);
+        if (LEAN && IN_REGISTERS && !KEEP) { // with the last layer apart, the loop has no branches
+            [[dont_unroll]] for (uint i = 0; i < (LAYERS - 1) * OPAQUE_ONE; i++) forward(i, false);
+            forward(LAYERS - 1, true);
+        } else {
+            EACH_LAYER(forward_and_keep);
+        }
         first_tile = tile < groups;
         if (LEARN) backward();
         else if (!KEEP) store_outputs(0, OUTPUTS);

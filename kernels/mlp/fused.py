@@ -140,6 +140,10 @@ class Fused(Backend):
         gradients = self._partial_gradients(min(ceil_div(len(x), subgroups * self.m), self.resident_groups))
         losses = self.scratch("losses", len(gradients) * subgroups)
         constants |= {"THREADS": subgroups * self.lanes, "SPAN": 4 if self.across >= 4 else 1}
+        # At this width, loading each layer's weights apart leaves registers for a second workgroup.
+        is_crowded = 2 * len(gradients) > self.resident_groups
+        if self._shader.for_nvidia and is_crowded and self.across == 2 and self.layers > 2:
+            constants["LAYERS_APART"] = True
         arguments |= {"gradients": gradients, "losses": losses, "groups": len(gradients)}
         both_passes = self._bind(x, constants, arguments, step.loss_code)
         return Steps([both_passes, self._bind_update(gradients, losses, loss, step)])

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from vkiln.kernels.launch import on_nvidia
 from vkiln.kernels.mlp.backend import has_constant, require_recent
 from vkiln.kernels.mlp.network import KernelFinder, Network
 from vkiln.runtime.device import Device
@@ -33,7 +34,7 @@ class FusedShader:
         self._device, self._shader = dev, kernels.runnable(dev, "mlp_matrix", **own)
         self.is_recent = has_constant(self._shader, "TEAMS")
         built_for_nvidia = self.is_recent and 1 in kernels.axes("mlp_matrix").get("NV", [])
-        self.for_nvidia = built_for_nvidia and dev.info.driver.startswith("NVIDIA")
+        self.for_nvidia = built_for_nvidia and on_nvidia(dev)
         if self.for_nvidia:
             self._shader = kernels.runnable(dev, "mlp_matrix", NV=1, **own)
         if network.needs_newer_activation or network.needs_newer_loss:

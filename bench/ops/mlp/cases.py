@@ -7,6 +7,7 @@ from typing import Any
 
 from vkiln.bench.core.case import Case
 from vkiln.bench.ops.mlp.problem import MlpProblem, mlp_case
+from vkiln.kernels.launch import on_nvidia
 from vkiln.runtime.errors import UnsupportedError
 from vkiln.runtime.library import Library
 
@@ -52,7 +53,7 @@ def case(impl: str, axes: dict[str, object], problem: MlpProblem) -> Case:
     made = mlp_case("-".join(name), exact, in_f16, LR, shown=problem.batch)
 
     def bind(dev: Any, library: Library | None, /, **arrays: Any) -> Any:
-        if "NV" in axes and axes["NV"] != dev.info.driver.startswith("NVIDIA"):
+        if "NV" in axes and axes["NV"] != on_nvidia(dev):
             raise UnsupportedError("The device runs the other build of mlp_matrix in its place.")
         return made.bind(dev, library, **arrays)
 

@@ -101,6 +101,11 @@ def test_saved_values_in_private_memory_as_on_nvidia(dev, monkeypatch):
     assert_predicts_and_trains(network(dev, [3, 20, 9, 4], ["gelu", "tanh", "identity"], impl="matrix"), 70)
 
 
+def test_a_narrow_network_loads_its_layers_apart_as_on_nvidia(dev, monkeypatch):
+    pretend(monkeypatch, dev, driver="NVIDIA")
+    assert_predicts_and_trains(network(dev, [5, 12, 12, 3], impl="matrix"), 700)
+
+
 @pytest.mark.parametrize("sizes", [[5, 12, 3], [7] * 10], ids=["unrolled", "looped"])
 def test_a_larger_network_hands_over_in_registers_as_on_nvidia(dev, monkeypatch, sizes):
     pretend(monkeypatch, dev, driver="NVIDIA")
