@@ -36,7 +36,7 @@ bool packing_rounds_to_even() {
 #endif
 }
 
-// Converts in pairs, which is faster than one by one. store_quad packs them into the same words again.
+// Converts in pairs, which is faster than one by one.
 uvec2 f16_quad(vec4 v) {
     if (packing_rounds_to_even()) return uvec2(f16_pair(v.xy), f16_pair(v.zw));
     vec4 rounded;
@@ -48,11 +48,12 @@ uvec2 f16_quad(vec4 v) {
     return pairs;
 }
 
+// The results as they lie in memory, in the first OUT_SIZE words.
 uvec4 encode_quad(vec4 v) {
-    if (OUT_TYPE == id_f16) return f16_quad(v).xxyy >> uvec4(0, 16, 0, 16) & 0xFFFFu;
-    uvec4 bits;
-    EACH (i, 4) bits[i] = encode(v[i], OUT_TYPE);
-    return bits;
+    if (OUT_TYPE == id_f16) return uvec4(f16_quad(v), 0, 0);
+    uvec4 words = uvec4(0);
+    EACH (i, 4) words[i * OUT_SIZE / 4] |= encode(v[i], OUT_TYPE) << i * OUT_SIZE % 4 * 8;
+    return words;
 }
 
 uvec4 encode_results(vec4 v, uvec4 at) { return encode_quad(post_ops(v, at)); }
@@ -62,7 +63,9 @@ uvec4 encode_results(ivec4 v, uvec4 at) {
     return STAGES == 0 && OUT_TYPE == id_s32 ? uvec4(v) : encode_results(vec4(v), at);
 }
 
-void store_one(uint at, uint bits) {
+// Stores the `i`th result of an encoded quad.
+void store_one(uint at, uvec4 words, uint i) {
+    uint mask = ~0u >> 32 - 8 * OUT_SIZE, bits = words[i * OUT_SIZE / 4] >> i * OUT_SIZE % 4 * 8 & mask;
     if (OUT_SIZE == 4) y[at] = bits;
 #ifndef BY_WORDS
     else if (OUT_SIZE == SIZE_OF(DTYPE)) y_narrow[at] = BITS(DTYPE)(bits);
@@ -70,18 +73,18 @@ void store_one(uint at, uint bits) {
     else {
         // Writes part of a word with atomics, so that a narrow output needs no 8- or 16-bit storage feature.
         uint word = at / (4 / OUT_SIZE), shift = at * OUT_SIZE % 4 * 8;
-        atomicAnd(y[word], ~((OUT_SIZE == 2 ? 0xFFFFu : 0xFFu) << shift));
+        atomicAnd(y[word], ~(mask << shift));
         atomicOr(y[word], bits << shift);
     }
 }
 
-void store_quad(uvec4 at, uint count, uvec4 bits) {
+void store_quad(uvec4 at, uint count, uvec4 words) {
     if (!ALIGNED) {
-        EACH (i, 4) if (i < count) store_one(at[i], bits[i]);
+        EACH (i, 4) if (i < count) store_one(at[i], words, i);
     } else if (count > 0) {
-        if (OUT_SIZE == 4) y_quads[at.x / 4] = bits;
-        else if (OUT_SIZE == 2) y_pairs[at.x / 4] = bits.xz | bits.yw << 16;
-        else y[at.x / 4] = bits.x | bits.y << 8 | bits.z << 16 | bits.w << 24;
+        if (OUT_SIZE == 4) y_quads[at.x / 4] = words;
+        else if (OUT_SIZE == 2) y_pairs[at.x / 4] = words.xy;
+        else y[at.x / 4] = words.x;
     }
 }
 

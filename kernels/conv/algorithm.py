@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from vkiln.kernels.conv.epilogue import Epilogue
 from vkiln.kernels.conv.geometry import ConvGeometry, Extent
 from vkiln.kernels.conv.tile import Tile, divisors
-from vkiln.kernels.launch import ceil_div, divisor, max_invocations
+from vkiln.kernels.launch import divisor
+from vkiln.kernels.postops.chain import Chain
 from vkiln.kernels.tensors import MAX_ELEMENTS
 from vkiln.runtime.call import Call
 from vkiln.runtime.device import Device
@@ -44,9 +45,11 @@ class Algorithm(ABC):
     impl: ClassVar[str]
     kernel: ClassVar[str]
 
-    def __init__(self, dev: Device, geometry: ConvGeometry, dtype: np.dtype[Any], epilogue: Epilogue) -> None:
+    def __init__(
+        self, dev: Device, geometry: ConvGeometry, dtype: np.dtype[Any], epilogue: Epilogue, chain: Chain
+    ) -> None:
         self.device, self.geometry, self.dtype, self.epilogue = dev, geometry, dtype, epilogue
-        self.limits = dev.info.limits
+        self.chain, self.limits = chain, dev.info.limits
         self.sum_type = np.dtype(np.int32 if dtype.kind == "i" else np.float32)
 
     @classmethod
@@ -70,9 +73,7 @@ class Algorithm(ABC):
     def launch(self, tile: Tile, extent: Extent) -> Launch:
         """The dispatch for one input."""
 
-    def packing(
-        self, tile: Tile, out_dtype: np.dtype[Any], has_operands: bool, bind: Callable[..., Call]
-    ) -> Packing:
+    def packing(self, tile: Tile, out_dtype: np.dtype[Any], bind: Callable[..., Call]) -> Packing:
         """The order of the weights for one call, which `bind(constants, **changed_arguments)` makes."""
         return Packing()
 
@@ -102,6 +103,7 @@ class Algorithm(ABC):
             "ANY_STRIDE_Y": g.y.stride,
             "ANY_STRIDE_X": g.x.stride,
             "FLOAT_BIAS": self.epilogue.float_bias,
+            "BIASED": self.epilogue.biased,
             "SCALED": self.epilogue.scaled,
             "PADDING": self.epilogue.input_zero_point,
         }
@@ -145,14 +147,6 @@ class StripAlgorithm(Algorithm):
         return max(
             (taps for taps in counts if self.shared_bytes(self.typical_tile, taps) <= available), default=1
         )
-
-    def fits(self, tile: Tile, threads: int) -> bool:
-        """Whether the tile is within the device's limits on invocations and shared memory."""
-        available: int = self.limits.max_compute_shared_memory_size
-        return threads <= max_invocations(self.device) and self.shared_bytes(tile, self.taps) <= available
-
-    def _workgroups(self, along_pixels: int, tile_filters: int) -> int:
-        return along_pixels * self.geometry.groups * ceil_div(self.geometry.filters, tile_filters)
 
 
 def pad_axis(array: NDArray[Any], axis: int, multiple: int) -> NDArray[Any]:

@@ -123,7 +123,7 @@ class BaseConvolution(FusedOperation):
             arguments = launch.arguments | fusion.arguments | changes
             return kernel.bind(arguments, per_filter=per_filter, groups=spread(groups))
 
-        packing = algorithm.packing(tile, out.dtype, bool(operands) or self.chain.reads_output, bind)
+        packing = algorithm.packing(tile, out.dtype, bind)
         if (key := (algorithm, packing)) not in self._packed:
             self._packed[key] = self.device.array(algorithm.pack(self._weights, packing))
         call = bind(packing.constants(), weights=self._packed[key])
@@ -190,7 +190,9 @@ class BaseConvolution(FusedOperation):
             if impl not in (None, kind.impl) or not kind.suits(self.geometry, requested=impl is not None):
                 continue
             try:
-                algorithm = kind(self.device, self.geometry, DTYPES[self._weight_type], self._epilogue)
+                algorithm = kind(
+                    self.device, self.geometry, DTYPES[self._weight_type], self._epilogue, self.chain
+                )
                 if missing := self.device.missing(self._shader(algorithm, self._weight_type)):
                     raise UnsupportedError(f"{self.device.info.name} lacks {', '.join(missing)}.")
                 if not any(algorithm.candidates()):

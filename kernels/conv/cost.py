@@ -1,11 +1,11 @@
 """The model behind the tile rule: predicts a kernel's time, in clock cycles, from what one workgroup does.
 
-This file holds the hardware's side of the model. The cycles and registers of a tile are counted in the `cost`
-and `_registers` methods of direct.py and matrix.py. docs/convolution-design.md says how those were fitted.
+This file holds the hardware's side of the model. The cycles and registers of a tile are counted in direct.py
+and matrix_cost.py. docs/convolution-design.md says how those were fitted.
 """
 
 from dataclasses import dataclass
-from math import sqrt
+from math import cbrt, sqrt
 
 from vkiln.kernels.launch import ceil_div
 from vkiln.runtime.device import Device
@@ -30,6 +30,7 @@ class Workgroup:
     work: float  # how long one warp keeps its scheduler busy
     waiting: float  # how long it waits for memory and barriers
     stalls: float = 0.0  # with n warps resident, its waits for shared memory add stalls / n to its work
+    traffic: tuple[float, ...] = ()  # how long it keeps each level of memory busy
 
     @property
     def warps(self) -> int:
@@ -45,14 +46,19 @@ class Workgroup:
     def time_of(self, count: int) -> float:
         """The time of `count` workgroups that are resident together.
 
-        One alone takes its work plus its waits. Many hide each other's waits and are limited by the
-        schedulers, so take `count * busy`. The square root blends those two limits.
+        One alone is busy, and waits too. Many hide each other's waits, and are limited by what is busiest.
+        The square root blends those two limits.
         """
         if not count:
             return 0.0
         work = self.work * (1 + self.stalls / (count * self.warps))
-        busy = work * self.warps / SCHEDULERS
-        return sqrt((max(busy, work) + self.waiting) ** 2 + (count**2 - 1) * busy**2)
+        alone, together = self._busy(1, work), self._busy(count, work)
+        return sqrt((alone + self.waiting) ** 2 + together**2 - alone**2)
+
+    def _busy(self, count: int, work: float) -> float:
+        """A smooth maximum of the busiest scheduler's time, and of each level of memory's."""
+        scheduler = work * ceil_div(count * self.warps, SCHEDULERS)
+        return cbrt(scheduler**3 + sum((count * each) ** 3 for each in self.traffic))
 
 
 def compute_units(dev: Device) -> int:

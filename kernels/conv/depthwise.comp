@@ -91,8 +91,8 @@ void finish_and_store(SUM4 quad, uint n) {
         output_bits(quad, at, of_filters(0, numbers), of_filters(1, numbers), of_filters(2, numbers));
     if (ALIGNED) store_quad(at, exists.x ? 4 : 0, bits);
     else if (PAIRED && OUT_SIZE == 2) {
-        EACH (i, 2) if (exists[2 * i]) y[at[2 * i] / 2] = bits[2 * i] | bits[2 * i + 1] << 16;
-    } else EACH (i, 4) if (exists[i]) store_one(at[i], bits[i]);
+        EACH (i, 2) if (exists[2 * i]) y[at[2 * i] / 2] = bits[i];
+    } else EACH (i, 4) if (exists[i]) store_one(at[i], bits, i);
 }
 
 void main() {

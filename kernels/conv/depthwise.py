@@ -15,6 +15,7 @@ from vkiln.kernels.conv.epilogue import Epilogue
 from vkiln.kernels.conv.geometry import ConvGeometry, Extent
 from vkiln.kernels.conv.tile import Tile, divisors
 from vkiln.kernels.launch import ceil_div, divisor
+from vkiln.kernels.postops.chain import Chain
 from vkiln.runtime.device import Device
 
 _THREADS = 128
@@ -34,10 +35,12 @@ class Depthwise(Algorithm):
 
     impl, kernel = "glsl", "conv_depthwise"
 
-    def __init__(self, dev: Device, geometry: ConvGeometry, dtype: np.dtype[Any], epilogue: Epilogue) -> None:
+    def __init__(
+        self, dev: Device, geometry: ConvGeometry, dtype: np.dtype[Any], epilogue: Epilogue, chain: Chain
+    ) -> None:
         self.group = g = geometry
         whole = replace(g, groups=1, channels=g.groups * g.channels, filters=g.groups * g.filters)
-        super().__init__(dev, whole, dtype, epilogue)
+        super().__init__(dev, whole, dtype, epilogue, chain)
         self.nhwc = g.layout == "nhwc"
         spans_groups = self.nhwc and g.channels <= g.filters <= 2
         self.own_filters = 4 if spans_groups else max(divisors(g.filters, 4))

@@ -40,6 +40,10 @@ SUM4 sums[ROWS * COLUMNS];
 uint column_at(uint n) { return NHWC ? item_at(n) / DEPTH : item_at(n) % SLOTS; }
 uint channel_quad_at(uint n) { return NHWC ? item_at(n) % DEPTH : item_at(n) / SLOTS; }
 
+// Workaround for NVIDIA 580: loads past the end repeat the last item instead of being skipped. After a
+// branch, that driver waits for the loads where the paths join, so they no longer overlap the arithmetic.
+uint item_or_last(uint n, uint count) { return has_item(n, count) ? item_at(n) : count - 1; }
+
 // Loads this invocation's part of a step's strip and weights into registers.
 void fetch(uint step) {
     uint depth = step / STRIPS * DEPTH, strip_index = step % STRIPS;

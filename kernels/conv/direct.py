@@ -13,7 +13,7 @@ from vkiln.kernels.conv.algorithm import Launch, Packing, StripAlgorithm, pad_ax
 from vkiln.kernels.conv.cost import Workgroup, predict
 from vkiln.kernels.conv.geometry import Extent
 from vkiln.kernels.conv.tile import Tile, divisors
-from vkiln.kernels.launch import ceil_div, divisor, opencl_local_size
+from vkiln.kernels.launch import ceil_div, divisor, max_invocations, opencl_local_size
 
 _QUAD_BYTES = 16
 
@@ -50,8 +50,14 @@ class Direct(StripAlgorithm):
         return bisect(counts, _positions(tile), key=lambda n: n + gap * ceil_div(n - 1, extent.out_width))
 
     def workgroups(self, tile: Tile, extent: Extent) -> int:
-        return self._workgroups(
-            ceil_div(extent.batch * extent.out_plane, self.per_tile(tile, extent)), _filters(tile)
+        along_pixels = ceil_div(extent.batch * extent.out_plane, self.per_tile(tile, extent))
+        return along_pixels * self.geometry.groups * ceil_div(self.geometry.filters, _filters(tile))
+
+    def fits(self, tile: Tile) -> bool:
+        """Whether the tile is within the device's limits on invocations and shared memory."""
+        available: int = self.limits.max_compute_shared_memory_size
+        return (
+            tile.workers <= max_invocations(self.device) and self.shared_bytes(tile, self.taps) <= available
         )
 
     def sizes(self, tile: Tile, extent: Extent) -> dict[str, Any]:
@@ -102,7 +108,7 @@ class DirectGlsl(Direct):
             divisors(self.channel_quads, 8),
         ):
             tile = Tile(rows, columns, threads // across, across, depth)
-            if columns * across <= 2 * quads and self.fits(tile, threads):
+            if columns * across <= 2 * quads and self.fits(tile):
                 yield tile
 
     def _registers(self, tile: Tile, strip_loads: int, tap_loads: int) -> int:
@@ -134,7 +140,7 @@ class DirectOpencl(Direct):
         # direct.cl ties the register tile to the work-group's size, and takes the depth as a power of two.
         for threads, across, depth in product([64, 128, 256], [2, 4, 8, 16, 32], [1, 2, 4, 8]):
             tile = Tile(8 if threads > 128 else 4, 1, threads // across, across, depth)
-            if self.channel_quads % depth == 0 and self.fits(tile, threads):
+            if self.channel_quads % depth == 0 and self.fits(tile):
                 yield tile
 
     def launch(self, tile: Tile, extent: Extent) -> Launch:

@@ -39,6 +39,7 @@ class Epilogue:
         self.scaled = scales_sums or self.output_factor != 1 or self.output_zero_point != 0
         self._bias = _checked_bias(bias, filters, exact=integer and not scales_sums)
         self.float_bias = self._bias.dtype.kind == "f"
+        self.biased = self.float_bias and bool(self._bias.any())
         self._weight_sums = weights.reshape(filters, -1).sum(1, np.int32) if integer else 0
 
     def check_types(self, x: np.dtype[Any], out: np.dtype[Any]) -> None:

@@ -21,6 +21,8 @@ layout(constant_id = 9) const uint ANY_STRIDE_X = 1;
 layout(constant_id = 10) const bool FLOAT_BIAS = true; // false if the bias has the sums' type
 layout(constant_id = 12) const bool SCALED = false;    // there are scales, or an output zero point
 layout(constant_id = 13) const int PADDING = 0;        // the input's zero point
+layout(constant_id = 14) const uint UNIT = 1;          // elements for each step of an InputPixel's index
+layout(constant_id = 15) const bool BIASED = true;     // false if adding the bias would change nothing
 // The macro STRIDE is 0 in the variant that takes any stride.
 const uint STRIDE_Y = STRIDE > 0 ? STRIDE : ANY_STRIDE_Y, STRIDE_X = STRIDE > 0 ? STRIDE : ANY_STRIDE_X;
 const uint FILTER_QUADS = (FILTERS + 3) / 4;
@@ -43,7 +45,7 @@ layout(push_constant) uniform Sizes {
 layout(binding = 3) readonly buffer PerFilter { uvec4 per_filter[]; };
 const uint ALL_QUADS = GROUPS * FILTER_QUADS;
 
-uint pixel_stride() { return NHWC ? GROUPS * CHANNELS : 1; }
+uint pixel_stride() { return NHWC ? GROUPS * CHANNELS / UNIT : 1; }
 uint channel_stride() { return NHWC ? 1 : height * width; }
 
 // A row or pixel number that fails every bounds check, even after a tap's offset is added.
@@ -63,13 +65,19 @@ struct InputPixel {
     uint index, y, x;
 };
 
-// The input pixel under the filter's top left tap, for the output at `position`.
-InputPixel window_origin(uint position, uint group) {
-    uint row = quotient(position, pitch), image = quotient(row, out_height);
-    uint y = (row - image * out_height.x) * STRIDE_Y - pad_top;
-    uint x = (position - row * pitch.x) * STRIDE_X - pad_left;
-    uint index = image * GROUPS * CHANNELS * height * width + group * CHANNELS * channel_stride();
+// The input pixel under the filter's top left tap, for one output.
+InputPixel window_origin(uint row, uint column, uint group) {
+    uint image = quotient(row, out_height);
+    uint y = (row - image * out_height.x) * STRIDE_Y - pad_top, x = column * STRIDE_X - pad_left;
+    uint index = (image * GROUPS * height * width + group * channel_stride()) * (CHANNELS / UNIT);
     return InputPixel(index + (y * width + x) * pixel_stride(), row < out_rows ? y : OUT_OF_RANGE, x);
+}
+
+// The input pixel at the place of an output pixel, if both have one size. Its y says only if it exists.
+InputPixel nth_pixel(uint pixel, uint group) {
+    uint planes = quotient(pixel, out_plane) * (GROUPS * CHANNELS - 1) + group * CHANNELS;
+    uint index = NHWC ? pixel * pixel_stride() + group * (CHANNELS / UNIT) : pixel + planes * out_plane.x;
+    return InputPixel(index, pixel < out_rows * out_width.x ? 0 : OUT_OF_RANGE, 0);
 }
 
 InputPixel shifted(InputPixel from, uint down, uint right) {
@@ -81,7 +89,7 @@ bool inside(InputPixel pixel) { return pixel.y < height && pixel.x < width; }
 // 32 bits of padding, as x would store them. Only 8-bit inputs have a zero point.
 uint padding_word() { return uint(PADDING & 0xFF) * 0x01010101u; }
 
-// Four channels of a pixel; PADDING outside the image, and past the group's last channel, whose weights are 0.
+// Four channels of a pixel. PADDING lies outside the image, and past the last channel, whose weights are 0.
 SUM4 load_channels(InputPixel pixel, uint channel) {
     SUM4 v = SUM4(IS_INTEGER(DTYPE) ? PADDING : 0);
     if (NHWC && CHANNELS % 4 == 0) {
@@ -111,7 +119,8 @@ uvec4 output_bits(SUM4 sums, uvec4 at, uvec4 integer_bias, uvec4 bias, uvec4 sca
     if (IS_INTEGER(DTYPE) && STAGES == 0 && !FLOAT_BIAS && !SCALED && OUT_TYPE == id_s32) return uvec4(sums);
     vec4 v = vec4(sums);
     if (SCALED) v *= uintBitsToFloat(scale);
-    v = post_ops(v + uintBitsToFloat(bias), at);
+    if (BIASED) v += uintBitsToFloat(bias);
+    v = post_ops(v, at);
     return encode_quad(SCALED ? v * output_factor + output_zero_point : v);
 }
 
@@ -124,9 +133,10 @@ uint output_index(uint pixel, uint channel) {
 Result finish(SUM4 sums, uint pixel, uint group, uint quad) {
     bool exists = pixel < out_rows * out_width.x && quad < FILTER_QUADS;
     quad = min(quad, FILTER_QUADS - 1);
-    uint first = output_index(pixel, group * FILTERS + 4 * quad);
     uint count = FILTERS % 4 == 0 ? 4 : min(FILTERS - 4 * quad, 4), entry = group * FILTER_QUADS + quad;
-    uvec4 at = quad_indices(exists ? first : 0, NHWC ? 1 : out_plane.x, count);
+    uint first = NHWC && ALIGNED ? 4 * (pixel * ALL_QUADS + entry)
+                                 : output_index(pixel, group * FILTERS + 4 * quad);
+    uvec4 at = quad_indices(exists || STAGES == 0 ? first : 0, NHWC ? 1 : out_plane.x, count);
     uvec4 bits = output_bits(sums, at, per_filter[entry], per_filter[ALL_QUADS + entry],
                              per_filter[2 * ALL_QUADS + entry]);
     return Result(at, bits, exists ? count : 0);

@@ -7,6 +7,9 @@
 // With SLICES above 1 (split-K), that many subgroups own the same outputs and each sums a part of the
 // channels. Pixels pass through shared memory, where several taps reuse them. Weights go straight to
 // registers. Both are loaded ahead, while earlier ones multiply.
+//
+// A fragment's positions lie side by side, unless the tile is STACKED. They are then one column of M output
+// rows, so the next tap reads the next column's fragment of pixels, which is in registers already.
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_basic : require
@@ -30,7 +33,7 @@ layout(constant_id = 28) const uint M = 16;
 layout(constant_id = 29) const uint N = 16;
 layout(constant_id = 30) const uint K = 16;
 layout(constant_id = 31) const uint BUFFERS = 1; // strips in shared memory; with two, a step has one barrier
-layout(constant_id = 39) const bool STAGE_LAST = false; // a step ends by staging the next one's strip
+layout(constant_id = 41) const bool STACKED = false;
 const uint TILE_POSITIONS = ACROSS_PIXELS * ROWS * M, TILE_FILTERS = ACROSS_FILTERS * COLUMNS * N;
 
 #define Filters coopmat<OPERAND, gl_ScopeSubgroup, N, K, gl_MatrixUseA>
@@ -42,21 +45,26 @@ const uint TILE_POSITIONS = ACROSS_PIXELS * ROWS * M, TILE_FILTERS = ACROSS_FILT
 #include "strip.glsl"
 
 Tile tile;
-uint own_pixel, own_filter, own_slice;
+uint own_row, own_filter, own_slice; // the subgroup's first row of fragments, first filter, and slice
 Sums sums[ROWS][COLUMNS];
 
+#include "places.glsl"
 #include "pixels.glsl"
 #include "filters.glsl"
 #include "sums.glsl"
+#include "touch.glsl"
 
 // Multiplies a step's weights by its strip, into `sums`.
 void multiply(uint step) {
+    const uint APART = STACKED ? STRIDE_X : 1, LOADED = (ROWS - 1) * APART + (STACKED ? REACH : 0) + 1;
+    Pixels pixels[LOADED];
     EACH (product, PRODUCTS) {
-        Pixels pixels[ROWS];
-        EACH (i, ROWS) pixels[i] = staged_pixels(step, product / TAPS * SLICES + own_slice, product % TAPS, i);
+        uint fragment = own_slice * SLICE_DEPTH + product / TAPS, tap = product % TAPS;
+        if (!STACKED || tap == 0) EACH (i, LOADED) pixels[i] = staged_pixels(step, fragment, tap, i);
         EACH (j, COLUMNS) {
             Filters filters = filters_of(step, product, j);
-            EACH (i, ROWS) sums[i][j] = coopMatMulAdd(filters, pixels[i], sums[i][j]);
+            uint first = STACKED ? tap * DILATION_X : 0;
+            EACH (i, ROWS) sums[i][j] = coopMatMulAdd(filters, pixels[first + i * APART], sums[i][j]);
             fetch_filters(step, product + AHEAD, j);
         }
     }
@@ -77,6 +85,7 @@ void report_layout() {
     if (lane == 0) y[2 * N * K + N * M] = lanes.length() * numbers.length();
 }
 
+// Workaround for NVIDIA 580: in a function of its own, this work is not unrolled if there is a chain.
 void main() {
     if (out_rows == 0) { // the host asks for the layout by giving no work
         report_layout();
@@ -85,21 +94,20 @@ void main() {
     tile = own_tile();
     own_slice = gl_SubgroupID % SLICES;
     own_filter = gl_SubgroupID / SLICES % ACROSS_FILTERS * COLUMNS * N;
-    own_pixel = gl_SubgroupID / SLICES / ACROSS_FILTERS * ROWS * M;
-    EACH (n, STRIP_LOADS)
-        origins[n] = column_origin(tile.number * per_tile, tile.group, column_at(n), has_piece(n));
+    own_row = gl_SubgroupID / SLICES / ACROSS_FILTERS % ACROSS_PIXELS * ROWS;
+    EACH (n, STRIP_LOADS) origins[n] = origin_of(n);
     EACH (i, ROWS) EACH (j, COLUMNS) sums[i][j] = Sums(0);
 
     fetch_strip(0);
     EACH (product, AHEAD) EACH (j, COLUMNS) fetch_filters(0, product, j);
-    if (STAGE_LAST) stage_strip(0);
+    uint zero = touch_weights();
     [[dont_unroll]] for (uint step = 0; step < STEPS; step++) {
-        if (!STAGE_LAST) stage_strip(step);
+        stage_strip(step, zero);
         if (STEPS > 1) fetch_strip(min(step + 1, STEPS - 1));
         multiply(step);
-        if (STAGE_LAST) stage_strip(step + 1);
     }
 
+    tile.number += touch_operands();
     if (HELD_PIXELS > 0) finish_in_registers();
     else finish_through_shared_memory();
 }

@@ -1,57 +1,39 @@
 """The host side of matrix.comp."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import product
-from math import prod
-from typing import Any, NamedTuple
+from math import inf, prod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vkiln.kernels.conv.algorithm import Launch, Packing, StripAlgorithm, pad_axis
-from vkiln.kernels.conv.cost import MAX_REGISTERS, Workgroup, predict
+from vkiln.kernels.conv.cost import compute_units, predict
 from vkiln.kernels.conv.epilogue import Epilogue
-from vkiln.kernels.conv.geometry import Axis, ConvGeometry, Extent
+from vkiln.kernels.conv.geometry import ConvGeometry, Extent
+from vkiln.kernels.conv.matrix_cost import Cycles, registers, workgroup
+from vkiln.kernels.conv.matrix_plan import Layer, Plan
 from vkiln.kernels.conv.packing import PIECE_BYTES, MatrixPacking
 from vkiln.kernels.conv.tile import Tile, divisors
-from vkiln.kernels.launch import ceil_div
+from vkiln.kernels.launch import ceil_div, max_invocations, on_nvidia
+from vkiln.kernels.postops.chain import Chain
 from vkiln.runtime.call import Call
 from vkiln.runtime.device import Device
 from vkiln.runtime.dtypes import dtype_name
 from vkiln.runtime.errors import UnsupportedError
 
 _MAX_TILE_FILTERS = 256
-# Past this estimate, NVIDIA 580 no longer finds a way to fit a tile into its 255 registers, and spills.
-_MAX_REGISTER_ESTIMATE = 360
+# The largest tiles that do not spill: an estimate of their registers, and their loads of a strip. NVIDIA 580
+# finds a way to fit more than its 255 registers, and spreads the loads out. AMD's compiler does neither.
+_LARGEST_ON_NVIDIA, _LARGEST_ELSEWHERE = (330, inf), (225, 24)
+_MAX_TOUCHES, _TOUCHED_BYTES = 8, 64  # see touch_weights in touch.glsl
 
+# A subgroup's rows and columns of fragments.
+_SHAPES = list(product(range(1, 9), [1, 2, 3, 4, 6]))
+_MAX_SUMS, _MAX_SUMS_WITH_OPERANDS = 24, 16  # a chain's operands need registers too
 # Subgroups along the positions, along the filters, and splitting the channels.
 _ARRANGEMENTS = [each for each in product([1, 2, 4, 8], repeat=3) if prod(each) <= 8] + [(1, 3, 1), (1, 6, 1)]
-
-
-class Cycles(NamedTuple):
-    """What each thing costs one subgroup on an H200, as bench/ops/conv/fit_tiles.py found."""
-
-    # Its scheduler is busy with these.
-    pixel_fragment: float = 7
-    filter_fragment: float = 9.1
-    byte_fragment: float = 37  # of 8-bit filters, which the compiler takes apart
-    crowded_product: float = 11  # for each fragment of sums past 16
-    piece: float = 34  # of the strip, moved with one load
-    element: float = 7.4  # of the strip, moved on its own
-    finishing: float = 110  # a fragment of sums
-    setting_up: float = 81
-    # It waits for these.
-    step: float = 140
-    weights: float = 84  # for a product, if they were loaded only one product ahead
-    uncached_piece: float = 7.2  # that no earlier tap brought into the cache
-    missing_register: float = 0.52  # in each product, as such pieces then cannot be loaded early
-    crowded_element: float = 5  # an element, if any registers are missing
-    staged_row: float = 550  # of sums, through shared memory
-    starting: float = 560
-
-
-_PRODUCT_CYCLES = 14  # follows from the matrix ceiling
 
 
 class Matrix(StripAlgorithm):
@@ -60,25 +42,17 @@ class Matrix(StripAlgorithm):
     impl, kernel = "matrix", "conv_matrix"
     typical_tile = Tile(2, 4, 4, 1, 1)
 
-    def __init__(self, dev: Device, geometry: ConvGeometry, dtype: np.dtype[Any], epilogue: Epilogue) -> None:
-        super().__init__(dev, geometry, dtype, epilogue)
+    def __init__(
+        self, dev: Device, geometry: ConvGeometry, dtype: np.dtype[Any], epilogue: Epilogue, chain: Chain
+    ) -> None:
+        super().__init__(dev, geometry, dtype, epilogue, chain)
         operand, sums = dtype_name(dtype), dtype_name(self.sum_type)
         if not (shapes := dev.info.matrix_shapes_for(operand, sums)):
             raise UnsupportedError(
                 f"{dev.info.name} has no cooperative matrices of {operand} with {sums} sums."
             )
-        self.n, self.m, self.k = max(shapes)  # filters are the product's rows
-        self.lanes = dev.info.subgroup_size
-        self.piece = min(self.k, PIECE_BYTES // dtype.itemsize)
-        self.k_pieces = self.k // self.piece
-        # If the channels fill under half a fragment, the filter's rows are folded into the channel axis.
-        self.fold = geometry.y.taps if 2 * geometry.channels < self.k else 1
-        self.fragments = ceil_div(self.fold * geometry.channels, self.k)
-        self.whole_pieces = (
-            geometry.layout == "nhwc" and self.fold == 1 and geometry.channels % self.piece == 0
-        )
-        is_pointwise = geometry.x == geometry.y == Axis(taps=1, stride=1, dilation=1, before=0, after=0)
-        self._may_be_planar = geometry.layout == "nchw" and is_pointwise and dtype.itemsize == 2
+        shape = max(shapes)  # filters are the product's rows
+        self.layer = Layer(dev.info, geometry, shape, dtype.itemsize, chain.loads_operands)
 
     @classmethod
     def suits(cls, geometry: ConvGeometry, requested: bool) -> bool:
@@ -88,164 +62,106 @@ class Matrix(StripAlgorithm):
     def input_offset(self, dtype: np.dtype[Any]) -> int:
         return 128 if dtype == np.uint8 else 0
 
-    def tile_size(self, tile: Tile) -> tuple[int, int]:
-        """The positions and the filters that a workgroup owns."""
-        return tile.rows * tile.across_pixels * self.m, tile.columns * tile.across_filters * self.n
-
-    def workgroups(self, tile: Tile, extent: Extent) -> int:
-        positions, filters = self.tile_size(tile)
-        return self._workgroups(ceil_div(extent.out_rows * self._pitch(extent), positions), filters)
-
-    def _pitch(self, extent: Extent) -> int:
-        """In NCHW, a slightly wider gap is worth it if every row then starts a quad."""
-        pitch = self.geometry.pitch(extent, self.taps)
-        if self.geometry.layout == "nchw" and extent.out_width % 4 == 0 and -pitch % 4 <= pitch / 14:
-            return pitch + -pitch % 4
-        return pitch
+    def plan(self, tile: Tile) -> Plan:
+        return Plan(self.layer, tile, self.taps)
 
     def aligned(self, tile: Tile, extent: Extent) -> bool:
-        """In NCHW, a quad can be four pixels of one filter, if no gap or plane ends inside it."""
-        if self.geometry.layout == "nhwc":
-            return super().aligned(tile, extent)
-        lengths = [extent.out_plane] if self.taps == 1 else [extent.out_width, self._pitch(extent)]
-        return all(length % 4 == 0 for length in lengths)
-
-    def _is_planar(self, extent: Extent) -> bool:
-        return self._may_be_planar and extent.out_plane % self.piece == 0
-
-    def _strip_bytes(self, tile: Tile, taps: int) -> int:
-        positions = self.tile_size(tile)[0]
-        by_slot = self.geometry.slots(positions, taps) * (tile.depth * self.k_pieces | 1)
-        planar = tile.depth * self.k * (positions // self.piece | 1) if self._may_be_planar else 0
-        return PIECE_BYTES * max(by_slot, planar)
-
-    def _staged_lines(self, tile: Tile, by_column: bool) -> tuple[int, int]:
-        """LINES and LINE_QUADS of sums.glsl."""
-        return (self.n, tile.rows * self.m // 4) if by_column else (self.m, tile.columns * self.n // 4)
-
-    def _sums_bytes(self, tile: Tile, by_column: bool) -> int:
-        """What the sums need if they pass through shared memory."""
-        lines, quads = self._staged_lines(tile, by_column)
-        return PIECE_BYTES * tile.workers * lines * (quads | 1)
+        return super().aligned(tile, extent) or self.plan(tile).by_column(extent)
 
     def shared_bytes(self, tile: Tile, taps: int) -> int:
-        sums = (self._sums_bytes(tile, by_column) for by_column in (False, self.geometry.layout == "nchw"))
-        return max(self._strip_bytes(tile, taps), *sums)
+        return Plan(self.layer, tile, taps).least_shared_bytes()
 
-    def _buffers(self, tile: Tile) -> int:
-        room = self.limits.max_compute_shared_memory_size
-        return 2 if self._steps(tile) > 1 and 2 * self._strip_bytes(tile, self.taps) <= room else 1
-
-    def _staged_bytes(self, tile: Tile, extent: Extent) -> int:
-        sums = self._sums_bytes(tile, self.geometry.layout == "nchw" and self.aligned(tile, extent))
-        return max(self._buffers(tile) * self._strip_bytes(tile, self.taps), sums)
-
-    def _products(self, tile: Tile) -> int:
-        """How many products each fragment of sums takes in one step."""
-        return tile.depth // tile.slices * self.taps
-
-    def _ahead(self, tile: Tile) -> int:
-        """How many products early the weights are loaded."""
-        if self._products(tile) * tile.columns <= 12 and self._steps(tile) > 1:
-            return self._products(tile)
-        return max(divisors(self._products(tile), max(2, 8 // tile.columns)))
-
-    def _strip_loads(self, tile: Tile) -> int:
-        """How many pieces of the strip an invocation fetches in a step."""
-        slots = self.geometry.slots(self.tile_size(tile)[0], self.taps)
-        threads, pieces = tile.workers * self.lanes, tile.depth * self.k_pieces
-        return ceil_div(slots, threads) * pieces if self.fold > 1 else ceil_div(slots * pieces, threads)
-
-    def _steps(self, tile: Tile) -> int:
-        strips = self.geometry.y.taps // self.fold * (self.geometry.x.taps // self.taps)
-        return self.fragments // tile.depth * strips
-
-    def _registers(self, tile: Tile, whole_pieces: bool) -> float:
-        """An estimate of the registers that NVIDIA 580 gives an invocation, if it has enough."""
-        fetched = self._strip_loads(tile) * (10 if whole_pieces else 2 * self.piece)
-        fragments = 9 * tile.rows * tile.columns + 4.5 * self._ahead(tile) * tile.columns
-        return 48 + fragments + (fetched if self._steps(tile) > 1 else fetched / 4)
-
-    def packing(
-        self, tile: Tile, out_dtype: np.dtype[Any], has_operands: bool, bind: Callable[..., Call]
-    ) -> MatrixPacking:
-        shape = self.n, self.m, self.k
-        wanted = MatrixPacking(shape, ceil_div(self.geometry.filters, self.n))
-        wanted = replace(wanted, by_lane=self.n * self.k_pieces == self.lanes)
-        if self.geometry.layout == "nhwc" and tile.slices == 1:
+    def packing(self, tile: Tile, out_dtype: np.dtype[Any], bind: Callable[..., Call]) -> MatrixPacking:
+        layer = self.layer
+        wanted = MatrixPacking(
+            shape=(layer.n, layer.m, layer.k),
+            filter_fragments=ceil_div(self.geometry.filters, tile.columns * layer.n) * tile.columns,
+            channel_fragments=ceil_div(layer.fragments, tile.depth) * tile.depth,
+            by_lane=layer.n * layer.k_pieces == layer.lanes,
+        )
+        if layer.nhwc and tile.slices == 1:
             # A run can fill one store. But a chain loads quads, and only neighbouring ones coalesce.
-            longest_run = 4 if has_operands else PIECE_BYTES // out_dtype.itemsize
+            longest_run = 4 if layer.has_operands else PIECE_BYTES // out_dtype.itemsize
             wanted = wanted.with_sums_in_registers(self.device, tile.columns, longest_run)
         return wanted.checked(self.device, self.dtype, bind)
 
     def pack(self, weights: NDArray[Any], packing: Packing) -> NDArray[Any]:
         assert isinstance(packing, MatrixPacking)
-        groups, filters, channels, rows, width = weights.shape
+        (groups, filters, channels, rows, width), fold = weights.shape, self.layer.fold
+        n, _, k = packing.shape
         bits = weights.view(f"u{self.dtype.itemsize}")
-        by_tap = bits.reshape(groups, filters, channels, rows // self.fold, self.fold, width)
-        summed = by_tap.transpose(0, 1, 3, 5, 4, 2).reshape(groups, filters, -1, self.fold * channels)
-        ordered = packing.ordered_filters(pad_axis(summed, 3, self.k))
-        split = ordered.reshape(-1, self.n, summed.shape[2], self.fragments, self.k)
-        return packing.as_pieces(split.transpose(0, 3, 2, 1, 4).reshape(-1, self.n * self.k))
+        by_tap = bits.reshape(groups, filters, channels, rows // fold, fold, width)
+        summed = by_tap.transpose(0, 1, 3, 5, 4, 2).reshape(groups, filters, -1, fold * channels)
+        ordered = packing.ordered_filters(pad_axis(summed, 3, packing.channel_fragments * k))
+        split = ordered.reshape(-1, n, summed.shape[2], packing.channel_fragments, k)
+        return packing.as_pieces(split.transpose(0, 3, 2, 1, 4).reshape(-1, n * k))
+
+    def _depths(self) -> list[int]:
+        """Those that divide the fragments, and the powers of two that add little padding."""
+        fragments = self.layer.fragments
+        padded = [depth for depth in (2, 4, 8, 16, 32) if -fragments % depth <= fragments / 7]
+        return sorted({*divisors(fragments, 48), *padded})
 
     def candidates(self) -> Iterator[Tile]:
-        max_filters = min(_MAX_TILE_FILTERS, max(self.n, 2 * self.geometry.filters - 1))
-        for rows, columns, (pixels, filters, slices), depth in product(
-            range(1, 9), [1, 2, 3, 4, 6], _ARRANGEMENTS, divisors(self.fragments, 32)
+        layer, depths, max_threads = self.layer, self._depths(), max_invocations(self.device)
+        max_columns = max(1, min(_MAX_TILE_FILTERS, 2 * self.geometry.filters - 1) // layer.n)
+        is_roomy = on_nvidia(self.device) or self.device.info.is_software
+        max_registers, max_loads = _LARGEST_ON_NVIDIA if is_roomy else _LARGEST_ELSEWHERE
+        max_sums = _MAX_SUMS_WITH_OPERANDS if layer.has_operands else _MAX_SUMS
+        shapes = [shape for shape in _SHAPES if prod(shape) <= max_sums]
+        may_stack = layer.whole_pieces and self.taps > 1 and layer.lanes % layer.m == 0
+        for (rows, columns), (pixels, filters, slices), stacked in product(
+            shapes, _ARRANGEMENTS, [False, True] if may_stack else [False]
         ):
-            if depth % slices or columns * filters * self.n > max_filters:
+            if columns * filters > max_columns or pixels * filters * slices * layer.lanes > max_threads:
                 continue
-            tile = Tile(rows, columns, pixels, filters, depth, slices)
-            registers = self._registers(tile, self.whole_pieces)
-            if registers <= _MAX_REGISTER_ESTIMATE and self.fits(tile, tile.workers * self.lanes):
-                yield tile
+            for depth in (depth for depth in depths if depth % slices == 0):
+                plan = self.plan(Tile(rows, columns, pixels, filters, depth, slices, stacked))
+                if plan.least_shared_bytes() > layer.shared_limit or plan.strip_loads > max_loads:
+                    break
+                if registers(plan, layer.whole_pieces) <= max_registers:
+                    yield plan.tile
 
     def cost(self, tile: Tile, extent: Extent, cycles: Cycles = Cycles()) -> float:  # noqa: B008
-        whole_pieces = self.whole_pieces or self._is_planar(extent)
-        steps, registers, sums = (
-            self._steps(tile),
-            self._registers(tile, whole_pieces),
-            tile.rows * tile.columns,
+        plan = self.plan(tile)
+        return predict(self.device, plan.workgroups(extent), workgroup(plan, extent, cycles))
+
+    def _touches(self, plan: Plan, extent: Extent) -> int:
+        """The loads of each invocation in touch_weights. They pay if many workgroups read each weight."""
+        g = self.geometry
+        size = g.groups * g.filters * g.channels * g.y.taps * g.x.taps * self.dtype.itemsize
+        first_workgroups = min(plan.workgroups(extent), compute_units(self.device))
+        touches = ceil_div(size // _TOUCHED_BYTES, max(1, first_workgroups) * plan.threads)
+        return (
+            touches if touches <= _MAX_TOUCHES and plan.along_positions(extent) >= 4 and plan.steps > 1 else 0
         )
-        products, loads = steps * self._products(tile), steps * self._strip_loads(tile)
-        pieces, elements = (loads, 0) if whole_pieces else (0, loads * self.piece)
-        per_product = sums * _PRODUCT_CYCLES + max(sums - 16, 0) * cycles.crowded_product
-        per_product += tile.rows * cycles.pixel_fragment + tile.columns * cycles.filter_fragment
-        per_product += tile.columns * cycles.byte_fragment * (self.dtype.itemsize == 1)
-        work = products * per_product + pieces * cycles.piece + elements * cycles.element
-        work += sums * cycles.finishing + cycles.setting_up
-        waiting = steps * cycles.step + products / self._ahead(tile) * cycles.weights + cycles.starting
-        if self.taps == 1:
-            waiting += (pieces + elements / 4) * cycles.uncached_piece
-            waiting += products * max(registers - MAX_REGISTERS, 0) * cycles.missing_register
-        waiting += elements * cycles.crowded_element * (registers > MAX_REGISTERS)
-        if self.geometry.layout == "nchw" or tile.slices > 1 or tile.columns % 2:
-            waiting += tile.rows * cycles.staged_row
-        each = Workgroup(
-            tile.workers * self.lanes, registers, self._staged_bytes(tile, extent), work, waiting
-        )
-        return predict(self.device, self.workgroups(tile, extent), each)
 
     def launch(self, tile: Tile, extent: Extent) -> Launch:
-        lines, quads = self._staged_lines(tile, self.geometry.layout == "nchw" and self.aligned(tile, extent))
-        quads_each = lines * quads / (tile.slices * self.lanes)
-        # Staging last is 10% faster in long products on the largest tiles, and slower elsewhere.
-        is_large_product = self.taps == 1 and tile.rows * tile.columns >= 16 and self._steps(tile) >= 24
+        layer, plan = self.layer, self.plan(tile)
+        by_column = plan.by_column(extent)
+        quads_each = (
+            plan.pass_rows(by_column) * prod(plan.staged_lines(by_column)) / (tile.slices * layer.lanes)
+        )
+        in_pieces = layer.whole_pieces and layer.piece * layer.element_bytes == PIECE_BYTES
         constants = tile.constants() | {
-            "THREADS": tile.workers * self.lanes,
+            "THREADS": plan.threads,
             "SLICES": tile.slices,
+            "STACKED": tile.stacked,
             "TAPS": self.taps,
-            "FOLDED": self.fold > 1,
-            "PLANAR": self._is_planar(extent),
-            "LANES": self.lanes,
-            "M": self.m,
-            "N": self.n,
-            "K": self.k,
-            "BUFFERS": self._buffers(tile),
-            "STAGE_LAST": is_large_product and tile.depth == 4 and self._buffers(tile) == 2,
-            "STAGED_PIECES": self._staged_bytes(tile, extent) // PIECE_BYTES,
-            "AHEAD": self._ahead(tile),
+            "FOLDED": layer.fold > 1,
+            "POINTWISE": layer.pointwise,
+            "PLANAR": layer.is_planar(extent),
+            "UNIT": layer.piece if in_pieces else 1,
+            "LANES": layer.lanes,
+            "M": layer.m,
+            "N": layer.n,
+            "K": layer.k,
+            "BUFFERS": plan.buffers,
+            "STAGED_PIECES": plan.shared_bytes(by_column) // PIECE_BYTES,
+            "AHEAD": plan.ahead,
+            "TOUCHES": self._touches(plan, extent),
+            "PASS_ROWS": plan.pass_rows(by_column),
             "AT_ONCE": max(count for count in (1, 2, 3, 4) if count == 1 or quads_each % count == 0),
         }
-        sizes = self._sizes(extent, self._pitch(extent), self.tile_size(tile)[0])
-        return Launch(self.workgroups(tile, extent), self._constants() | constants, sizes)
+        sizes = self._sizes(extent, plan.pitch(extent), plan.per_tile)
+        return Launch(plan.workgroups(extent), self._constants() | constants, sizes)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from vkiln.kernels.conv.algorithm import Packing, pad_axis
 from vkiln.kernels.conv.layout import FragmentLayout
-from vkiln.kernels.launch import ceil_div
+from vkiln.kernels.launch import on_nvidia
 from vkiln.runtime.call import Call
 from vkiln.runtime.device import Device
 from vkiln.runtime.kernel import Kernel
@@ -24,7 +24,8 @@ class MatrixPacking(Packing):
     """The constants of filters.glsl and sums.glsl, and their layout. The defaults are portable."""
 
     shape: tuple[int, int, int]  # of a product: filters, positions and channels
-    fragments: int  # of filters, in a group
+    filter_fragments: int  # in a group, with padding
+    channel_fragments: int  # likewise
     by_lane: bool = False
     held_pixels: int = 0
     run: int = 1
@@ -32,7 +33,7 @@ class MatrixPacking(Packing):
 
     def constants(self) -> dict[str, int]:
         return {
-            "FILTER_FRAGMENTS": ceil_div(self.fragments, self.run) * self.run,
+            "FILTER_FRAGMENTS": self.filter_fragments,
             "BY_LANE": self.by_lane,
             "HELD_PIXELS": self.held_pixels,
             "RUN": self.run,
@@ -44,7 +45,7 @@ class MatrixPacking(Packing):
         A run has no more than `longest_run` filters, if that is possible.
         """
         # A guess, which `checked` tests: outside NVIDIA, an invocation tends to hold one column.
-        pixels = 4 if dev.info.driver.startswith("NVIDIA") else 1
+        pixels = 4 if on_nvidia(dev) else 1
         filters = self.shape[0] * self.shape[1] // dev.info.subgroup_size // pixels
         runs = [run for run in (1, 2, 4) if filters and columns % run == 0 and run * filters % 4 == 0]
         if not runs:
@@ -74,7 +75,7 @@ class MatrixPacking(Packing):
 
     def ordered_filters(self, weights: NDArray[Any]) -> NDArray[Any]:
         """Pads each group's filters to whole runs, in which each invocation's own become neighbours."""
-        padded = pad_axis(weights, 1, self.run * self.shape[0])
+        padded = pad_axis(weights, 1, self.filter_fragments * self.shape[0])
         if not self.held_pixels:
             return padded
         rows = np.array(self.layout.held_rows)[:, None] + self.shape[0] * np.arange(self.run)[:, None]

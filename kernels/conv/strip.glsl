@@ -34,7 +34,8 @@ Tile own_tile() {
 // The input pixel that a column of the strip holds in the first step. With a single chunk of taps, later
 // steps only move down, so x is checked here once and then set to a value that always passes.
 InputPixel column_origin(uint first_position, uint group, uint column, bool wanted) {
-    InputPixel origin = shifted(window_origin(first_position + column / PHASES, group), 0, column % PHASES);
+    uint position = first_position + column / PHASES, row = quotient(position, pitch);
+    InputPixel origin = shifted(window_origin(row, position - row * pitch.x, group), 0, column % PHASES);
     if (!wanted || (TAP_CHUNKS == 1 && origin.x >= width)) origin.y = OUT_OF_RANGE;
     if (TAP_CHUNKS == 1) origin.x = 0;
     return origin;
@@ -49,7 +50,3 @@ InputPixel in_strip(InputPixel origin, uint strip) {
 #define PER_THREAD(count) (((count) + THREADS - 1) / THREADS)
 uint item_at(uint n) { return n * THREADS + gl_LocalInvocationIndex; }
 bool has_item(uint n, uint count) { return (n + 1) * THREADS <= count || item_at(n) < count; }
-
-// Workaround for NVIDIA 580: loads past the end repeat the last item instead of being skipped. After a
-// branch, that driver waits for the loads where the paths join, so they no longer overlap the arithmetic.
-uint item_or_last(uint n, uint count) { return has_item(n, count) ? item_at(n) : count - 1; }

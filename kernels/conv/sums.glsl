@@ -6,6 +6,7 @@
 layout(constant_id = 36) const uint HELD_PIXELS = 0;
 layout(constant_id = 37) const uint RUN = 1;     // fragments in which an invocation's filters are neighbours
 layout(constant_id = 38) const uint AT_ONCE = 1; // staged quads that an invocation finishes together
+layout(constant_id = 43) const uint PASS_ROWS = 1; // rows of fragments that are staged together; divides ROWS
 
 // Unrolled, the rows' operands load together. A long chain would then take too long to compile.
 #if STAGES <= 4
@@ -14,13 +15,18 @@ layout(constant_id = 38) const uint AT_ONCE = 1; // staged quads that an invocat
 #define EACH_ROW(row) [[dont_unroll]] for (uint row = 0; row < ROWS; row++)
 #endif
 
-uint own_pixel_at(uint column) {
-    uint position = tile.number * per_tile + own_pixel + column;
+// The output pixel in a column of the subgroup's `row`th fragment of sums.
+uint own_pixel_at(uint row, uint column) {
+    if (STACKED) {
+        uvec2 at = stack_corner() + uvec2(own_row + row, column);
+        return at.x < out_width.x && at.y < out_rows ? at.y * out_width.x + at.x : OUT_OF_RANGE;
+    }
+    uint position = tile.number * per_tile + (own_row + row) * M + column;
     return TAPS > 1 ? pixel_at(position) : position;
 }
 
 Result finish_at(SUM4 total, uint row, uint column, uint quad) {
-    return finish(total, own_pixel_at(row * M + column), tile.group, (tile.first_filter + own_filter) / 4 + quad);
+    return finish(total, own_pixel_at(row, column), tile.group, (tile.first_filter + own_filter) / 4 + quad);
 }
 
 // An invocation's element e is filter e / PIXELS of its own, at its pixel e % PIXELS. The host has permuted
@@ -34,12 +40,12 @@ uint held_column(uint pixel) {
 
 // Stores a run with one instruction, if it fills 8 or 16 aligned bytes.
 void store_run(Result run[RUN_QUADS]) {
-    const uint BYTES = 4 * RUN_QUADS * OUT_SIZE, PER_WORD = 4 / OUT_SIZE;
+    const uint BYTES = 4 * RUN_QUADS * OUT_SIZE;
     if (!ALIGNED || RUN_QUADS == 1 || BYTES > 16 || FILTER_QUADS % RUN_QUADS != 0) {
         EACH (n, RUN_QUADS) store(run[n]);
     } else if (run[0].count > 0) {
         uvec4 words = uvec4(0);
-        EACH (i, 4 * RUN_QUADS) words[i / PER_WORD] |= run[i / 4].bits[i % 4] << i % PER_WORD * 8 * OUT_SIZE;
+        EACH (i, BYTES / 4) words[i % 4] = run[i / OUT_SIZE].bits[i % OUT_SIZE];
         if (BYTES == 16) y_quads[run[0].at.x / (4 * RUN_QUADS)] = words;
         else y_pairs[run[0].at.x / (4 * RUN_QUADS)] = words.xy;
     }
@@ -65,17 +71,20 @@ void finish_in_registers() {
     }
 }
 
-// A pass stages one row of fragments, as M lines of filters. If quads lie along the pixels, it stages one
+// A pass stages rows of fragments, each as M lines of filters. If quads lie along the pixels, it stages one
 // column, as N lines of positions.
 const bool BY_COLUMN = NHWC ? false : ALIGNED;
-const uint LINES = BY_COLUMN ? N : M, LINE_QUADS = (BY_COLUMN ? ROWS * M : COLUMNS * N) / 4;
+const uint LINES = BY_COLUMN ? N : PASS_ROWS * M;
+const uint LINE_QUADS = (BY_COLUMN ? ROWS * M : COLUMNS * N) / 4;
 const uint LINE_SIZE = LINE_QUADS | 1, PASS_SIZE = LINES * LINE_SIZE;
 
 void stage_sums(uint pass) {
     EACH (i, ROWS) EACH (j, COLUMNS) {
-        uint at = gl_SubgroupID * PASS_SIZE + (BY_COLUMN ? i * M : j * N) / 4;
+        uint at = BY_COLUMN ? i * M / 4 : i % PASS_ROWS * M * LINE_SIZE + j * N / 4;
+        at += gl_SubgroupID * PASS_SIZE;
         if (BY_COLUMN && j == pass) coopMatStore(sums[i][j], staged, at, LINE_SIZE, ROW_MAJOR);
-        if (!BY_COLUMN && i == pass) coopMatStore(sums[i][j], staged, at, LINE_SIZE, COLUMN_MAJOR);
+        if (!BY_COLUMN && i / PASS_ROWS == pass)
+            coopMatStore(sums[i][j], staged, at, LINE_SIZE, COLUMN_MAJOR);
     }
 }
 
@@ -96,9 +105,9 @@ void finish_staged(uint pass) {
             SUM4 total = as_sums(staged[at], SUM4(0));
             EACH (slice, SLICES - 1) total += as_sums(staged[at + (slice + 1) * PASS_SIZE], total);
             if (BY_COLUMN)
-                results[n] = finish_pixels(total, own_pixel_at(4 * quad), tile.group,
+                results[n] = finish_pixels(total, own_pixel_at(0, 4 * quad), tile.group,
                                            tile.first_filter + own_filter + pass * N + line);
-            else results[n] = finish_at(total, pass, line, quad);
+            else results[n] = finish_at(total, pass * PASS_ROWS + line / M, line % M, quad);
         }
         EACH (n, AT_ONCE) store(results[n]);
     }
@@ -112,7 +121,7 @@ void slice_barrier() {
 
 void finish_through_shared_memory() {
     barrier();
-    [[dont_unroll]] for (uint pass = 0; pass < (BY_COLUMN ? COLUMNS : ROWS); pass++) {
+    [[dont_unroll]] for (uint pass = 0; pass < (BY_COLUMN ? COLUMNS : ROWS / PASS_ROWS); pass++) {
         stage_sums(pass);
         slice_barrier();
         finish_staged(pass);

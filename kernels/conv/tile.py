@@ -18,20 +18,22 @@ class Tile(NamedTuple):
     across_filters: int  # and along the filters
     depth: int  # quads, or fragments, of channels in one step
     slices: int = 1  # split-K: workers that own the same outputs, and each sum a part of the channels
+    stacked: bool = False  # a fragment's positions lie above each other, and not side by side
 
     @classmethod
     def parse(cls, text: str) -> "Tile":
         count = r"([1-9][0-9]{0,3})"
-        pattern = rf"{count}x{count}w{count}x{count}d{count}(?:s{count})?"
+        pattern = rf"{count}x{count}w{count}x{count}d{count}(?:s{count})?(v)?"
         if not (found := re.fullmatch(pattern, str(text).strip().lower())):
             raise ArgumentError(
                 f"tile must look like '4x4w4x1d1', not {text!r}. conv.tiles(x.shape) lists them."
             )
-        return cls(*(int(field or 1) for field in found.groups()))
+        *counts, stacked = found.groups()
+        return cls._make([*(int(count or 1) for count in counts), bool(stacked)])
 
     def __str__(self) -> str:
         text = f"{self.rows}x{self.columns}w{self.across_pixels}x{self.across_filters}d{self.depth}"
-        return text + f"s{self.slices}" * (self.slices > 1)
+        return text + f"s{self.slices}" * (self.slices > 1) + "v" * self.stacked
 
     @property
     def workers(self) -> int:

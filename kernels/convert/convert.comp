@@ -50,7 +50,7 @@ void store_from_tile(uint first) {
     }
     uvec4 bits = encode_results(v, at);
     if (ALIGNED) store_quad(at, exists(in_writing_order(first)) ? 4 : 0, bits);
-    else EACH (i, 4) if (exists(in_writing_order(first + i))) store_one(at[i], bits[i]);
+    else EACH (i, 4) if (exists(in_writing_order(first + i))) store_one(at[i], bits, i);
 }
 
 uint first_of(uint quad) { return 4 * (quad * THREADS + gl_LocalInvocationIndex); }

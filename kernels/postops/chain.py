@@ -76,6 +76,11 @@ class Chain:
         """Whether a `sum` stage reads what the output held before."""
         return any(stage.operation == "sum" for stage in self.stages)
 
+    @property
+    def loads_operands(self) -> bool:
+        """Whether any stage reads an array."""
+        return self.reads_output or any(stage.operands for stage in self.stages)
+
     def variant(self, library: Library, name: str, /, **axes: object) -> Shader:
         """Return the variant of the kernel `name` that has `axes`, and the fewest STAGES that hold this
         chain.

@@ -22,11 +22,13 @@ from vkiln.bench.ops.conv.batch import expand
 from vkiln.bench.ops.conv.descriptors import ConvDescriptor
 from vkiln.kernels.conv.epilogue import Epilogue
 from vkiln.kernels.conv.geometry import ConvGeometry, Extent
-from vkiln.kernels.conv.matrix import Cycles, Matrix
+from vkiln.kernels.conv.matrix import Matrix
+from vkiln.kernels.conv.matrix_cost import Cycles
 from vkiln.kernels.conv.tile import Tile
+from vkiln.kernels.postops.chain import Chain
 from vkiln.runtime.dtypes import DTYPES
 
-_CYCLES_PER_MICROSECOND, _DISPATCH_MICROSECONDS = 1755, 2
+_CYCLES_PER_MICROSECOND, _DISPATCH_MICROSECONDS = 1755, 2.5
 _H200: Any = SimpleNamespace(
     info=SimpleNamespace(
         limits=SimpleNamespace(
@@ -34,6 +36,7 @@ _H200: Any = SimpleNamespace(
             max_compute_work_group_invocations=1024,
             max_compute_work_group_size=[1024],
         ),
+        driver="NVIDIA",
         subgroup_size=32,
         compute_units=132,
         matrix_shapes_for=lambda operand, sums: [(16, 16, 32 if operand == "s8" else 16)],
@@ -83,7 +86,8 @@ def _problem(text: str) -> tuple[Matrix, Extent]:
     shape, padding = (p.oc, p.ic // p.g, p.h.kernel, p.w.kernel), (*p.h.padding, *p.w.padding)
     geometry = ConvGeometry.of(shape, strides, padding, dilations, p.g, spec.layout)
     unscaled = Epilogue(np.zeros((1, 1, 1, 1), dtype), None, 1, 0, 1, 1, 0)
-    return Matrix(_H200, geometry, dtype, unscaled), geometry.extent(p.mb, p.ic, p.h.input, p.w.input)
+    algorithm = Matrix(_H200, geometry, dtype, unscaled, Chain(""))
+    return algorithm, geometry.extent(p.mb, p.ic, p.h.input, p.w.input)
 
 
 def fit(sweeps: list[Sweep]) -> Cycles:

@@ -1,7 +1,9 @@
-"""The paths of matrix.comp that depend on which invocation holds which element."""
+"""The kinds of tile of matrix.comp, and its paths that depend on which invocation holds which element."""
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import vkiln
 from vkiln.kernels.conv import packing as matrix_packing
@@ -58,6 +60,49 @@ def test_a_layout_that_does_not_suit_takes_the_portable_path(dev, monkeypatch, u
 @pytest.mark.parametrize(("size", "taps"), [((6, 6), 1), ((5, 7), 1), ((4, 6), 1), ((3, 34), 3), ((3, 6), 3)])
 def test_quads_and_pieces_along_the_pixels_or_not_in_nchw(dev, tile, size, taps):
     check(dev, tile, "nchw", size, taps, filters=37)
+
+
+@settings(max_examples=20)
+@given(
+    tile=st.sampled_from(["1x1w1x1d1v", "2x2w2x1d2v", "3x1w1x3d1v", "2x1w1x2d2s2v"]),
+    dtype=st.sampled_from([np.float16, np.int8]),
+    size=st.tuples(st.integers(1, 3), st.integers(5, 12), st.integers(9, 15)),
+    taps=st.tuples(st.integers(1, 3), st.integers(2, 5)),
+    stride=st.tuples(st.integers(1, 2), st.integers(1, 3)),
+    dilation=st.tuples(st.integers(1, 2), st.integers(1, 2)),
+    padding=st.tuples(*[st.integers(0, 2)] * 4),
+    groups=st.integers(1, 2),
+)
+def test_stacked_tiles(dev, tile, dtype, size, taps, stride, dilation, padding, groups):
+    random, (batch, *image) = np.random.default_rng(0), size
+    x = random.integers(-1, 2, (batch, 64 * groups, *image)).astype(dtype)
+    weights = random.integers(-1, 2, (50 * groups, 64, *taps)).astype(dtype)
+    geometry = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    expected = conv2d(x, weights, **geometry).transpose(0, 2, 3, 1)
+    shortcut = random.integers(-9, 9, expected.shape).astype(np.float32)
+    options = {"layout": "nhwc", "post_ops": "add", "out_dtype": np.float32, "impl": "matrix", "tile": tile}
+    conv = vkiln.Conv2d(dev, weights, **geometry, **options)
+    found = conv(dev.array(x.transpose(0, 2, 3, 1)), [dev.array(shortcut)])
+    np.testing.assert_array_equal(np.asarray(found), expected + shortcut)
+
+
+@pytest.mark.parametrize(("layout", "taps"), [("nhwc", 1), ("nhwc", 3), ("nchw", 1), ("nchw", 3)])
+def test_a_last_step_that_is_partly_padding_reads_no_other_pixel(dev, layout, taps):
+    order = (0, 2, 3, 1) if layout == "nhwc" else (0, 1, 2, 3)
+    x, weights = np.ones((2, 240, 4, 4), np.float16), np.ones((24, 240, taps, taps), np.float16)
+    x[1] = np.nan  # in memory, it follows the first image's last channel
+    conv = vkiln.Conv2d(dev, weights, layout=layout, impl="matrix", tile="1x2w1x1d4")
+    found = np.asarray(conv(dev.array(x.transpose(order))))
+    np.testing.assert_array_equal(found, conv2d(x, weights).transpose(order))
+
+
+def test_touching_the_weights_changes_no_result(dev):
+    conv = vkiln.Conv2d(
+        dev, np.ones((16, 64, 1, 1), np.float16), np.arange(16.0), impl="matrix", tile="1x1w1x1d1"
+    )
+    x, algorithm = np.ones((4, 64, 8, 8), np.float16), conv._algorithm
+    assert algorithm.launch(conv._tile, conv._extent(x.shape)).constants["TOUCHES"] > 0
+    assert (np.asarray(conv(dev.array(x))) == 64 + np.arange(16)[:, None, None]).all()
 
 
 def report(rows, columns, lengths=64):
