@@ -13,7 +13,7 @@ from vkiln.bench.report.content import Report
 from vkiln.bench.report.markdown import markdown
 
 ROOT = Path(__file__).parents[3]
-NAMES = ["h200-kernels", "h200", "lavapipe"]
+NAMES = ["h200", "lavapipe"]
 NUMBER = r"(?<![\w.,])\d+(?:,\d{3})*(?:\.\d+)?(?![\w.])"
 
 
@@ -36,29 +36,29 @@ def rows(text):
 
 
 def test_the_readmes_table(reports):
-    kernels, h200 = reports["h200-kernels"].results, reports["h200"].results
+    h200 = reports["h200"].results
 
-    def beside(results, peer, suite, **axes):
-        (ours,) = select(results, suite, **axes)
-        return ours, peers_of(ours, results)[peer]
+    def beside(peer, suite, **axes):
+        (ours,) = select(h200, suite, **axes)
+        return ours, peers_of(ours, h200)[peer]
 
-    def means(title):
-        ratios = ratios_by_set(kernels)[title]
-        return [
-            f"{geometric_mean(ratios[name]):.2f}"
-            for name in sorted(ratios)[::-1]
-            if name.endswith("vs cuDNN")
-        ]
+    def means(title, *layouts):
+        ratios = ratios_by_set(h200)[title]
+        names = (
+            name for layout in layouts for name in ratios if re.match(rf"f16 {layout} \S+ vs cuDNN", name)
+        )
+        return [f"{geometric_mean(ratios[name]):.2f}" for name in names]
 
-    linear = beside(kernels, "cuBLAS", "linear", problem="linear:4096-4096:mb4096")
+    linear = beside("cuBLAS", "linear", problem="linear:4096-4096:mb4096")
     timed = [
-        beside(kernels, "PyTorch", "mlp", op="adam", width=64, batch=16384, impl="matrix"),
-        *(beside(h200, "slangpy", "dispatch", mode=mode, steps=0) for mode in ("sync", "stream")),
+        beside("PyTorch", "mlp", op="adam", width=64, batch=16384, impl="matrix"),
+        *(beside("slangpy", "dispatch", mode=mode, steps=0) for mode in ("sync", "stream")),
     ]
     builds = select(reports["lavapipe"].results, "build", job="glsl", variants=1020)
     assert [re.findall(NUMBER, " ".join(row[1:])) for row in rows(section("README.md", "Speed"))] == [
-        means("the unseen set"),
-        means("the 5×5 set"),
+        means("the unseen set", "nhwc", "nchw"),
+        means("the 5×5 set", "nhwc"),
+        [micros(each.seconds) for each in beside("cuDNN", "resnet", batch=32, mode="graph")],
         [figure(each.flops / each.seconds / 1e12) for each in linear],
         *([micros(each.seconds) for each in pair] for pair in timed),
         [figure(each.seconds) for tool in ("vkiln", "ninja") for each in builds if each.has(tool=tool)],
@@ -66,15 +66,10 @@ def test_the_readmes_table(reports):
 
 
 @pytest.mark.parametrize(
-    ("title", "sources"),
-    [
-        *((title, ["h200-kernels", "h200"]) for title in ("Dispatch", "Convolution")),
-        *((title, ["h200-kernels"]) for title in ("Linear", "Post-ops on their own", "MLP", "ResNet-18")),
-        ("Start-up", ["h200"]),
-    ],
+    "title", ["Dispatch", "Convolution", "Linear", "Post-ops on their own", "MLP", "ResNet-18", "Start-up"]
 )
-def test_each_figure_in_the_manuals_tables_is_in_the_report(reports, title, sources):
-    tables = (table for name in sources for table in reports[name].tables(reports[name].merged))
+def test_each_figure_in_the_manuals_tables_is_in_the_report(reports, title):
+    tables = reports["h200"].tables(reports["h200"].merged)
     cells = (cell for table in tables for row in table.rows for cell in row.values())
     printed = set(re.findall(NUMBER, " ".join(map(str, cells))))
     table = rows(section("docs/performance.md", title))
