@@ -15,9 +15,9 @@ from vkiln.bench.history import store, trend
 RESULTS = Path(__file__).parents[3] / "results"
 
 
-def noises(name):
+def noises(path, peers=True):
     """For each benchmark: its processor, its processes, and the deviation between them."""
-    (run,) = store.runs_of(results.load(RESULTS / f"{name}.json"))
+    (run,) = store.runs_of([each for each in results.load(path) if peers or not each.peer])
     return [
         (processor, len(seconds), np.std(np.log(seconds), ddof=1))
         for processor, benchmarks in run.seconds.items()
@@ -51,10 +51,12 @@ def caught(rng, benchmarks, after):
 if __name__ == "__main__":
     histories, rng = int(sys.argv[1]) if sys.argv[1:] else 100, np.random.default_rng(0)
     for name in "h200", "lavapipe":
-        benchmarks = noises(name)
+        benchmarks = noises(RESULTS / f"{name}.json")
         for commits, chance in (6, 0), (20, 0), (200, 0), (20, 0.1), (200, 0.1):
             count = false_alarms(rng, benchmarks, commits, histories, chance)
             print(f"{name}, {commits} commits, spells {chance:.0%}: {count} of {histories} fail", flush=True)
         for processor in sorted({each[0] for each in benchmarks}):
             some = [each for each in benchmarks if each[0] == processor] * 5
             print(f"{name}, {processor}:", *(f"{caught(rng, some, n):.0%} after {n};" for n in (0, 10, 50)))
+    own = [each for each in noises(RESULTS / "h200.json", peers=False) if each[0] == "gpu"] * 5
+    print("h200, gpu, no peers:", *(f"{caught(rng, own, n):.0%} after {n};" for n in (0, 10, 50)))

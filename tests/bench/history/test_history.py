@@ -189,11 +189,21 @@ def test_steps_are_found_where_they_are():
     assert trend.steps(times, trend.noise(times, np.zeros(1), 0.015)) == [30, 60, 90]
 
 
-def test_noise_like_the_baselines_passes_and_creep_in_it_fails():
+@pytest.mark.parametrize(
+    ("baseline", "creeping_peers"),
+    [
+        (HERE.parent / "gate/h200-0.1.0.json.gz", True),
+        # On many of today's layers, cuDNN differs between processes by more than the creep.
+        (HERE.parents[2] / "results/h200.json", False),
+    ],
+    ids=["released", "today"],
+)
+def test_noise_like_the_baselines_passes_and_creep_in_it_fails(baseline, creeping_peers):
     simulate = SimpleNamespace(**runpy.run_path(str(HERE / "simulate.py")))
-    rng, benchmarks = np.random.default_rng(0), simulate.noises("h200")
-    assert simulate.false_alarms(rng, benchmarks, commits=30, histories=10) == 0
-    assert simulate.caught(rng, [each for each in benchmarks if each[0] == "gpu"], after=0) >= 0.9
+    rng = np.random.default_rng(0)
+    assert simulate.false_alarms(rng, simulate.noises(baseline), commits=30, histories=10) == 0
+    by_gpu = [each for each in simulate.noises(baseline, creeping_peers) if each[0] == "gpu"]
+    assert simulate.caught(rng, by_gpu, after=0) >= 0.9
 
 
 def test_users_text_stays_text(measured):
