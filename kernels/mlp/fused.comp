@@ -172,12 +172,13 @@ void main() {
             break; // the host dispatches a workgroup for each tile
         }
         load_operands(FIRST_ACROSS, 0);
+#if NV // Workaround for RADV, whose compiler crashes on this branch even if it is never taken.
         if (LEAN && IN_REGISTERS && !KEEP) { // with the last layer apart, the loop has no branches
             [[dont_unroll]] for (uint i = 0; i < (LAYERS - 1) * OPAQUE_ONE; i++) forward(i, false);
             forward(LAYERS - 1, true);
-        } else {
+        } else
+#endif
             EACH_LAYER(forward_and_keep);
-        }
         first_tile = tile < groups;
         if (LEARN) backward();
         else if (!KEEP) store_outputs(0, OUTPUTS);
