@@ -31,6 +31,10 @@ shared SUM4 taps[DEPTH * TAPS * 4 * TILE_QUADS]; // [channel quad][tap][channel]
 const uint STRIP_ITEMS = SLOTS * DEPTH, TAP_ITEMS = DEPTH * TAPS * 4 * TILE_QUADS;
 const uint STRIPS = FILTER_HEIGHT * TAP_CHUNKS, STEPS = CHANNEL_QUADS / DEPTH * STRIPS;
 
+// An invocation's share of `count` items, and whether its nth exists.
+#define PER_THREAD(count) (((count) + THREADS - 1) / THREADS)
+bool has_item(uint n, uint count) { return (n + 1) * THREADS <= count || item_at(n) < count; }
+
 Tile tile;
 InputPixel origins[PER_THREAD(STRIP_ITEMS)];
 SUM4 fetched_pixels[PER_THREAD(STRIP_ITEMS)], fetched_taps[PER_THREAD(TAP_ITEMS)];

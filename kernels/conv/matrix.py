@@ -52,7 +52,7 @@ class Matrix(StripAlgorithm):
                 f"{dev.info.name} has no cooperative matrices of {operand} with {sums} sums."
             )
         shape = max(shapes)  # filters are the product's rows
-        self.layer = Layer(dev.info, geometry, shape, dtype.itemsize, chain.loads_operands)
+        self.layer = Layer(dev.info, geometry, shape, dtype.itemsize, self.chain.loads_operands)
 
     @classmethod
     def suits(cls, geometry: ConvGeometry, requested: bool) -> bool:

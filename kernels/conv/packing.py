@@ -74,7 +74,7 @@ class MatrixPacking(Packing):
         return _LAYOUTS[call.kernel]
 
     def ordered_filters(self, weights: NDArray[Any]) -> NDArray[Any]:
-        """Pads each group's filters to whole runs, in which each invocation's own become neighbours."""
+        """Pads each group's filters. Within a run, each invocation's own become neighbours."""
         padded = pad_axis(weights, 1, self.filter_fragments * self.shape[0])
         if not self.held_pixels:
             return padded

@@ -46,7 +46,5 @@ InputPixel in_strip(InputPixel origin, uint strip) {
     return shifted(origin, strip / TAP_CHUNKS * DILATION_Y, strip % TAP_CHUNKS * TAPS * DILATION_X);
 }
 
-// A workgroup copies `count` items together. An invocation's nth item is n * THREADS + its own index.
-#define PER_THREAD(count) (((count) + THREADS - 1) / THREADS)
+// A workgroup copies items together. An invocation's nth item is n * THREADS + its own index.
 uint item_at(uint n) { return n * THREADS + gl_LocalInvocationIndex; }
-bool has_item(uint n, uint count) { return (n + 1) * THREADS <= count || item_at(n) < count; }
